@@ -1,0 +1,28 @@
+//! The variables of the well-known Python publisher, as one scaler.
+
+use super::{Config, Problem};
+
+impl Config {
+    pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Problem> {
+        let (Some(queue), Some(group)) = (variable("QUEUE_NAME"), variable("ASG_NAME")) else {
+            return Err(Problem::new("no configuration: set CONFIG, or both QUEUE_NAME and ASG_NAME"));
+        };
+        let name = queue.parse::<super::Queue>().map_err(|cause| Problem::new(cause).under("QUEUE_NAME"))?.name;
+        let document = serde_json::json!({
+            "namespace": variable("CUSTOM_NAMESPACE"),
+            "scalers": [{
+                "name": name,
+                "sources": [{"sqs": {"queue": queue}}],
+                "fleet": {"asg": {"name": group}},
+                "count": ["waiting"],
+                "concurrency": variable("CONCURRENCY"),
+                "metric": {
+                    "name": variable("METRIC_NAME"),
+                    "dimensions": {"QueueName": name, "AutoScalingGroupName": group},
+                },
+            }],
+        });
+        let origin = "the variables QUEUE_NAME, ASG_NAME, CUSTOM_NAMESPACE, METRIC_NAME and CONCURRENCY";
+        Self::parse(origin, &document.to_string()).and_then(Self::strict).map_err(|problem| problem.within(origin))
+    }
+}

@@ -1,0 +1,87 @@
+//! Why a number is what it is: a stable code for programs, and a sentence for people.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Reason {
+    pub code: Code,
+    pub text: String,
+}
+
+/// `docs/operating.md` explains each one.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Backlog,
+    Paused,
+    RunningUnknown,
+    PartialRead,
+    NoStartup,
+    Wake,
+    Busy,
+    ScaleInNever,
+    Minimum,
+    Capped,
+    OutOfTime,
+    Duration,
+    WildDuration,
+    Grow,
+    Keep,
+    Shrink,
+    SteadyArrivals,
+    RecentDemand,
+    FirstReading,
+    Stalled,
+    Deploying,
+    Cooldown,
+    Retarget,
+    TargetKept,
+    Shadow,
+    NotDelivered,
+    Load,
+    Drain,
+    Draining,
+    DrainUndone,
+    Terminate,
+    HostsKept,
+    NewRelic,
+    Fallback,
+}
+
+impl Code {
+    pub fn because(self, text: impl Into<String>) -> Reason {
+        Reason { code: self, text: text.into() }
+    }
+
+    pub fn shadow() -> Reason {
+        Self::Shadow.because("In shadow, so nothing is changed.")
+    }
+
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+
+    /// Worth an operator's attention, though nothing failed.
+    pub fn is_warning(self) -> bool {
+        use Code::*;
+        matches!(self, NoStartup | Capped | OutOfTime | WildDuration | Stalled | NotDelivered | DrainUndone | Fallback)
+    }
+}
+
+/// A number for a sentence: at most two decimals, and no trailing zeros.
+pub fn brief(number: f64) -> f64 {
+    (number * 100.0).round() / 100.0
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_code_is_documented() {
+        let manual = std::fs::read_to_string("docs/operating.md").unwrap();
+        let schema = schemars::schema_for!(super::Code);
+        for code in schema.get("enum").unwrap().as_array().unwrap() {
+            assert!(manual.contains(&format!("| `{}` |", code.as_str().unwrap())), "{code}");
+        }
+    }
+}
