@@ -1,0 +1,131 @@
+//! AWS clients over one connection pool, each built when it is first needed.
+
+pub mod cloudwatch;
+pub mod ecs;
+pub mod ssm;
+mod whole_reply;
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::sts::AssumeRoleProvider;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{ConfigLoader, Region, SdkConfig};
+use aws_sdk_sqs::config::{SharedCredentialsProvider, StalledStreamProtectionConfig};
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
+
+use crate::config::Sqs;
+use crate::failure::{Failure, Result};
+use crate::net;
+
+/// The clients for one region and one identity.
+pub struct Aws {
+    config: SdkConfig,
+    sqs: OnceCell<aws_sdk_sqs::Client>,
+    autoscaling: OnceCell<aws_sdk_autoscaling::Client>,
+    cloudwatch: OnceCell<aws_sdk_cloudwatch::Client>,
+    ecs: OnceCell<aws_sdk_ecs::Client>,
+    application_autoscaling: OnceCell<aws_sdk_applicationautoscaling::Client>,
+    ssm: OnceCell<aws_sdk_ssm::Client>,
+    /// By region, role and external id.
+    elsewhere: RefCell<HashMap<[Option<String>; 3], Rc<Aws>>>,
+}
+
+impl Aws {
+    pub async fn connect(loader: ConfigLoader) -> Result<Rc<Self>> {
+        let trust =
+            net::trusted()?.map_or_else(TrustStore::default, |pem| TrustStore::empty().with_pem_certificate(pem));
+        let tls = TlsContext::builder().with_trust_store(trust).build();
+        let tls = tls.map_err(|error| Failure::new("setting up TLS", "AWS", error, "Check SSL_CERT_FILE"))?;
+        let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::AwsLc));
+        // The tick's deadline, not the number of attempts, ends the longest retries.
+        let retries = RetryConfig::standard().with_max_attempts(6).with_initial_backoff(Duration::from_millis(100));
+        let config = loader
+            .http_client(http.tls_context(tls).build_https())
+            .retry_config(retries)
+            .timeout_config(TimeoutConfig::builder().operation_attempt_timeout(net::ATTEMPT).build())
+            .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+            .load()
+            .await;
+        if config.region().is_none() {
+            return Err(Failure::new("connecting", "AWS", "no region is set", "Set AWS_REGION, or pass --region"));
+        }
+        Ok(Self::new(config))
+    }
+
+    fn new(config: SdkConfig) -> Rc<Self> {
+        Rc::new(Self {
+            config,
+            sqs: OnceCell::new(),
+            autoscaling: OnceCell::new(),
+            cloudwatch: OnceCell::new(),
+            ecs: OnceCell::new(),
+            application_autoscaling: OnceCell::new(),
+            ssm: OnceCell::new(),
+            elsewhere: RefCell::default(),
+        })
+    }
+
+    pub fn region(&self) -> &str {
+        self.config.region().map_or("", Region::as_ref)
+    }
+
+    /// The clients that see a queue and its metrics: in its region, and through its role.
+    pub async fn for_queue(self: &Rc<Self>, source: &Sqs) -> Rc<Self> {
+        let region = source.queue.region.clone().filter(|region| region != self.region());
+        if region.is_none() && source.role.is_none() {
+            return Rc::clone(self);
+        }
+        let key = [region.clone(), source.role.clone(), source.external_id.clone()];
+        if let Some(known) = self.elsewhere.borrow().get(&key) {
+            return Rc::clone(known);
+        }
+        let mut config = self.config.to_builder();
+        if let Some(region) = region {
+            config = config.region(Region::new(region));
+        }
+        if let Some(role) = &source.role {
+            let mut provider = AssumeRoleProvider::builder(role).session_name("backlog-scaler").configure(&self.config);
+            if let Some(id) = &source.external_id {
+                provider = provider.external_id(id);
+            }
+            config = config.credentials_provider(SharedCredentialsProvider::new(Box::pin(provider.build()).await));
+        }
+        Rc::clone(self.elsewhere.borrow_mut().entry(key).or_insert_with(|| Self::new(config.build())))
+    }
+
+    pub fn sqs(&self) -> &aws_sdk_sqs::Client {
+        self.sqs.get_or_init(|| aws_sdk_sqs::Client::new(&self.config))
+    }
+
+    pub fn autoscaling(&self) -> &aws_sdk_autoscaling::Client {
+        self.autoscaling.get_or_init(|| {
+            let config = aws_sdk_autoscaling::config::Builder::from(&self.config).interceptor(whole_reply::WholeReply);
+            aws_sdk_autoscaling::Client::from_conf(config.build())
+        })
+    }
+
+    pub fn cloudwatch(&self) -> &aws_sdk_cloudwatch::Client {
+        self.cloudwatch.get_or_init(|| {
+            // CPU time is billed, and bytes sent are not.
+            let config = aws_sdk_cloudwatch::config::Builder::from(&self.config).disable_request_compression(true);
+            aws_sdk_cloudwatch::Client::from_conf(config.build())
+        })
+    }
+
+    pub fn ecs(&self) -> &aws_sdk_ecs::Client {
+        self.ecs.get_or_init(|| aws_sdk_ecs::Client::new(&self.config))
+    }
+
+    pub fn application_autoscaling(&self) -> &aws_sdk_applicationautoscaling::Client {
+        self.application_autoscaling.get_or_init(|| aws_sdk_applicationautoscaling::Client::new(&self.config))
+    }
+
+    pub fn ssm(&self) -> &aws_sdk_ssm::Client {
+        self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config))
+    }
+}

@@ -1,0 +1,65 @@
+//! The system clock, and deadlines for calls.
+
+use std::fmt::Display;
+use std::time::{Duration, SystemTime};
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
+
+use crate::failure::{Failure, Result};
+use crate::observation::Time;
+
+/// Calls of one kind in flight at once.
+const AT_ONCE: usize = 40;
+
+pub fn now() -> Time {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+pub fn minute_of(time: Time) -> Time {
+    (time / 60.0).floor() * 60.0
+}
+
+pub fn span(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Deadline(Instant);
+
+impl Deadline {
+    pub fn after(seconds: f64) -> Self {
+        Self(Instant::now() + span(seconds))
+    }
+
+    /// The deadline for a first attempt that must leave time for a second.
+    pub fn halfway(self) -> Self {
+        Self(self.0 - self.0.saturating_duration_since(Instant::now()) / 2)
+    }
+
+    /// `call` and `resource` name the work if time runs out.
+    pub async fn limit<T>(
+        self,
+        call: &str,
+        resource: impl Display,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let fix = "Check that the service is up and can be reached, and the function's timeout";
+        let late = || Failure::new(call, &resource, "no answer before the deadline", fix);
+        if Instant::now() >= self.0 {
+            return Err(late());
+        }
+        timeout_at(self.0, work).await.unwrap_or_else(|_| Err(late()))
+    }
+}
+
+/// Does `work` for each item, a bounded number at once. A slow one holds up no other.
+pub async fn each<T, F: Future>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> F) -> Vec<F::Output> {
+    let numbered = items.into_iter().enumerate().map(|(index, item)| {
+        let work = Box::pin(work(item));
+        async move { (index, work.await) }
+    });
+    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(AT_ONCE).collect().await;
+    done.sort_by_key(|&(index, _)| index);
+    done.into_iter().map(|(_, output)| output).collect()
+}

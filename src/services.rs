@@ -1,0 +1,28 @@
+//! The connections that outlive a tick. None is opened until something needs it.
+
+use std::rc::Rc;
+
+use crate::aws::Aws;
+use crate::aws::ssm::Secrets;
+use crate::net::Web;
+use crate::source::{redis, sqs};
+
+pub struct Services {
+    pub aws: Rc<Aws>,
+    pub secrets: Secrets,
+    pub web: Web,
+    pub redis: redis::Connections,
+    pub queue_urls: sqs::Urls,
+}
+
+impl Services {
+    pub fn new(aws: Rc<Aws>) -> Self {
+        Self {
+            aws,
+            secrets: Secrets::default(),
+            web: Web::default(),
+            redis: redis::Connections::default(),
+            queue_urls: sqs::Urls::default(),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! One cluster's part in a tick.
+
+use super::Tick;
+use crate::aws::cloudwatch;
+use crate::config::{Cluster, Config, Fleet, ScaleIn, started_by};
+use crate::control::hosts::{self, ClusterState};
+use crate::failure::{Failure, Result};
+use crate::fleet;
+use crate::publish::Datum;
+use crate::reason::{Code, brief};
+use crate::report::Outcome;
+
+pub async fn observe_and_decide(tick: Tick<'_>, cluster: &Cluster) -> Outcome {
+    let (aws, now, resource) = (&tick.services.aws, tick.now, format!("cluster {}", cluster.cluster));
+    let mut outcome = Outcome::new(&cluster.name);
+    let (load, state) = tokio::join!(
+        tick.read_by.limit(cloudwatch::READ, &resource, fleet::hosts::load(aws, cluster, now)),
+        tick.read_by.limit("reading hosts", &resource, fleet::hosts::read(aws, cluster)),
+    );
+    let load = outcome.keep(load);
+    let latest = load.as_deref().and_then(|load| hosts::latest(load, now));
+    if let Some(latest) = latest {
+        let value = hosts::normalized(cluster, latest);
+        let [cpu, memory, shown] = [latest.cpu, latest.memory, value].map(brief);
+        outcome.reasons.push(Code::Load.because(format!("CPU at {cpu} % and memory at {memory} % give {shown}.")));
+        outcome.metrics.push(Datum::new(cluster.series(&tick.config.namespace), value, "None"));
+    }
+    let Some(mut state) = outcome.keep(state) else { return outcome };
+    if load.is_some() && latest.is_none() && !state.hosts.is_empty() {
+        let fix = "Check that the hosts' agents are connected";
+        outcome.errors.push(Failure::new(cloudwatch::READ, &resource, "it has no recent utilisation", fix));
+    }
+    state.load = load.unwrap_or_default();
+    outcome.keep(tick.read_by.limit("reading tasks", &resource, add_tasks(tick, cluster, &mut state)).await);
+
+    let (step, reason) = hosts::decide(cluster, &state, now);
+    outcome.reasons.push(reason);
+    if cluster.shadow {
+        outcome.reasons.push(Code::shadow());
+    } else {
+        outcome.step = step;
+    }
+    outcome
+}
+
+/// Tasks are many, so they are read only for a drain under way or in prospect.
+async fn add_tasks(tick: Tick<'_>, cluster: &Cluster, state: &mut ClusterState) -> Result<()> {
+    let draining = state.hosts.iter().find(|host| host.drained_since().is_some()).map(|host| host.arn.clone());
+    if draining.is_none() && !(state.desired > state.min && state.has_stayed_low(cluster, tick.now)) {
+        return Ok(());
+    }
+    let ours = movable_scalers(tick.config, cluster);
+    let mut tasks = fleet::hosts::tasks(&tick.services.aws, cluster, draining.as_deref(), &ours).await?;
+    for host in state.hosts.iter_mut().filter(|host| draining.as_ref().is_none_or(|arn| *arn == host.arn)) {
+        host.tasks = Some(tasks.remove(&host.arn).unwrap_or_default());
+    }
+    Ok(())
+}
+
+/// The marks of the scalers that replace a stopped task, and whose workers may be stopped while busy.
+pub fn movable_scalers(config: &Config, cluster: &Cluster) -> Vec<String> {
+    let movable = config.scalers.iter().filter(|scaler| {
+        matches!(&scaler.fleet, Some(Fleet::EcsTasks(tasks)) if tasks.cluster == cluster.cluster)
+            && scaler.writes_size()
+            && scaler.scale_in == Some(ScaleIn::Gradual)
+    });
+    movable.map(|scaler| started_by(&scaler.name)).collect()
+}
+
+pub async fn act(tick: Tick<'_>, cluster: &Cluster, outcome: &Outcome) -> Result<()> {
+    let Some(step) = &outcome.step else { return Ok(()) };
+    let write = fleet::hosts::take(&tick.services.aws, cluster, step, tick.now);
+    tick.write_by.limit("changing a host", format!("cluster {}", cluster.cluster), write).await
+}
