@@ -4,6 +4,8 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod aws;
+#[cfg(feature = "cli")]
+mod cli;
 mod clock;
 mod config;
 mod control;
@@ -18,7 +20,11 @@ mod publish;
 mod reason;
 mod report;
 mod services;
+#[cfg(feature = "cli")]
+mod simulate;
 mod source;
 mod tick;
 
+#[cfg(feature = "cli")]
+pub use cli::command_line;
 pub use function::serve;

@@ -1,0 +1,133 @@
+//! The command line: one file for each command.
+
+mod load;
+mod output;
+mod run;
+mod simulate;
+mod target;
+
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use anyhow::Result;
+use aws_config::Region;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use self::output::{print, print_json};
+use crate::aws::Aws;
+use crate::config::Config;
+use crate::failure::Failure;
+use crate::loader::Origin;
+use crate::services::Services;
+
+const EXAMPLES: &str = "Examples:
+  backlog-scaler simulate                                  AWS's two published tests; needs no account
+  backlog-scaler run --config scalers.yaml --dry-run       what one tick would do
+  backlog-scaler stack --config scalers.yaml > stack.yaml  a SAM template to deploy
+  backlog-scaler doctor --config scalers.yaml              is the deployment wired correctly?
+
+Exit codes: 0 fine; 1 a scaler or a check failed; 2 bad usage, configuration or trace.";
+
+/// Scales queue workers on AWS.
+#[derive(Parser)]
+#[command(name = "backlog-scaler", version, after_help = EXAMPLES)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    account: Account,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Simulate(simulate::Simulate),
+    Target(target::Target),
+    Load(load::Load),
+    /// Print the configuration's JSON Schema, for editors
+    Schema,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  source <(backlog-scaler completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "AWS")]
+struct Account {
+    /// The region, in place of the environment's or the profile's
+    #[arg(long, global = true)]
+    region: Option<String>,
+    /// A profile from your AWS configuration; it may use SSO
+    #[arg(long, global = true)]
+    profile: Option<String>,
+}
+
+impl Account {
+    async fn connect(&self) -> Result<Rc<Aws>, Failure> {
+        let mut loader = aws_config::from_env();
+        if let Some(region) = &self.region {
+            loader = loader.region(Region::new(region.clone()));
+        }
+        if let Some(profile) = &self.profile {
+            loader = loader.profile_name(profile);
+        }
+        Aws::connect(loader).await
+    }
+
+    async fn services(&self) -> Result<Services> {
+        Ok(Services::new(self.connect().await?))
+    }
+}
+
+#[derive(Args)]
+struct ConfigFlag {
+    /// A YAML or JSON file, ssm:/parameter or ssm:/path/
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<String>,
+}
+
+impl ConfigFlag {
+    /// Without the flag, reads the environment as the function does.
+    async fn load(&self, account: &Account) -> Result<Config> {
+        let named = |text: &str| Origin::reference(text).unwrap_or_else(|| Origin::File(text.to_owned()));
+        let origin = self.config.as_deref().map_or_else(Origin::from_environment, named);
+        Ok(origin.load(async || account.connect().await).await?.strict()?)
+    }
+}
+
+/// Whether every scaler and check passed. An `Err` beside it is bad usage.
+enum Verdict {
+    Fine,
+    Failed,
+}
+
+/// Runs the command in the process's arguments.
+pub async fn command_line() -> ExitCode {
+    let CommandLine { command, account } = CommandLine::parse();
+    match execute(command, &account).await {
+        Ok(Verdict::Fine) => ExitCode::SUCCESS,
+        Ok(Verdict::Failed) => ExitCode::from(1),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn execute(command: Command, account: &Account) -> Result<Verdict> {
+    match command {
+        Command::Run(run) => return run.execute(account).await,
+        Command::Load(load) => return load.execute(account).await,
+        Command::Simulate(simulate) => simulate.execute(account).await?,
+        Command::Target(target) => target.execute()?,
+        Command::Schema => print_json(&schemars::schema_for!(Config))?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "backlog-scaler", &mut script);
+            print(String::from_utf8(script)?)?;
+        }
+    }
+    Ok(Verdict::Fine)
+}

@@ -1,0 +1,76 @@
+use anyhow::Result;
+use clap::Args;
+
+use super::output::{print, print_json, table};
+use super::{Account, ConfigFlag, Verdict};
+use crate::control::Action;
+use crate::control::hosts::Step;
+use crate::reason::brief;
+use crate::report::{Outcome, Report};
+use crate::tick::{Engine, Options};
+
+/// Run one tick, as the function would
+#[derive(Args)]
+#[command(after_help = "Examples:
+  backlog-scaler run --config scalers.yaml --dry-run
+  QUEUE_NAME=jobs ASG_NAME=workers backlog-scaler run --json")]
+pub struct Run {
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// Make every read, and no write
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Run {
+    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+        let config = self.config.load(account).await?;
+        let report = Engine::new(account.services().await?).tick(&config, Options::once(self.dry_run)).await;
+        if self.json { print_json(&report) } else { print(describe(&report)) }?;
+        for (name, failure) in report.failures() {
+            eprintln!("error: {name}: {failure}");
+        }
+        Ok(if report.failures().next().is_none() { Verdict::Fine } else { Verdict::Failed })
+    }
+}
+
+fn describe(report: &Report) -> String {
+    let header = ["NAME", "WAITING", "RUNNING", "WORKERS", "VALUE", "TARGET", "WANTED", "ACTION"];
+    let mut text = table(header, report.outcomes().map(row));
+    for outcome in report.outcomes().filter(|outcome| !outcome.reasons.is_empty()) {
+        text += &format!("\n\n{}", outcome.name);
+        text.extend(outcome.reasons.iter().map(|reason| format!("\n  {}: {}", reason.code.name(), reason.text)));
+    }
+    if report.dry_run {
+        text += "\n\nDry run: nothing was published or changed.";
+    }
+    text
+}
+
+fn row(outcome: &Outcome) -> [String; 8] {
+    let cell = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), |number| brief(number).to_string());
+    let decision = outcome.decision.as_ref();
+    let action = match (decision.and_then(|decision| decision.action), &outcome.step) {
+        _ if !outcome.errors.is_empty() => "FAILED".to_owned(),
+        (Some(Action::Resize(size)), _) => format!("resize to {size}"),
+        (Some(Action::Retarget(target)), _) => format!("retarget to {}", brief(target)),
+        (None, Some(Step::Drain(_))) => "drain".to_owned(),
+        (None, Some(Step::StopTasks(_))) => "stop tasks".to_owned(),
+        (None, Some(Step::Undo(_))) => "undo drain".to_owned(),
+        (None, Some(Step::Terminate(_))) => "terminate".to_owned(),
+        (None, None) => "publish".to_owned(),
+    };
+    [
+        outcome.name.clone(),
+        cell(outcome.counts.map(|counts| counts.waiting as f64)),
+        cell(outcome.counts.and_then(|counts| counts.running).map(|running| running as f64)),
+        cell(outcome.fleet.map(|fleet| fleet.serving.into())),
+        cell(outcome.value()),
+        cell(decision.and_then(|decision| decision.target)),
+        cell(decision.and_then(|decision| decision.wanted).map(f64::from)),
+        action,
+    ]
+}

@@ -1,0 +1,188 @@
+//! Messages to simulate: from a CSV file, a burst, or a queue's metrics.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use csv::{ReaderBuilder, StringRecord, Trim};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+
+use crate::clock::minute_of;
+use crate::config::Seconds;
+use crate::observation::Minute;
+
+pub const MOST_MESSAGES: usize = 10_000_000;
+const MOST_BYTES: u64 = 512 * 1024 * 1024;
+const DAY: f64 = 86_400.0;
+const LONGEST_SPAN: f64 = 92.0 * DAY;
+
+/// Title rows above the header are skipped, up to this many.
+const MOST_TITLE_LINES: usize = 50;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Message {
+    pub arrival: f64,
+    pub duration: f64,
+}
+
+/// All at once, just after a tick: the worst moment.
+pub fn burst(count: usize, duration: f64) -> Result<Vec<Message>> {
+    ensure!((1..=MOST_MESSAGES).contains(&count), "a burst has 1 to {MOST_MESSAGES} messages");
+    Ok(vec![Message { arrival: 1.0, duration }; count])
+}
+
+/// Each minute's arrivals, evenly spread, with the duration that `duration_at` gives for its place.
+pub fn replay(history: &[Minute], duration_at: impl Fn(usize) -> f64) -> Result<Vec<Message>> {
+    let total: f64 = history.iter().filter_map(|minute| minute.arrived).sum();
+    ensure!(total >= 1.0, "CloudWatch shows no messages sent to the queue in that time");
+    ensure!(
+        total <= MOST_MESSAGES as f64,
+        "{total} messages are more than the limit of {MOST_MESSAGES}; take less time"
+    );
+    let minutes = history.iter().enumerate().flat_map(|(place, minute)| {
+        let (count, duration, offset) =
+            (minute.arrived.unwrap_or(0.0), duration_at(place), minute.start - history[0].start);
+        (0..count as u32).map(move |n| Message { arrival: offset + (f64::from(n) + 0.5) * 60.0 / count, duration })
+    });
+    Ok(minutes.collect())
+}
+
+pub fn read(path: &str, usual_duration: Option<f64>) -> Result<Vec<Message>> {
+    let file = std::fs::File::open(path).with_context(|| format!("cannot read {path:?}"))?;
+    let too_large = || anyhow!("{path:?} is larger than the limit of 512 MiB");
+    ensure!(file.metadata()?.len() <= MOST_BYTES, too_large());
+    let text = std::io::read_to_string(file.take(MOST_BYTES + 1));
+    let text = text.with_context(|| format!("cannot read {path:?} as UTF-8 text; save it as CSV UTF-8"))?;
+    ensure!(text.len() as u64 <= MOST_BYTES, too_large());
+    parse(&text, usual_duration).with_context(|| path.to_owned())
+}
+
+pub fn parse(text: &str, usual_duration: Option<f64>) -> Result<Vec<Message>> {
+    let text = text.trim_start_matches('\u{feff}');
+    let found = b",;\t|".iter().filter_map(|&separator| Table::find(text, separator)).max_by_key(|table| table.rank());
+    let table =
+        found.context("no header names an `arrival` column; start the file with the line `arrival,duration`")?;
+    let mut rows = records(text, table.separator).skip(table.header_row + 1);
+    let mut messages = Vec::new();
+    while let Some(row) = rows.next().transpose()? {
+        if row.iter().all(str::is_empty) || row[0].starts_with('#') {
+            continue;
+        }
+        ensure!(messages.len() < MOST_MESSAGES, "it has more than the limit of {MOST_MESSAGES} messages");
+        let line = row.position().map_or(0, |position| position.line());
+        messages.push(table.message(&row, usual_duration).with_context(|| format!("line {line}"))?);
+    }
+    messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
+    let first = messages.first().context("it has no messages below its header")?.arrival;
+    // So large a time is a date. The run then starts on the minute before the first arrival.
+    let origin = if first > LONGEST_SPAN { minute_of(first) } else { 0.0 };
+    messages.iter_mut().for_each(|message| message.arrival -= origin);
+    let span = messages[messages.len() - 1].arrival;
+    ensure!(
+        span <= LONGEST_SPAN,
+        "it spans {:.0} days, more than the limit of 92; are all arrivals in seconds?",
+        span / DAY
+    );
+    Ok(messages)
+}
+
+fn records(text: &str, separator: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
+    builder.from_reader(text.as_bytes()).into_records()
+}
+
+struct Table {
+    separator: u8,
+    header_row: usize,
+    width: usize,
+    arrival: usize,
+    duration: Option<usize>,
+    /// A heading that starts like `duration`, but is in no known unit.
+    unclear: Option<String>,
+}
+
+impl Table {
+    fn find(text: &str, separator: u8) -> Option<Self> {
+        records(text, separator).take(MOST_TITLE_LINES).enumerate().find_map(|(header_row, row)| {
+            let row = row.ok()?;
+            let column = |name: &str| {
+                row.iter().position(|heading| {
+                    let letters = heading.to_lowercase().replace(|c: char| " _-()[]".contains(c), "");
+                    letters.strip_prefix(name).is_some_and(|rest| ["", "s", "sec", "seconds", "time"].contains(&rest))
+                })
+            };
+            let (arrival, duration) = (column("arrival")?, column("duration"));
+            let unclear = row
+                .iter()
+                .find(|heading| duration.is_none() && strsim::jaro_winkler(&heading.to_lowercase(), "duration") > 0.85);
+            Some(Self {
+                separator,
+                header_row,
+                width: row.len(),
+                arrival,
+                duration,
+                unclear: unclear.map(str::to_owned),
+            })
+        })
+    }
+
+    /// The separator that splits the header finest is the file's. A single column has none; it is
+    /// read as if by semicolons, so that a decimal comma stays in its number.
+    fn rank(&self) -> (usize, bool) {
+        (self.width, self.separator == b';')
+    }
+
+    fn message(&self, row: &StringRecord, usual_duration: Option<f64>) -> Result<Message> {
+        if let Some(heading) = &self.unclear {
+            bail!("the heading {heading:?} is unclear; name it `duration`, and give it in seconds");
+        }
+        ensure!(
+            row.iter().skip(self.width).all(str::is_empty),
+            "it has more cells than the header; is a comma a decimal mark?"
+        );
+        let cell = row.get(self.arrival).unwrap_or_default();
+        let arrival = seconds(cell)?.or_else(|| timestamp(cell)).with_context(|| {
+            format!("the arrival {cell:?} is neither seconds from 0 up nor a time such as 2026-03-01T09:30:00Z")
+        })?;
+        ensure!(arrival < 1e11, "the arrival {cell:?} is too large for seconds; is it in milliseconds?");
+        let duration = match self.duration.map(|column| row.get(column).unwrap_or_default()) {
+            None | Some("") => {
+                usual_duration.context("it has no duration; add one, or set `duration` in the scaler")?
+            }
+            Some(cell) => seconds(cell)?.with_context(|| format!("the duration {cell:?} is not seconds from 0 up"))?,
+        };
+        ensure!(duration <= DAY, "a duration of {} is more than the limit of a day", Seconds(duration));
+        Ok(Message { arrival, duration })
+    }
+}
+
+/// A number of seconds with either decimal mark, or with a unit, or as hours:minutes:seconds.
+fn seconds(cell: &str) -> Result<Option<f64>> {
+    let plain =
+        |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(f64::abs);
+    if let Some(number) = plain(cell) {
+        return Ok(Some(number));
+    }
+    if let [hours, minutes, rest] = cell.split(':').collect::<Vec<_>>()[..] {
+        let clock = || Some(plain(hours)? * 3600.0 + plain(minutes)? * 60.0 + plain(&rest.replace(',', "."))?);
+        return Ok(clock());
+    }
+    let digits = cell.replace([' ', '\u{a0}', '\u{202f}', '\''], "");
+    Ok(match (digits.rfind(','), digits.rfind('.')) {
+        (Some(comma), Some(point)) if comma < point => plain(&digits.replace(',', "")),
+        (Some(comma), None) if digits.len() - comma == 4 && comma <= 3 && !digits.starts_with('0') => {
+            bail!("{cell:?} could have a decimal comma or a thousands separator; write it with a decimal point")
+        }
+        (Some(_), _) => plain(&digits.replace('.', "").replace(',', ".")),
+        (None, _) => plain(&digits).or_else(|| cell.parse::<Seconds>().ok().map(|time| time.0)),
+    })
+}
+
+/// ISO 8601, also with slashes in the date; UTC unless it has an offset.
+fn timestamp(cell: &str) -> Option<f64> {
+    let text = cell.trim_end_matches("UTC").trim_end().replace('/', "-");
+    let civil = || text.parse::<DateTime>().ok()?.to_zoned(TimeZone::UTC).ok().map(|zoned| zoned.timestamp());
+    let time = text.parse::<jiff::Timestamp>().ok().or_else(civil)?;
+    Some(time.as_duration().as_secs_f64()).filter(|&seconds| seconds >= 0.0)
+}
