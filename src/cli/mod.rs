@@ -1,9 +1,11 @@
 //! The command line: one file for each command.
 
+mod doctor;
 mod load;
 mod output;
 mod run;
 mod simulate;
+mod stack;
 mod target;
 
 use std::process::ExitCode;
@@ -42,6 +44,8 @@ struct CommandLine {
 enum Command {
     Run(run::Run),
     Simulate(simulate::Simulate),
+    Stack(stack::Stack),
+    Doctor(doctor::Doctor),
     Target(target::Target),
     Load(load::Load),
     /// Print the configuration's JSON Schema, for editors
@@ -119,8 +123,10 @@ pub async fn command_line() -> ExitCode {
 async fn execute(command: Command, account: &Account) -> Result<Verdict> {
     match command {
         Command::Run(run) => return run.execute(account).await,
+        Command::Doctor(doctor) => return doctor.execute(account).await,
         Command::Load(load) => return load.execute(account).await,
         Command::Simulate(simulate) => simulate.execute(account).await?,
+        Command::Stack(stack) => stack.execute(account).await?,
         Command::Target(target) => target.execute()?,
         Command::Schema => print_json(&schemars::schema_for!(Config))?,
         Command::Completions { shell } => {

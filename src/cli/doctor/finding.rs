@@ -1,0 +1,68 @@
+//! Something to mend, and how.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::failure::Failure;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// It does not scale as configured.
+    Error,
+    /// It scales, at some risk.
+    Warning,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: &'static str,
+    pub name: String,
+    pub text: String,
+    pub fix: String,
+}
+
+/// The findings about one scaler, cluster or gauge.
+pub struct Findings<'a> {
+    name: &'a str,
+    pub found: Vec<Finding>,
+}
+
+impl<'a> Findings<'a> {
+    pub fn about(name: &'a str) -> Self {
+        Self { name, found: Vec::new() }
+    }
+
+    pub fn error(&mut self, code: &'static str, text: impl Into<String>, fix: impl Into<String>) {
+        self.add(Severity::Error, code, text.into(), fix.into());
+    }
+
+    pub fn warning(&mut self, code: &'static str, text: impl Into<String>, fix: impl Into<String>) {
+        self.add(Severity::Warning, code, text.into(), fix.into());
+    }
+
+    /// The value, or else the failure becomes a finding, once.
+    pub fn keep<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
+        result.map_err(|failure| self.unreadable(failure)).ok()
+    }
+
+    pub fn unreadable(&mut self, Failure { what, fix }: Failure) {
+        if !self.found.iter().any(|finding| finding.text == what) {
+            self.error("unreadable", what, fix);
+        }
+    }
+
+    fn add(&mut self, severity: Severity, code: &'static str, text: String, fix: String) {
+        self.found.push(Finding { severity, code, name: self.name.to_owned(), text, fix });
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { severity, code, name, text, fix } = self;
+        let severity = if *severity == Severity::Error { "error" } else { "warning" };
+        write!(out, "{severity}: {name} ({code})\n  {text}\n  Fix: {fix}")
+    }
+}

@@ -1,0 +1,65 @@
+//! Checks a configuration, and the account behind it, without writing anything.
+
+mod account;
+mod cost;
+mod finding;
+mod settings;
+mod wiring;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::json;
+
+use self::finding::{Finding, Severity};
+use super::output::{print, print_json, table};
+use super::{Account, ConfigFlag, Verdict};
+
+/// Check permissions and wiring, and state the monthly cost
+#[derive(Args)]
+#[command(after_help = "Examples:
+  backlog-scaler doctor --config scalers.yaml --profile production
+  backlog-scaler doctor --config scalers.yaml --offline
+
+Exits with 1 if it finds an error; warnings alone give 0.")]
+pub struct Doctor {
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// Check the configuration alone, with no account
+    #[arg(long)]
+    offline: bool,
+    /// Print the findings and the cost as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Doctor {
+    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+        let config = self.config.load(account).await?;
+        let mut findings: Vec<_> =
+            config.scalers.iter().flat_map(|scaler| settings::check(scaler, config.interval)).collect();
+        if !self.offline {
+            findings.extend(account::check(account.services().await?, &config).await);
+        }
+        findings.sort_by_key(|finding| finding.severity);
+        let lines = cost::monthly(&config);
+        let total: f64 = lines.iter().map(|line| line.usd).sum();
+
+        if self.json {
+            print_json(
+                &json!({"findings": findings, "cost": {"prices": cost::PRICES_OF, "lines": lines, "usd": total}}),
+            )?;
+        } else {
+            findings.iter().try_for_each(|finding| print(format!("{finding}\n")))?;
+            if findings.is_empty() {
+                print("Nothing to mend.\n")?;
+            }
+            let rows = lines
+                .iter()
+                .map(|line| [line.item.to_owned(), format!("{:.0}", line.quantity), format!("{:.2}", line.usd)]);
+            let rows = rows.chain([["Total".to_owned(), String::new(), format!("{total:.2}")]]);
+            print(format!("{}\n\nPrices of {}.", table(["PER 30 DAYS", "QUANTITY", "USD"], rows), cost::PRICES_OF))?;
+        }
+        let is_error = |finding: &Finding| finding.severity == Severity::Error;
+        Ok(if findings.iter().any(is_error) { Verdict::Failed } else { Verdict::Fine })
+    }
+}

@@ -1,0 +1,90 @@
+//! Whether a fleet and its policies fit their scaler. Nothing here reads.
+
+use super::finding::Findings;
+use crate::config::{Config, Control, Scaler};
+use crate::fleet::policy::{Policy, Watch};
+use crate::metric;
+
+pub fn check_policies(config: &Config, scaler: &Scaler, policies: &[Policy], findings: &mut Findings) {
+    if scaler.writes_size() {
+        for Policy { name, .. } in policies.iter().filter(|policy| policy.enabled) {
+            let text = format!("The policy {name:?} also sizes this fleet, and will undo `{}`.", scaler.control.name());
+            findings.error("rival_policy", text, "Delete or disable the policy, or set `shadow: true`.");
+        }
+    }
+    if !scaler.is_tracked() || scaler.shadow {
+        return;
+    }
+    // A policy on another scaler's metric is that scaler's, not a mistyped one of ours.
+    let others: Vec<_> =
+        config.scalers.iter().filter(|other| *other != scaler).map(|o| o.series(&config.namespace)).collect();
+    let watching = policies.iter().filter_map(|policy| Some((policy, policy.watches.as_ref()?)));
+    let compared = watching.filter(|(_, watch)| !others.contains(&watch.series));
+    let compared = compared.map(|(policy, watch)| (policy, differences(config, scaler, policy, watch)));
+    let Some((policy, differences)) = compared.min_by_key(|(_, differences)| differences.len()) else {
+        let text = format!("No target-tracking policy watches {}.", scaler.series(&config.namespace));
+        return findings.error("no_policy", text, "Deploy the output of `backlog-scaler stack`, which has one.");
+    };
+    for (field, theirs, ours) in differences {
+        let text = format!("The {field} of the policy {:?} is {theirs}, but the scaler's is {ours}.", policy.name);
+        findings.error("policy_mismatch", text, "Change one to match the other.");
+    }
+    if !policy.enabled {
+        findings.error("policy_disabled", format!("The policy {:?} is disabled.", policy.name), "Enable it.");
+    }
+}
+
+/// Each field that differs, with the policy's value and the scaler's.
+fn differences(
+    config: &Config,
+    scaler: &Scaler,
+    policy: &Policy,
+    watch: &Watch,
+) -> Vec<(&'static str, String, String)> {
+    let (theirs, ours) = (&watch.series, scaler.series(&config.namespace));
+    let both = |theirs: &dyn std::fmt::Debug, ours: &dyn std::fmt::Debug| (format!("{theirs:?}"), format!("{ours:?}"));
+    let mut fields = vec![
+        ("namespace", both(&theirs.namespace, &ours.namespace)),
+        ("metric name", both(&theirs.name, &ours.name)),
+        ("set of dimensions", both(&theirs.dimensions, &ours.dimensions)),
+        ("unit", both(&watch.unit.as_deref().unwrap_or("Count"), &"Count")),
+        ("period", both(&(watch.period as u32), &(metric::policy_period(scaler, config.interval) as u32))),
+    ];
+    // The others survive a duplicate tick, and several ticks in one period.
+    if matches!(watch.statistic.as_str(), "Sum" | "SampleCount") {
+        fields.push(("statistic", both(&watch.statistic, &"Average")));
+    }
+    match (&scaler.control, policy.target.zip(metric::configured_target(scaler, config.interval))) {
+        (Control::Retarget(retarget), _) => fields.push(("name", both(&policy.name, &retarget.policy))),
+        // Half a percent allows for a target that was typed in rounded.
+        (_, Some((theirs, ours))) if (theirs / ours - 1.0).abs() > 0.005 => {
+            fields.push(("target", (theirs.to_string(), ours.to_string())));
+        }
+        _ => {}
+    }
+    fields.into_iter().filter(|(_, (theirs, ours))| theirs != ours).map(|(field, (a, b))| (field, a, b)).collect()
+}
+
+/// `min` and `max` are the fleet's own.
+pub fn check_bounds(scaler: &Scaler, min: u32, max: Option<u32>, findings: &mut Findings) {
+    let lowest = min.max(scaler.min.unwrap_or(0));
+    if let Some(highest) = max.into_iter().chain(scaler.max).min().filter(|&highest| highest <= lowest) {
+        let text = format!("The minimum is {lowest} and the maximum is {highest}, so the fleet cannot scale.");
+        findings.error("no_room", text, "Raise the maximum, or lower the minimum.");
+    }
+    if let Some((theirs, ours)) = max.zip(scaler.max).filter(|(theirs, ours)| theirs > ours && scaler.is_tracked()) {
+        let text =
+            format!("The fleet's own maximum is {theirs}. `max: {ours}` only leans on the policy, which can pass it.");
+        findings.warning("soft_max", text, format!("Set the fleet's own maximum to {ours}."));
+    }
+}
+
+pub fn check_suspended(scaler: &Scaler, suspended: &[&str], findings: &mut Findings) {
+    let matters = |process: &str| {
+        matches!(process, "Launch" | "Terminate") || (process == "AlarmNotification" && scaler.is_tracked())
+    };
+    for process in suspended.iter().filter(|process| matters(process)) {
+        let fix = "Resume it with `aws autoscaling resume-processes`.";
+        findings.error("suspended", format!("The group's {process} process is suspended."), fix);
+    }
+}

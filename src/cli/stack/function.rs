@@ -1,0 +1,129 @@
+//! The function, its role, its log and its alarms.
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::iam::{self, Scope};
+use super::settings::Settings;
+use super::template::{SPLIT, Template, merged, notify};
+use crate::config::Config;
+
+/// A managed policy holds 6,144 characters and a role ten of them, one being for the VPC.
+const POLICY_CHARACTERS: usize = 5800;
+const MOST_MANAGED_POLICIES: usize = 9;
+
+pub enum Code<'a> {
+    Source(&'a str),
+    Built(&'a str),
+}
+
+impl<'a> Code<'a> {
+    pub fn at(path: &'a str) -> Self {
+        if path.starts_with("s3://") || path.ends_with(".zip") { Self::Built(path) } else { Self::Source(path) }
+    }
+}
+
+pub fn add(template: &mut Template, config: &Config, settings: Settings, code: Code, arm64: bool) -> Result<()> {
+    let mut optional =
+        |id, kind, about| template.parameter(id, json!({"Type": kind, "Default": "", "Description": about}));
+    optional("AlarmTopicArn", "String", "An SNS topic for the alarms to notify, if any");
+    let subnets =
+        optional("SubnetIds", "CommaDelimitedList", "Private subnets, if the function must reach a broker in a VPC");
+    let groups = optional("SecurityGroupIds", "CommaDelimitedList", "The function's security groups in that VPC");
+
+    let log = template.resource("Log", "AWS::Logs::LogGroup", json!({"RetentionInDays": 30}));
+    add_role(template, config, settings.parameters.as_ref().map(|(path, _)| *path))?;
+    let (Code::Source(location) | Code::Built(location)) = code;
+    let function = json!({
+        "CodeUri": location,
+        "Runtime": "provided.al2023",
+        "Handler": "bootstrap",
+        "Architectures": [if arm64 { "arm64" } else { "x86_64" }],
+        "MemorySize": 128,
+        "Timeout": 59,
+        "Role": {"Fn::GetAtt": ["Role", "Arn"]},
+        "LoggingConfig": {"LogGroup": log, "LogFormat": "JSON"},
+        "VpcConfig": {"Fn::If": ["InVpc", {"SubnetIds": subnets, "SecurityGroupIds": groups}, {"Ref": "AWS::NoValue"}]},
+        "Environment": {"Variables": settings.variables},
+        "EventInvokeConfig": {"MaximumRetryAttempts": 0, "MaximumEventAgeInSeconds": 60},
+        "Events": {"EachMinute": {"Type": "Schedule", "Properties": {
+            "Schedule": "rate(1 minute)",
+            "RetryPolicy": {"MaximumRetryAttempts": 0, "MaximumEventAgeInSeconds": 60},
+        }}},
+    });
+    let function = template.resource("Function", "AWS::Serverless::Function", function);
+    if matches!(code, Code::Source(_)) {
+        let build = json!({"BuildMethod": "rust-cargolambda", "BuildProperties": {"Binary": "backlog-scaler-lambda"}});
+        template.annotate("Function", "Metadata", build);
+    }
+    if let Some((_, ids)) = settings.parameters {
+        template.annotate("Function", "DependsOn", ids.into());
+    }
+    add_alarms(template, &function);
+    Ok(())
+}
+
+fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) -> Result<()> {
+    let logging = json!({
+        "Effect": "Allow",
+        "Action": ["logs:CreateLogStream", "logs:PutLogEvents"],
+        "Resource": [{"Fn::GetAtt": ["Log", "Arn"]}],
+    });
+    // A stack's name stands in the parameters' ARNs, and may be much longer than its reference.
+    let size = |statement: &Value| statement.to_string().replace("${AWS::StackName}", &" ".repeat(128)).len();
+    let mut policies = vec![vec![logging]];
+    for statement in iam::statements(config, Scope::Stack, parameters) {
+        match policies
+            .last_mut()
+            .filter(|last| last.iter().chain([&statement]).map(size).sum::<usize>() <= POLICY_CHARACTERS)
+        {
+            Some(last) => last.push(statement),
+            None => policies.push(vec![statement]),
+        }
+    }
+    let inline = iam::policy(policies.remove(0));
+    ensure!(policies.len() <= MOST_MANAGED_POLICIES, "the permissions are past IAM's limits for one role; {SPLIT}");
+
+    let vpc_access = "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole";
+    let mut managed = vec![json!({"Fn::If": ["InVpc", {"Fn::Sub": vpc_access}, {"Ref": "AWS::NoValue"}]})];
+    for (statements, number) in policies.into_iter().zip(1..) {
+        let properties = json!({"PolicyDocument": iam::policy(statements)});
+        managed.push(template.resource(&format!("MorePermissions{number}"), "AWS::IAM::ManagedPolicy", properties));
+    }
+    let trust =
+        json!({"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"Service": "lambda.amazonaws.com"}});
+    let role = json!({
+        "AssumeRolePolicyDocument": iam::policy(vec![trust]),
+        "ManagedPolicyArns": managed,
+        "Policies": [{"PolicyName": "backlog-scaler", "PolicyDocument": inline}],
+    });
+    template.resource("Role", "AWS::IAM::Role", role);
+    Ok(())
+}
+
+fn add_alarms(template: &mut Template, function: &Value) {
+    let common = json!({
+        "Namespace": "AWS/Lambda",
+        "Dimensions": [{"Name": "FunctionName", "Value": function}],
+        "Statistic": "Sum",
+        "Period": 60,
+        "EvaluationPeriods": 5,
+        "Threshold": 1,
+        "AlarmActions": notify(),
+    });
+    let errors = json!({
+        "AlarmDescription": "A scaler keeps failing. The function's log names it, and the fix.",
+        "MetricName": "Errors",
+        "DatapointsToAlarm": 3,
+        "ComparisonOperator": "GreaterThanOrEqualToThreshold",
+        "TreatMissingData": "notBreaching",
+    });
+    let silence = json!({
+        "AlarmDescription": "The function is not running, so nothing scales.",
+        "MetricName": "Invocations",
+        "ComparisonOperator": "LessThanThreshold",
+        "TreatMissingData": "breaching",
+    });
+    template.resource("ErrorsAlarm", "AWS::CloudWatch::Alarm", merged(errors, common.clone()));
+    template.resource("SilenceAlarm", "AWS::CloudWatch::Alarm", merged(silence, common));
+}

@@ -1,0 +1,254 @@
+//! Exactly the calls that a configuration makes, on exactly its resources.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::template::literal;
+use crate::config::{Cluster, Config, Control, DurationFrom, EcsName, EcsTasks, Fleet, Scaler, Secret, Source, Sqs};
+use crate::tick::movable_scalers;
+
+const READ_METRICS: &str = "cloudwatch:GetMetricStatistics";
+const DESCRIBE_GROUPS: &str = "autoscaling:DescribeAutoScalingGroups";
+
+/// Keeps each statement well within the 6,144 characters of one managed policy.
+const CHARACTERS_PER_STATEMENT: usize = 2500;
+
+/// Where the function's own partition, region and account come from.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    Stack,
+    /// What is not given becomes a wildcard.
+    Given {
+        region: Option<&'a str>,
+        account: Option<&'a str>,
+    },
+}
+
+/// A condition's key and value.
+type Condition = Option<(&'static str, String)>;
+
+struct Grants<'a> {
+    scope: Scope<'a>,
+    resources: BTreeMap<(Condition, &'static str), BTreeSet<String>>,
+}
+
+pub fn policy(statements: Vec<Value>) -> Value {
+    json!({"Version": "2012-10-17", "Statement": statements})
+}
+
+/// `parameters` is where the configuration itself is kept in Parameter Store, if it is.
+pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Vec<Value> {
+    let mut grants = Grants { scope, resources: BTreeMap::new() };
+    grants.anywhere_if(&["cloudwatch:PutMetricData"], "cloudwatch:namespace", config.namespace.clone());
+    config.scalers.iter().for_each(|scaler| grants.scaler(scaler));
+    config.clusters.iter().for_each(|cluster| grants.cluster(config, cluster));
+    if config.gauges.iter().any(|gauge| gauge.fallback.is_some()) {
+        grants.anywhere(READ_METRICS);
+    }
+    for secret in config.secrets() {
+        if let Secret::Parameter(name) = secret {
+            grants.parameter(name);
+        }
+    }
+    match parameters.map(|name| (name, name.strip_suffix('/'))) {
+        // The path is ours, and may hold a reference to the stack's name.
+        Some((_, Some(path))) => {
+            for resource in [format!("parameter{path}"), format!("parameter{path}/*")] {
+                grants.on(&["ssm:GetParametersByPath"], "ssm", &resource);
+            }
+        }
+        Some((name, None)) => grants.parameter(name),
+        None => {}
+    }
+    grants.into_statements()
+}
+
+impl Grants<'_> {
+    fn scaler(&mut self, scaler: &Scaler) {
+        for source in &scaler.sources {
+            match source {
+                Source::Sqs(sqs) => self.queue(scaler, sqs),
+                Source::Cloudwatch(_) => self.anywhere(READ_METRICS),
+                Source::Redis(_) | Source::Rabbitmq(_) => {}
+            }
+        }
+        let recalls = scaler.control == Control::Direct || (scaler.runs_tasks() && scaler.writes_size());
+        if recalls || (scaler.control.learns() && matches!(scaler.duration_from, DurationFrom::Metric(_))) {
+            self.anywhere(READ_METRICS);
+        }
+        if let Control::Steps(steps) = &scaler.control {
+            steps.parameter().into_iter().for_each(|name| self.parameter(name));
+        }
+        let retargets = matches!(scaler.control, Control::Retarget(_));
+        let if_live = |wanted: bool, action| if wanted && !scaler.shadow { vec![action] } else { Vec::new() };
+        match &scaler.fleet {
+            Some(Fleet::Asg(asg)) => {
+                self.anywhere(DESCRIBE_GROUPS);
+                match scaler.control {
+                    Control::Retarget(_) => self.anywhere("autoscaling:DescribePolicies"),
+                    Control::Steps(_) => self.anywhere("autoscaling:DescribeScalingActivities"),
+                    Control::Publish | Control::Direct => {}
+                }
+                self.on_group(&if_live(scaler.control.resizes(), "autoscaling:SetDesiredCapacity"), &asg.name);
+                self.on_group(&if_live(retargets, "autoscaling:PutScalingPolicy"), &asg.name);
+            }
+            Some(Fleet::EcsService(service)) => {
+                self.on(&["ecs:DescribeServices"], "ecs", &service.resource_id());
+                self.on(&if_live(scaler.control.resizes(), "ecs:UpdateService"), "ecs", &service.resource_id());
+                if retargets {
+                    self.anywhere("application-autoscaling:DescribeScalingPolicies");
+                }
+                // A scalable target's id cannot be known beforehand.
+                let targets = self.arn("application-autoscaling", None, None, "scalable-target/*");
+                let only_ecs = Some(("application-autoscaling:service-namespace", "ecs".to_owned()));
+                self.add(&if_live(retargets, "application-autoscaling:PutScalingPolicy"), only_ecs, targets);
+            }
+            Some(Fleet::EcsTasks(tasks)) => self.tasks(tasks, scaler.writes_size()),
+            None => {}
+        }
+    }
+
+    fn queue(&mut self, scaler: &Scaler, Sqs { queue, role, .. }: &Sqs) {
+        if let Some(role) = role {
+            return self.add(&["sts:AssumeRole"], None, self.text(role));
+        }
+        let arn = self.arn("sqs", queue.region.as_deref(), queue.account.as_deref(), &queue.name);
+        if queue.url.is_none() {
+            self.add(&["sqs:GetQueueUrl"], None, arn.clone());
+        }
+        self.add(&["sqs:GetQueueAttributes"], None, arn);
+        if scaler.reads_queue_history() {
+            self.anywhere(READ_METRICS);
+        }
+    }
+
+    fn tasks(&mut self, tasks: &EcsTasks, writes: bool) {
+        self.cluster_tasks(&tasks.cluster, writes);
+        if writes {
+            let definition = self.arn("ecs", None, None, &format!("task-definition/{}:*", tasks.family()));
+            self.add(&["ecs:RunTask"], Some(("ecs:cluster", self.cluster_arn(&tasks.cluster))), definition);
+            for role in &tasks.roles {
+                let to_tasks = Some(("iam:PassedToService", "ecs-tasks.amazonaws.com".to_owned()));
+                self.add(&["iam:PassRole"], to_tasks, self.text(role));
+            }
+        }
+    }
+
+    fn cluster_tasks(&mut self, cluster: &EcsName, stops: bool) {
+        self.anywhere_if(&["ecs:ListTasks"], "ecs:cluster", self.cluster_arn(cluster));
+        let actions: &[_] = if stops { &["ecs:DescribeTasks", "ecs:StopTask"] } else { &["ecs:DescribeTasks"] };
+        self.on(actions, "ecs", &format!("task/{cluster}/*"));
+    }
+
+    fn cluster(&mut self, config: &Config, cluster: &Cluster) {
+        let (name, hosts) = (&cluster.cluster, format!("container-instance/{}/*", cluster.cluster));
+        self.anywhere(READ_METRICS);
+        self.anywhere(DESCRIBE_GROUPS);
+        self.on(&["ecs:ListContainerInstances"], "ecs", &format!("cluster/{name}"));
+        self.on(&["ecs:DescribeContainerInstances"], "ecs", &hosts);
+        self.cluster_tasks(name, !cluster.shadow && !movable_scalers(config, cluster).is_empty());
+        if !cluster.shadow {
+            self.on(&["ecs:PutAttributes", "ecs:UpdateContainerInstancesState"], "ecs", &hosts);
+            self.on_group(&["autoscaling:TerminateInstanceInAutoScalingGroup"], &cluster.asg);
+        }
+    }
+
+    fn parameter(&mut self, name: &str) {
+        let arn = |grants: &Self, service, resource: String| match name.starts_with("arn:") {
+            true => grants.text(name),
+            false => grants.arn(service, None, None, &resource),
+        };
+        let parameter = arn(self, "ssm", format!("parameter/{}", self.text(name.trim_start_matches('/'))));
+        self.add(&["ssm:GetParameter"], None, parameter);
+        if let Some(secret) = name.strip_prefix("/aws/reference/secretsmanager/") {
+            let secret = arn(self, "secretsmanager", format!("secret:{}-??????", self.text(secret)));
+            self.add(&["secretsmanager:GetSecretValue"], None, secret);
+        }
+    }
+
+    fn on_group(&mut self, actions: &[&'static str], name: &str) {
+        self.on(actions, "autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{}", self.text(name)));
+    }
+
+    fn on(&mut self, actions: &[&'static str], service: &str, resource: &str) {
+        self.add(actions, None, self.arn(service, None, None, resource));
+    }
+
+    /// For the actions that IAM cannot narrow to a resource.
+    fn anywhere(&mut self, action: &'static str) {
+        self.add(&[action], None, "*".to_owned());
+    }
+
+    fn anywhere_if(&mut self, actions: &[&'static str], key: &'static str, value: String) {
+        self.add(actions, Some((key, value)), "*".to_owned());
+    }
+
+    fn add(&mut self, actions: &[&'static str], condition: Condition, resource: String) {
+        for action in actions {
+            self.resources.entry((condition.clone(), action)).or_default().insert(resource.clone());
+        }
+    }
+
+    fn cluster_arn(&self, cluster: &EcsName) -> String {
+        self.arn("ecs", None, None, &format!("cluster/{cluster}"))
+    }
+
+    fn arn(&self, service: &str, region: Option<&str>, account: Option<&str>, resource: &str) -> String {
+        let (partition, own_region, own_account) = match self.scope {
+            Scope::Stack => ("${AWS::Partition}", "${AWS::Region}", "${AWS::AccountId}"),
+            Scope::Given { region, account } => (partition_of(region), region.unwrap_or("*"), account.unwrap_or("*")),
+        };
+        format!(
+            "arn:{partition}:{service}:{}:{}:{resource}",
+            region.unwrap_or(own_region),
+            account.unwrap_or(own_account)
+        )
+    }
+
+    /// A name that matches only itself: IAM's wildcards and variables are escaped, and then `Fn::Sub`'s.
+    fn text(&self, name: &str) -> String {
+        let escape = |c: char| if "*?$".contains(c) { format!("${{{c}}}") } else { c.to_string() };
+        let text: String = name.chars().map(escape).collect();
+        if matches!(self.scope, Scope::Stack) { literal(&text) } else { text }
+    }
+
+    /// Actions on the same resources share a statement.
+    fn into_statements(self) -> Vec<Value> {
+        let in_stack = matches!(self.scope, Scope::Stack);
+        let value =
+            |text: &String| if in_stack && text.contains("${") { json!({"Fn::Sub": text}) } else { json!(text) };
+        let mut actions: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for ((condition, action), resources) in self.resources {
+            actions.entry((condition, Vec::from_iter(resources))).or_default().push(action);
+        }
+        let statements = actions.iter().flat_map(|((condition, resources), actions)| {
+            let longest = resources.iter().map(String::len).max().unwrap_or(1);
+            resources.chunks((CHARACTERS_PER_STATEMENT / longest).max(1)).map(move |resources| {
+                let resources: Vec<_> = resources.iter().map(value).collect();
+                let mut statement = json!({"Effect": "Allow", "Action": actions, "Resource": resources});
+                if let Some((key, wanted)) = condition {
+                    let test = if *key == "ecs:cluster" { "ArnLike" } else { "StringEquals" };
+                    statement["Condition"] = json!({test: {*key: value(wanted)}});
+                }
+                statement
+            })
+        });
+        statements.collect()
+    }
+}
+
+/// IAM takes no wildcard for the partition.
+fn partition_of(region: Option<&str>) -> &'static str {
+    let partitions = [
+        ("cn-", "aws-cn"),
+        ("us-gov-", "aws-us-gov"),
+        ("eusc-", "aws-eusc"),
+        ("us-iso-", "aws-iso"),
+        ("us-isob-", "aws-iso-b"),
+        ("eu-isoe-", "aws-iso-e"),
+        ("us-isof-", "aws-iso-f"),
+    ];
+    let found = partitions.into_iter().find(|(prefix, _)| region.is_some_and(|region| region.starts_with(prefix)));
+    found.map_or("aws", |(_, partition)| partition)
+}

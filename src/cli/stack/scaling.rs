@@ -1,0 +1,179 @@
+//! The policies and alarms that act on what the function publishes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::template::{Template, dimensions, logical_id, merged, notify};
+use crate::config::{Cluster, Config, Control, EcsService, Extra, Fleet, Gauge, ScaleIn, Scaler, Scales};
+use crate::metric;
+
+/// By scaler, the logical ids of the group policies to retarget. CloudFormation chooses their names.
+pub type PolicyIds = BTreeMap<String, String>;
+
+/// Short, since the metric counts an instance as soon as it is in service.
+const USUAL_WARMUP: f64 = 60.0;
+
+pub fn add(template: &mut Template, config: &Config) -> PolicyIds {
+    let mut policy_ids = PolicyIds::new();
+    let mut registered = BTreeSet::new();
+    for scaler in &config.scalers {
+        if scaler.health {
+            add_health_alarm(template, config, scaler);
+        }
+        if !scaler.is_tracked() || scaler.shadow {
+            continue;
+        }
+        let Some(target) = metric::configured_target(scaler, config.interval) else {
+            eprintln!(
+                "note: {} gets no policy, since it has neither `target` nor `latency` and `duration`",
+                scaler.name
+            );
+            continue;
+        };
+        let id = logical_id("Policy", &scaler.name);
+        let (target, name) = match &scaler.control {
+            Control::Retarget(retarget) => (retarget.bound(target), Some(retarget.policy.as_str())),
+            _ => (target, None),
+        };
+        let series = scaler.series(&config.namespace);
+        let mut tracking = json!({
+            "TargetValue": target,
+            "DisableScaleIn": scaler.scale_in == Some(ScaleIn::Never),
+            "CustomizedMetricSpecification": {
+                "Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(&series), "Statistic": "Average",
+            },
+        });
+        let warmup = scaler.startup.map_or(USUAL_WARMUP, |startup| startup.0).ceil() as u32;
+        if let Some(Fleet::EcsService(service)) = &scaler.fleet {
+            if registered.insert(service.resource_id()) {
+                let max = scaler.max.map_or_else(|| ask_for_max(template, scaler), Value::from);
+                register(template, service, scaler.min.unwrap_or(0), max);
+            }
+            tracking["ScaleOutCooldown"] = warmup.into();
+            let rule =
+                json!({"PolicyType": "TargetTrackingScaling", "TargetTrackingScalingPolicyConfiguration": tracking});
+            service_policy(template, &id, name, service, rule);
+        } else if let Some(Fleet::Asg(asg)) = &scaler.fleet {
+            if config.interval < 60.0 {
+                tracking["CustomizedMetricSpecification"]["Period"] = (config.interval as u32).into();
+            }
+            let policy = json!({
+                "AutoScalingGroupName": asg.name,
+                "PolicyType": "TargetTrackingScaling",
+                "EstimatedInstanceWarmup": warmup,
+                "TargetTrackingConfiguration": tracking,
+            });
+            template.resource(&id, "AWS::AutoScaling::ScalingPolicy", policy);
+            if name.is_some() {
+                eprintln!(
+                    "note: {}: CloudFormation names a group's policy itself, so the function is given that name",
+                    scaler.name
+                );
+                policy_ids.insert(scaler.name.clone(), id);
+            }
+        }
+    }
+    config.clusters.iter().filter(|cluster| !cluster.shadow).for_each(|cluster| add_cluster(template, config, cluster));
+    for (gauge, scales) in config.gauges.iter().filter_map(|gauge| Some((gauge, gauge.scales.as_ref()?))) {
+        add_gauge(template, config, gauge, scales);
+    }
+    policy_ids
+}
+
+fn add_health_alarm(template: &mut Template, config: &Config, scaler: &Scaler) {
+    let rule = json!({
+        "AlarmDescription": format!("The scaler {} is unhealthy. The function's log says why.", scaler.name),
+        "Statistic": "Maximum",
+        "EvaluationPeriods": 5,
+        "DatapointsToAlarm": 3,
+        "ComparisonOperator": "GreaterThanThreshold",
+        "Threshold": 0,
+        "TreatMissingData": "breaching",
+        "AlarmActions": notify(),
+    });
+    template.alarm(
+        &logical_id("Health", &scaler.name),
+        &scaler.extra_series(&config.namespace, Extra::Unhealthy),
+        rule,
+    );
+}
+
+fn ask_for_max(template: &mut Template, scaler: &Scaler) -> Value {
+    let about = format!("The most tasks that the policy of {} may run", scaler.name);
+    template.parameter(
+        &logical_id("MaxTasks", &scaler.name),
+        json!({"Type": "Number", "MinValue": 1, "Description": about}),
+    )
+}
+
+fn target_id(service: &EcsService) -> String {
+    logical_id("ScalableTarget", &format!("{}/{}", service.cluster, service.name))
+}
+
+fn register(template: &mut Template, service: &EcsService, min: u32, max: Value) {
+    let properties = json!({
+        "ServiceNamespace": "ecs",
+        "ResourceId": service.resource_id(),
+        "ScalableDimension": "ecs:service:DesiredCount",
+        "MinCapacity": min,
+        "MaxCapacity": max,
+    });
+    template.resource(&target_id(service), "AWS::ApplicationAutoScaling::ScalableTarget", properties);
+}
+
+fn service_policy(template: &mut Template, id: &str, name: Option<&str>, service: &EcsService, rule: Value) -> Value {
+    let owner = json!({"PolicyName": name.unwrap_or(id), "ScalingTargetId": {"Ref": target_id(service)}});
+    template.resource(id, "AWS::ApplicationAutoScaling::ScalingPolicy", merged(owner, rule))
+}
+
+/// Only scale-out is a policy. The function removes hosts itself, after draining them.
+fn add_cluster(template: &mut Template, config: &Config, cluster: &Cluster) {
+    let add_two = json!({
+        "AutoScalingGroupName": cluster.asg,
+        "PolicyType": "SimpleScaling",
+        "AdjustmentType": "ChangeInCapacity",
+        "ScalingAdjustment": 2,
+        "Cooldown": "300",
+    });
+    let policy = template.resource(&logical_id("AddHosts", &cluster.name), "AWS::AutoScaling::ScalingPolicy", add_two);
+    let rule = json!({
+        "Statistic": "Average",
+        "EvaluationPeriods": 2,
+        "ComparisonOperator": "GreaterThanThreshold",
+        "Threshold": cluster.scale_out_above(),
+        "AlarmActions": [policy],
+    });
+    template.alarm(&logical_id("HostsAreBusy", &cluster.name), &cluster.series(&config.namespace), rule);
+}
+
+/// With no data the service grows toward its maximum and never shrinks: the safe way to be blind.
+fn add_gauge(template: &mut Template, config: &Config, gauge: &Gauge, scales: &Scales) {
+    let service = scales.service();
+    register(template, &service, scales.min, scales.max.into());
+    let (more, fewer) = (
+        json!({"MetricIntervalLowerBound": 0, "ScalingAdjustment": 20}),
+        json!({"MetricIntervalUpperBound": 0, "ScalingAdjustment": -10}),
+    );
+    for (policy, alarm, step, comparison, threshold, minutes, missing) in [
+        ("AddTasks", "AppIsBusy", more, "GreaterThanThreshold", scales.scale_out_above, 2, "breaching"),
+        ("RemoveTasks", "AppIsIdle", fewer, "LessThanThreshold", scales.scale_in_below, 10, "notBreaching"),
+    ] {
+        let rule = json!({"PolicyType": "StepScaling", "StepScalingPolicyConfiguration": {
+            "AdjustmentType": "PercentChangeInCapacity",
+            "MinAdjustmentMagnitude": 1,
+            "Cooldown": 300,
+            "StepAdjustments": [step],
+        }});
+        let policy = service_policy(template, &logical_id(policy, &gauge.name), None, &service, rule);
+        let rule = json!({
+            "Statistic": "Average",
+            "EvaluationPeriods": minutes,
+            "ComparisonOperator": comparison,
+            "Threshold": threshold,
+            "TreatMissingData": missing,
+            "AlarmActions": [policy],
+        });
+        template.alarm(&logical_id(alarm, &gauge.name), &gauge.series(&config.namespace), rule);
+    }
+}

@@ -1,0 +1,110 @@
+//! Where the deployed function finds its configuration: the environment, or Parameter Store.
+
+use anyhow::{Result, bail, ensure};
+use serde_json::{Map, Value, json};
+
+use super::scaling::PolicyIds;
+use super::template::{Template, literal, logical_id, yaml};
+use crate::config::{Config, Entry, Secret};
+
+/// Lambda's environment holds 4,096 bytes in all; some are kept for secrets and policy names.
+const MOST_IN_ENVIRONMENT: usize = 3000;
+const STANDARD_PARAMETER: usize = 4000;
+const ADVANCED_PARAMETER: usize = 8000;
+
+const PATH: &str = "/backlog-scaler/${AWS::StackName}/";
+
+/// Stands for a policy's name until the text around it has been escaped.
+const PLACEHOLDER: &str = "PolicyNameToBeFilledInFrom";
+
+pub struct Settings {
+    pub variables: Map<String, Value>,
+    /// The path of the parameters, and their logical ids.
+    pub parameters: Option<(&'static str, Vec<String>)>,
+}
+
+pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Result<Settings> {
+    let mut variables = secret_variables(template, config)?;
+    let header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
+    let entries = config.entries.iter().map(|entry| (entry, as_deployed(entry, policies)));
+
+    let mut whole = header.clone();
+    for section in ["scalers", "clusters", "gauges"] {
+        let of_section: Vec<_> =
+            entries.clone().filter(|(entry, _)| entry.section == section).map(|(_, e)| e).collect();
+        if !of_section.is_empty() {
+            whole[section] = of_section.into();
+        }
+    }
+    let text = yaml(&whole)?;
+    if text.len() <= MOST_IN_ENVIRONMENT {
+        variables.insert("CONFIG".to_owned(), with_policy_names(&text, policies));
+        return Ok(Settings { variables, parameters: None });
+    }
+
+    let parts = entries.map(|(entry, value)| {
+        let kind = match entry.section {
+            "scalers" => "Scaler",
+            "clusters" => "Cluster",
+            _ => "Gauge",
+        };
+        (logical_id(&format!("{kind}Settings"), &entry.name), json!({entry.section: [value]}))
+    });
+    let mut ids = Vec::new();
+    for (id, part) in [("SharedSettings".to_owned(), header)].into_iter().chain(parts) {
+        let text = yaml(&part)?;
+        ensure!(text.len() <= ADVANCED_PARAMETER, "{id} is past a parameter's limit of 8 KB; give it fewer sources");
+        let properties = json!({
+            "Name": {"Fn::Sub": format!("{PATH}{id}")},
+            "Type": "String",
+            "Tier": if text.len() <= STANDARD_PARAMETER { "Standard" } else { "Advanced" },
+            "Value": with_policy_names(&text, policies),
+        });
+        template.resource(&id, "AWS::SSM::Parameter", properties);
+        ids.push(id);
+    }
+    variables.insert("CONFIG".to_owned(), json!({"Fn::Sub": format!("ssm:{PATH}")}));
+    Ok(Settings { variables, parameters: Some((PATH, ids)) })
+}
+
+/// Each `env:` secret becomes a parameter of the stack that is not echoed.
+fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<String, Value>> {
+    let mut variables = Map::new();
+    for secret in config.secrets() {
+        match secret {
+            Secret::Variable(name) => {
+                let definition =
+                    json!({"Type": "String", "NoEcho": true, "Description": format!("The value of env:{name}")});
+                variables.insert(name.clone(), template.parameter(&logical_id("Value", name), definition));
+            }
+            Secret::File(_) => {
+                bail!("the function will not have {secret}; put it in Parameter Store, and write ssm:/path")
+            }
+            _ if secret.holds_password() => {
+                bail!("the URL of {secret} holds a password, which a template would show; write ssm:/path or env:NAME")
+            }
+            Secret::Parameter(_) | Secret::Literal(_) => {}
+        }
+    }
+    Ok(variables)
+}
+
+fn as_deployed(entry: &Entry, policies: &PolicyIds) -> Value {
+    let mut value = json!(entry.node);
+    let id = policies.get(&entry.name).filter(|_| entry.section == "scalers");
+    let retarget =
+        value.get_mut("control").and_then(Value::as_object_mut).and_then(|control| control.values_mut().next());
+    if let Some((id, retarget)) = id.zip(retarget) {
+        retarget["policy"] = format!("{PLACEHOLDER}{id}.").into();
+    }
+    value
+}
+
+fn with_policy_names(text: &str, policies: &PolicyIds) -> Value {
+    if !text.contains(PLACEHOLDER) {
+        return text.into();
+    }
+    let fill =
+        |text: String, id: &String| text.replace(&format!("{PLACEHOLDER}{id}."), &format!("${{{id}.PolicyName}}"));
+    json!({"Fn::Sub": policies.values().fold(literal(text), fill)})
+}
