@@ -1,5 +1,6 @@
 //! A model world around the same decisions that the function makes.
 
+mod cell;
 pub mod html;
 mod rules;
 #[cfg(test)]

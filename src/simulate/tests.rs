@@ -75,6 +75,20 @@ fn a_trace_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_number_that_fits_both_notations_follows_the_rest_of_its_file() {
+    for (text, arrival) in [
+        ("arrival;duration\n1.300;2,5", 1300.0),
+        ("arrival;duration\n1,300;2,5", 1.3),
+        ("arrival,duration\n\"1,300\",2.5", 1300.0),
+        ("arrival;duration\n1.300;0.250", 1.3),
+        ("arrival,duration\n# in seconds\n1.300,2", 1.3),
+        ("arrival;duration\n1.300.000;2", 1_300_000.0),
+    ] {
+        assert_eq!(parse(text, None).unwrap()[0].arrival, arrival, "{text}");
+    }
+}
+
+#[test]
 fn a_bad_trace_is_refused_with_its_cause() {
     for (text, cause) in [
         ("1,2\n3,4", "no header"),
@@ -83,7 +97,9 @@ fn a_bad_trace_is_refused_with_its_cause() {
         ("arrival,duration\n01/02/2026 10:00,2", "such as 2026-03-01T09:30:00Z"),
         ("arrival,duration\n1,-2", "the duration \"-2\""),
         ("arrival,duration\n1,NaN", "the duration \"NaN\""),
-        ("arrival;duration\n1,234;2", "decimal comma or a thousands separator"),
+        ("arrival;duration\n1,234;2", "decimal mark or a thousands separator"),
+        ("arrival;duration\n1.234;2", "decimal mark or a thousands separator"),
+        ("arrival,duration\n1,2\n#DIV/0!,2", "line 3: the arrival \"#DIV/0!\""),
         ("arrival,duration\n1,5,2,5", "more cells than the header"),
         ("arrival,duration_ms\n1,2", "\"duration_ms\" is unclear"),
         ("arrival\n1", "no duration"),

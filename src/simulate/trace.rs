@@ -4,9 +4,8 @@ use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
+use super::cell::{self, Notation};
 use crate::clock::minute_of;
 use crate::config::Seconds;
 use crate::observation::Minute;
@@ -62,15 +61,13 @@ pub fn parse(text: &str, usual_duration: Option<f64>) -> Result<Vec<Message>> {
     let found = b",;\t|".iter().filter_map(|&separator| Table::find(text, separator)).max_by_key(|table| table.rank());
     let table =
         found.context("no header names an `arrival` column; start the file with the line `arrival,duration`")?;
-    let mut rows = records(text, table.separator).skip(table.header_row + 1);
+    let notation = table.notation(text);
     let mut messages = Vec::new();
-    while let Some(row) = rows.next().transpose()? {
-        if row.iter().all(str::is_empty) || row[0].starts_with('#') {
-            continue;
-        }
+    for row in table.rows(text) {
+        let row = row?;
         ensure!(messages.len() < MOST_MESSAGES, "it has more than the limit of {MOST_MESSAGES} messages");
         let line = row.position().map_or(0, |position| position.line());
-        messages.push(table.message(&row, usual_duration).with_context(|| format!("line {line}"))?);
+        messages.push(table.message(&row, notation, usual_duration).with_context(|| format!("line {line}"))?);
     }
     messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
     let first = messages.first().context("it has no messages below its header")?.arrival;
@@ -133,7 +130,21 @@ impl Table {
         (self.width, self.separator == b';')
     }
 
-    fn message(&self, row: &StringRecord, usual_duration: Option<f64>) -> Result<Message> {
+    /// Without empty rows and comments. The space tells a comment from a spreadsheet's `#N/A`.
+    fn rows(&self, text: &str) -> impl Iterator<Item = csv::Result<StringRecord>> {
+        let is_filler = |row: &StringRecord| row.iter().all(str::is_empty) || row[0].starts_with("# ");
+        records(text, self.separator).skip(self.header_row + 1).filter(move |row| !row.as_ref().is_ok_and(is_filler))
+    }
+
+    /// As the first number that shows its decimal mark has it.
+    fn notation(&self, text: &str) -> Notation {
+        let columns = || [self.arrival].into_iter().chain(self.duration);
+        let shown = self.rows(text).flatten().find_map(|row| columns().find_map(|at| Notation::of(row.get(at)?)));
+        // Spreadsheets separate by semicolons where the comma is the decimal mark.
+        shown.unwrap_or(Notation::Unknown { doubts_points: self.separator == b';' && self.width > 1 })
+    }
+
+    fn message(&self, row: &StringRecord, notation: Notation, usual_duration: Option<f64>) -> Result<Message> {
         if let Some(heading) = &self.unclear {
             bail!("the heading {heading:?} is unclear; name it `duration`, and give it in seconds");
         }
@@ -142,7 +153,7 @@ impl Table {
             "it has more cells than the header; is a comma a decimal mark?"
         );
         let cell = row.get(self.arrival).unwrap_or_default();
-        let arrival = seconds(cell)?.or_else(|| timestamp(cell)).with_context(|| {
+        let arrival = cell::seconds(cell, notation)?.or_else(|| cell::timestamp(cell)).with_context(|| {
             format!("the arrival {cell:?} is neither seconds from 0 up nor a time such as 2026-03-01T09:30:00Z")
         })?;
         ensure!(arrival < 1e11, "the arrival {cell:?} is too large for seconds; is it in milliseconds?");
@@ -150,39 +161,10 @@ impl Table {
             None | Some("") => {
                 usual_duration.context("it has no duration; add one, or set `duration` in the scaler")?
             }
-            Some(cell) => seconds(cell)?.with_context(|| format!("the duration {cell:?} is not seconds from 0 up"))?,
+            Some(cell) => cell::seconds(cell, notation)?
+                .with_context(|| format!("the duration {cell:?} is not seconds from 0 up"))?,
         };
         ensure!(duration <= DAY, "a duration of {} is more than the limit of a day", Seconds(duration));
         Ok(Message { arrival, duration })
     }
-}
-
-/// A number of seconds with either decimal mark, or with a unit, or as hours:minutes:seconds.
-fn seconds(cell: &str) -> Result<Option<f64>> {
-    let plain =
-        |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(f64::abs);
-    if let Some(number) = plain(cell) {
-        return Ok(Some(number));
-    }
-    if let [hours, minutes, rest] = cell.split(':').collect::<Vec<_>>()[..] {
-        let clock = || Some(plain(hours)? * 3600.0 + plain(minutes)? * 60.0 + plain(&rest.replace(',', "."))?);
-        return Ok(clock());
-    }
-    let digits = cell.replace([' ', '\u{a0}', '\u{202f}', '\''], "");
-    Ok(match (digits.rfind(','), digits.rfind('.')) {
-        (Some(comma), Some(point)) if comma < point => plain(&digits.replace(',', "")),
-        (Some(comma), None) if digits.len() - comma == 4 && comma <= 3 && !digits.starts_with('0') => {
-            bail!("{cell:?} could have a decimal comma or a thousands separator; write it with a decimal point")
-        }
-        (Some(_), _) => plain(&digits.replace('.', "").replace(',', ".")),
-        (None, _) => plain(&digits).or_else(|| cell.parse::<Seconds>().ok().map(|time| time.0)),
-    })
-}
-
-/// ISO 8601, also with slashes in the date; UTC unless it has an offset.
-fn timestamp(cell: &str) -> Option<f64> {
-    let text = cell.trim_end_matches("UTC").trim_end().replace('/', "-");
-    let civil = || text.parse::<DateTime>().ok()?.to_zoned(TimeZone::UTC).ok().map(|zoned| zoned.timestamp());
-    let time = text.parse::<jiff::Timestamp>().ok().or_else(civil)?;
-    Some(time.as_duration().as_secs_f64()).filter(|&seconds| seconds >= 0.0)
 }
