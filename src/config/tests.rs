@@ -27,6 +27,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         clean.replace("5m", "300").replace("when-idle", "When_Idle").replace("true", "yes"),
         clean.replace("5m", "5M").replace("10s", "10 seconds").replace("sqs", "SQS"),
         json.to_owned(),
+        json.replace("\"7\"", "7.0"),
         format!("\u{feff}{}", json.replace("        ", "\t")),
     ] {
         assert_eq!(read(&saved).map(|c| c.scalers), read(&clean).map(|c| c.scalers), "{saved}");

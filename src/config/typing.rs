@@ -39,7 +39,12 @@ impl<'de> Deserializer<'de> for &'de Node {
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
-        visitor.visit_u32(self.scalar("a whole number, 0 or more")?)
+        let expected = "a whole number, 0 or more";
+        // Programs that write JSON often spell 5 as 5.0.
+        match self.scalar::<f64>(expected)? {
+            number if f64::from(number as u32) == number => visitor.visit_u32(number as u32),
+            number => Err(Problem::new(format!("expected {expected}, not {number}"))),
+        }
     }
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
