@@ -4,9 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
-use aws_sdk_ecs::types::{
-    self as api, Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus, TargetType,
-};
+use aws_sdk_ecs::types::{self as api, Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus};
 
 use super::asg;
 use crate::aws::Aws;
@@ -118,11 +116,10 @@ pub async fn tasks(
         ));
     }
     let mut by_host: HashMap<_, Vec<_>> = HashMap::new();
-    for found in described.iter().filter(|task| task.last_status() != Some("STOPPED")) {
-        by_host
-            .entry(only.or(found.container_instance_arn()).unwrap_or_default().to_owned())
-            .or_default()
-            .push(task(found, ours));
+    let has_stopped = |task: &api::Task| [task.last_status(), task.desired_status()] == [Some("STOPPED"); 2];
+    for found in described.iter().filter(|task| !has_stopped(task)) {
+        let host = only.or(found.container_instance_arn()).unwrap_or_default();
+        by_host.entry(host.to_owned()).or_default().push(task(found, ours));
     }
     Ok(by_host)
 }
@@ -172,17 +169,10 @@ pub async fn take(aws: &Aws, cluster: &Cluster, step: &Step, now: Time) -> Resul
 
 async fn mark(aws: &Aws, cluster: &Cluster, host: &str, value: String) -> Result<()> {
     let call = "ecs:PutAttributes";
-    let attribute =
-        Attribute::builder().name(MARK).value(value).target_type(TargetType::ContainerInstance).target_id(host);
-    let attribute = attribute.build().map_err(|error| Failure::nonsense(call, host, error))?;
-    aws.ecs()
-        .put_attributes()
-        .cluster(&cluster.cluster.0)
-        .attributes(attribute)
-        .send()
-        .await
-        .explain(call, host)
-        .map(drop)
+    let attribute = Attribute::builder().name(MARK).value(value).target_id(host).build();
+    let attribute = attribute.map_err(|error| Failure::nonsense(call, host, error))?;
+    let request = aws.ecs().put_attributes().cluster(&cluster.cluster.0).attributes(attribute);
+    request.send().await.explain(call, host).map(drop)
 }
 
 async fn set_status(aws: &Aws, cluster: &Cluster, host: &str, status: ContainerInstanceStatus) -> Result<()> {
