@@ -13,6 +13,9 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use aws_config::Region;
+use aws_config::default_provider::region::DefaultRegionChain;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::output::{print, print_json};
@@ -71,11 +74,16 @@ struct Account {
 impl Account {
     async fn connect(&self) -> Result<Rc<Aws>, Failure> {
         let mut loader = aws_config::from_env();
-        if let Some(region) = &self.region {
-            loader = loader.region(Region::new(region.clone()));
-        }
+        let mut region = self.region.clone().map(Region::new);
         if let Some(profile) = &self.profile {
-            loader = loader.profile_name(profile);
+            region = region.or(DefaultRegionChain::builder().profile_name(profile).build().region().await);
+            // As in AWS's own CLI, a named profile wins over keys in the environment, which may be another account's.
+            let settings = ProviderConfig::without_region().with_region(region.clone());
+            let credentials = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile);
+            loader = loader.profile_name(profile).credentials_provider(credentials.build());
+        }
+        if let Some(region) = region {
+            loader = loader.region(region);
         }
         Aws::connect(loader).await
     }
