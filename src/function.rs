@@ -60,6 +60,8 @@ struct Function {
 impl Function {
     async fn invoke(&mut self, deadline: Time) -> Result<Report, Diagnostic> {
         let start = clock::now();
+        // `cargo lambda watch` sends a length of time here, which reads as a moment in 1970.
+        let deadline = if deadline > start { deadline } else { start + 60.0 };
         let mut failures = BTreeMap::new();
         if let Err(failure) = self.refresh(start, deadline).await {
             tracing::error!(kind = "configuration", "{failure}");
