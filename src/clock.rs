@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use crate::failure::{Failure, Result};
@@ -55,11 +56,13 @@ impl Deadline {
 
 /// Does `work` for each item, a bounded number at once. A slow one holds up no other.
 pub async fn each<T, F: Future>(items: impl IntoIterator<Item = T>, work: impl Fn(T) -> F) -> Vec<F::Output> {
-    let numbered = items.into_iter().enumerate().map(|(index, item)| {
-        let work = Box::pin(work(item));
-        async move { (index, work.await) }
-    });
-    let mut done: Vec<_> = stream::iter(numbered).buffer_unordered(AT_ONCE).collect().await;
-    done.sort_by_key(|&(index, _)| index);
-    done.into_iter().map(|(_, output)| output).collect()
+    let (items, mut outputs): (Vec<_>, Vec<_>) = items.into_iter().map(|item| (item, None)).unzip();
+    let jobs = items.into_iter().zip(&mut outputs);
+    finish(&mut jobs.map(|(item, output)| work(item).map(|done| *output = Some(done)).boxed_local())).await;
+    outputs.into_iter().flatten().collect()
+}
+
+/// Not generic, so that the binary holds one copy.
+async fn finish(jobs: &mut dyn Iterator<Item = LocalBoxFuture<'_, ()>>) {
+    stream::iter(jobs).for_each_concurrent(AT_ONCE, |job| job).await;
 }
