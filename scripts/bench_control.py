@@ -55,7 +55,9 @@ class Bench:
                 on_time, minutes = rules[name]["on_time"], rules[name]["instance_minutes"]
                 their_on_time, their_minutes = float(row[f"{name}_on_time"]), float(row[f"{name}_minutes"])
                 cells.append(f"{name} {on_time:6.1%} ({their_on_time:6.1%}) {minutes:6.0f} ({their_minutes:6.0f})")
-                close = abs(on_time - their_on_time) <= 0.05 * their_on_time and abs(minutes / their_minutes - 1) <= 0.05
+                close = (
+                    abs(on_time - their_on_time) <= 0.05 * their_on_time and abs(minutes / their_minutes - 1) <= 0.05
+                )
                 self.expect(close, f"{name} within 5 % of the baseline on {row['trace']}")
             print(f"  {row['trace']:13}", *cells, sep="   ")
 
@@ -96,7 +98,11 @@ class Bench:
 
     def retarget_follows_the_duration(self) -> None:
         print("\nslowdown-day with a latency of 15m: on time, instance-minutes")
-        modes: dict[str, Rule] = {"publish": {}, "retarget": {"control": {"retarget": {"policy": "a"}}}, "direct": DIRECT}
+        modes: dict[str, Rule] = {
+            "publish": {},
+            "retarget": {"control": {"retarget": {"policy": "a"}}},
+            "direct": DIRECT,
+        }
         for mode, settings in modes.items():
             ours = self.simulate("slowdown-day", 60, {"latency": "15m", "duration": 15, **settings}, "4")["configured"]
             print(f"  {mode:13} {ours['on_time']:7.2%} {ours['instance_minutes']:6.0f}")

@@ -1,0 +1,81 @@
+# Tools are pinned in scripts/tools and installed under .tools when first needed.
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+CLI := $(TARGET)/debug/backlog-scaler
+FUNCTION := $(TARGET)/lambda/backlog-scaler-lambda/bootstrap
+DEV := .tools/dev/bin
+WITH_SAM := PATH="$(CURDIR)/.tools/sam/bin:$$PATH"
+BULLMQ := 6.9.0
+CARGO_DENY := 0.19.0
+
+export SAM_CLI_TELEMETRY := 0
+tools = $(foreach name,$(1),.tools/$(name)/installed)
+
+.PHONY: demo test test-deploy test-install lint bench bench-control dist examples tools cli function servers
+
+demo: $(call tools,sam ministack dev)
+	$(WITH_SAM) $(DEV)/python scripts/demo.py
+
+test: servers $(call tools,sam moto dev node)
+	@echo "Building and running the tests. The first build takes some minutes."
+	cargo build --locked
+	cargo test --locked
+
+# Deploys templates written by `backlog-scaler stack` to the emulator.
+test-deploy: cli dist $(call tools,ministack dev)
+	$(WITH_SAM) PYTHONPATH=scripts $(DEV)/python tests/deploy_stacks.py $(CLI) dist/backlog-scaler-lambda.zip
+
+test-install:
+	tests/install.sh $(abspath $(TARGET))
+
+lint: $(call tools,dev deny)
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	.tools/deny/bin/cargo-deny --locked check licenses bans sources
+	$(DEV)/cfn-lint template.yaml examples/*/template.yaml
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy --strict --ignore-missing-imports scripts examples
+
+bench: function $(call tools,dev)
+	$(DEV)/python scripts/bench_speed.py $(FUNCTION)
+
+bench-control: cli
+	python3 scripts/bench_control.py $(CLI) $(or $(TRACES),$(error set TRACES to a folder of traces; see docs/benchmarks.md))
+
+dist: function
+	rm -rf dist && mkdir dist
+	python3 -m zipfile -c dist/backlog-scaler-lambda.zip $(FUNCTION)
+
+examples: cli
+	scripts/write_examples.sh $(CLI)
+
+tools: $(call tools,sam)
+	@echo 'For sam and cargo lambda: export PATH="$(CURDIR)/.tools/sam/bin:$$PATH"'
+
+cli:
+	cargo build --locked
+
+function: $(call tools,sam)
+	$(WITH_SAM) cargo lambda build --release --bin backlog-scaler-lambda $(if $(ARM64),--arm64)
+
+servers:
+	@scripts/install_servers.sh
+
+.tools/node/installed: Makefile | servers
+	npm install --silent --no-save --prefix .tools/node bullmq@$(BULLMQ) ioredis@5
+	@touch $@
+
+# conda-forge has it ready built, which saves some minutes.
+.tools/deny/installed: Makefile
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/deny --channel conda-forge cargo-deny=$(CARGO_DENY)
+else
+	cargo install --locked --root .tools/deny cargo-deny@$(CARGO_DENY)
+endif
+	@touch $@
+
+.tools/%/installed: scripts/tools/%.txt
+	@echo "Installing $$(grep -v '^#' $< | xargs) into .tools/$*"
+	@python3 -m venv .tools/$*
+	@.tools/$*/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# The tests run against real brokers and clients. As root on Debian this installs them; otherwise it says how.
+set -euo pipefail
+
+missing=()
+command -v redis-server > /dev/null || missing+=(redis-server)
+[ -x /usr/lib/rabbitmq/bin/rabbitmq-server ] || command -v rabbitmq-server > /dev/null || missing+=(rabbitmq-server)
+ruby -e 'require "sidekiq"' 2> /dev/null || missing+=(ruby-sidekiq)
+command -v npm > /dev/null || missing+=(npm)
+command -v openssl > /dev/null || missing+=(openssl)
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+if [ "$(id -u)" != 0 ] || ! command -v apt-get > /dev/null; then
+    echo "The tests need more. On Debian or Ubuntu: sudo apt-get install ${missing[*]}" >&2
+    exit 1
+fi
+echo "Installing ${missing[*]}"
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes "${missing[@]}"
