@@ -1,0 +1,121 @@
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{assert_unreadable, counts, only};
+use crate::support::process::{Background, Output, PYTHON, free_port};
+use crate::support::*;
+
+/// Debian's script on the PATH insists on its own user and folders; this one does not.
+const SERVER: &str = "/usr/lib/rabbitmq/bin/rabbitmq-server";
+
+struct Broker {
+    folder: TempDir,
+    amqp: u16,
+    http: u16,
+    https: u16,
+}
+
+impl Broker {
+    fn new() -> Self {
+        let (folder, [amqp, http, https]) = (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
+        Output::of(Command::new("scripts/make_certificate.sh").arg(folder.path())).ok();
+        let at = folder.path().display();
+        let settings = format!(
+            "listeners.tcp.1 = 127.0.0.1:{amqp}\ndistribution.listener.interface = 127.0.0.1\n\
+             management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {http}\ncollect_statistics_interval = 500\n\
+             management.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {https}\n\
+             management.ssl.certfile = {at}/server.pem\nmanagement.ssl.keyfile = {at}/server.key\n"
+        );
+        std::fs::write(folder.path().join("rabbitmq.conf"), settings).unwrap();
+        std::fs::write(folder.path().join("plugins"), "[rabbitmq_management].").unwrap();
+        Self { folder, amqp, http, https }
+    }
+
+    /// The broker, and Erlang's name server, which would otherwise outlive it.
+    fn start(&self) -> [Background; 2] {
+        let (names, at) = (free_port(), self.folder.path());
+        let epmd = Background::listening(
+            Command::new("epmd").args(["-address", "127.0.0.1", "-port", &names.to_string()]),
+            names,
+        );
+        let mut server = Command::new(if Path::new(SERVER).exists() { SERVER } else { "rabbitmq-server" });
+        server.env("HOME", at).env("RABBITMQ_NODENAME", "test@localhost").env("ERL_EPMD_PORT", names.to_string());
+        server.env("RABBITMQ_DIST_PORT", free_port().to_string()).env("ERL_EPMD_ADDRESS", "127.0.0.1");
+        for (name, file) in [
+            ("CONFIG_FILE", "rabbitmq.conf"),
+            ("ENABLED_PLUGINS_FILE", "plugins"),
+            ("MNESIA_BASE", "data"),
+            ("LOG_BASE", "log"),
+        ] {
+            server.env(format!("RABBITMQ_{name}"), at.join(file));
+        }
+        [Background::listening(&mut server, self.amqp), epmd]
+    }
+
+    fn source(&self, login: &str, queue: &str) -> Value {
+        json!({"rabbitmq": {"url": format!("http://{login}@127.0.0.1:{}", self.http), "queue": queue}})
+    }
+}
+
+#[test]
+fn ready_and_unacknowledged_messages_and_every_fault() {
+    let (broker, aws) = (Broker::new(), Aws::start());
+    let running = broker.start();
+    let mut client = Command::new(PYTHON);
+    let client = Background::start(client.args([
+        "tests/clients/rabbitmq.py",
+        &broker.amqp.to_string(),
+        &broker.http.to_string(),
+    ]));
+    let function = Lambda::start(&aws, &only(broker.source("guest:guest", "jobs")));
+    let shows = |function: &Lambda, expected: [u64; 2]| {
+        let is_expected = |report: &Value| {
+            json!([report["scalers"][0]["waiting"], report["scalers"][0]["running"]]) == json!(expected)
+        };
+        eventually("the broker's statistics", || function.invoke().ok().filter(is_expected));
+    };
+    shows(&function, [2, 1]);
+
+    let elsewhere = json!({"rabbitmq": {
+        "url": format!("https://watcher:p%40ss@localhost:{}/api/", broker.https), "vhost": "shop/eu", "queue": "a b#c",
+        "ca": std::fs::read_to_string(broker.folder.path().join("ca.pem")).unwrap(),
+    }});
+    shows(&Lambda::start(&aws, &only(elsewhere.clone())), [2, 1]);
+    assert_eq!(counts(&aws, &elsewhere), json!([2, 1, null]));
+
+    assert_unreadable(broker.source("guest:guest", "missing"), "404");
+    assert_unreadable(broker.source("guest:hunter2", "jobs"), "401");
+    running[0].signal("STOP");
+    assert_unreadable(broker.source("guest:hunter2", "jobs"), "no answer before the deadline");
+    running[0].signal("CONT");
+
+    drop((client, running));
+    assert_unreadable(broker.source("guest:hunter2", "jobs"), "Check that the broker is up");
+    let _restarted = broker.start();
+    shows(&function, [3, 0]);
+}
+
+#[test]
+fn a_reply_without_counts_is_not_zero() {
+    let port = http::serve(|_| Reply::ok(json!({"name": "jobs", "vhost": "/"})));
+    assert_unreadable(json!({"rabbitmq": {"url": format!("http://127.0.0.1:{port}"), "queue": "jobs"}}), "no counts");
+}
+
+#[test]
+fn the_duration_is_learned_from_the_brokers_acknowledgements() {
+    let (aws, started) = (Aws::start(), now());
+    let port = http::serve(move |_| {
+        let acknowledged = ((now() - started) * 20.0) as u64;
+        Reply::ok(json!({"messages_ready": 0, "messages_unacknowledged": 100, "message_stats": {"ack": acknowledged}}))
+    });
+    let source = json!({"rabbitmq": {"url": format!("http://127.0.0.1:{port}"), "queue": "jobs"}});
+    let function = Lambda::start(aws.group("a", &[], ""), &config([direct("a", json!({"sources": source}))]));
+    let learned = eventually("a minute of history", || {
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        Some(function.invoke().unwrap()["scalers"][0]["duration"].clone())
+            .filter(|duration| duration["basis"] == "queue")
+    });
+    assert_eq!(learned["seconds"].as_f64().unwrap().round(), 5.0);
+}

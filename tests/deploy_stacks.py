@@ -1,0 +1,48 @@
+"""Deploys what `backlog-scaler stack` writes to the emulator, and checks what the schedule then publishes."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import boto3
+import emulator
+
+cli, code = (str(Path(argument).resolve()) for argument in sys.argv[1:])
+
+
+def deploy(stack, config, folder):
+    template = Path(folder, f"{stack}.yaml")
+    template.write_bytes(subprocess.check_output([cli, "stack", "--config", config, "--code", code, "--dashboard"]))
+    # E1029 takes a name that looks like a variable for a forgotten Fn::Sub.
+    subprocess.run([".tools/dev/bin/cfn-lint", template, "--ignore-checks", "E1029"], check=True)
+    emulator.deploy(stack, "--template", str(template))
+
+
+with emulator.running(), tempfile.TemporaryDirectory() as folder:
+    for queue, messages in {"thumbnails": 200, "exports": 30, "exports-urgent": 10, "dead-letters": 3}.items():
+        emulator.create_queue(queue, messages)
+    emulator.create_group("thumbnail-workers", 2)
+    emulator.create_group("export-workers", 0)
+    deploy("three", "examples/three-scalers.yaml", folder)
+
+    # Too many for the environment, and with names that YAML or Fn::Sub could take for something else.
+    names = ["no", "1:30", "2010-09-09", "${AWS::Region}", "it's: #1", "0o17"] + [f"queue-{n}" for n in range(54)]
+    scalers = []
+    for number, name in enumerate(names):
+        emulator.create_queue(f"q{number}", 4)
+        emulator.create_group(f"g{number}", 2)
+        wiring = {"sources": [{"sqs": {"queue": f"q{number}"}}], "fleet": {"asg": {"name": f"g{number}"}}}
+        scalers.append({"name": name, "target": 10, **wiring})
+    Path(folder, "sixty.json").write_text(json.dumps({"scalers": scalers}))
+    deploy("sixty", f"{folder}/sixty.json", folder)
+
+    assert emulator.first_value("BacklogPerInstance", "thumbnails") == 100
+    assert emulator.first_value("BacklogPerInstance", "exports") == 40
+    assert emulator.first_value("QueueSize", "dead-letters") == 3
+    assert [emulator.first_value("BacklogPerInstance", name) for name in names] == [2] * 60
+    groups = boto3.client("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=["export-workers"])
+    assert groups["AutoScalingGroups"][0]["DesiredCapacity"] == 6
+
+print("Both generated stacks deployed and published.")

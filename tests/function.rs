@@ -1,0 +1,117 @@
+//! The function as Lambda sees it: its configuration, its events, its log and its ticks.
+
+use crate::support::process::{Background, Output, command, free_port};
+use crate::support::*;
+
+fn account() -> Aws {
+    let aws = Aws::start();
+    aws.pair("a", [200, 6, 0], 2);
+    aws
+}
+
+const PLAIN: [(&str, &str); 2] = [("QUEUE_NAME", "a"), ("ASG_NAME", "a")];
+
+#[test]
+fn plain_variables_replace_the_python_publisher() {
+    let aws = account();
+    let more = [("CUSTOM_NAMESPACE", "Shop"), ("METRIC_NAME", "Backlog"), ("CONCURRENCY", "4")];
+    Lambda::with(&aws, &[&PLAIN[..], &more].concat()).invoke().unwrap();
+    let datum = &aws.data()[0];
+    assert_eq!(aws.inputs("PutMetricData")[0]["Namespace"], "Shop");
+    assert_eq!(json!([datum["MetricName"], datum["Value"], datum["Unit"]]), json!(["Backlog", 25.0, "Count"]));
+    let dimensions = json!([{"Name": "AutoScalingGroupName", "Value": "a"}, {"Name": "QueueName", "Value": "a"}]);
+    assert_eq!(datum["Dimensions"], dimensions);
+}
+
+#[test]
+fn config_is_read_in_each_of_its_forms() {
+    let aws = account();
+    let (one, yaml) =
+        (scaler("a", json!({})), "scalers:\r\n- {name: a, sources: {sqs: {queue: a}}, fleet: {asg: {name: a}}}");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("\u{feff}{yaml}")).unwrap();
+    let parameters = [("/whole", yaml), ("/each/a", &one.to_string()), ("/each/shared", "namespace: Shop")];
+    aws.state().parameters.extend(parameters.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    for form in
+        [yaml, &config([one]).to_string(), &format!("file:{}", file.path().display()), "ssm:/whole", "ssm:/each/"]
+    {
+        let function = Lambda::with(&aws, &[("CONFIG", form)]);
+        function.invoke().unwrap();
+        function.invoke().unwrap();
+    }
+    assert_eq!(aws.backlog("a"), [103.0; 10]);
+    assert_eq!(aws.inputs("PutMetricData")[9]["Namespace"], "Shop");
+    assert_eq!(
+        (aws.inputs("GetParameter").len(), aws.inputs("GetQueueUrl").len()),
+        (1, 5),
+        "both are kept between ticks"
+    );
+}
+
+#[test]
+fn an_invalid_scaler_fails_alone() {
+    let aws = account();
+    let text = format!("scalers:\n- {}\n- name: b\n  sorces: []\n", scaler("a", json!({})));
+    let error = Lambda::with(&aws, &[("CONFIG", &text)]).invoke().unwrap_err();
+    assert_mentions(error, &["\"b\" failed: CONFIG, line 4", "did you mean `sources`?"]);
+    assert_eq!(aws.backlog("a"), [103.0]);
+}
+
+#[test]
+fn a_missing_configuration_fails_each_invocation_until_it_appears() {
+    let aws = account();
+    assert_mentions(Lambda::with(&aws, &[]).invoke().unwrap_err(), &["set CONFIG, or both QUEUE_NAME and ASG_NAME"]);
+    let function = Lambda::with(&aws, &[("CONFIG", "ssm:/late")]);
+    assert_mentions(function.invoke().unwrap_err(), &["\"/late\": ParameterNotFound"]);
+    aws.state().parameters.insert("/late".into(), config([scaler("a", json!({}))]).to_string());
+    function.invoke().unwrap();
+}
+
+#[test]
+fn any_event_is_only_a_trigger_and_each_tick_logs_one_line() {
+    let aws = account();
+    let function = Lambda::start(&aws, &config([scaler("a", json!({"target": 10, "max": 3}))]));
+    for event in ["null", "[1]", "\"text\"", r#"{"time": "2001-01-01T00:00:00Z"}"#] {
+        function.invoke_with(event, 59.0).unwrap();
+    }
+    assert!(aws.data().iter().all(|datum| datum["Timestamp"].as_f64().unwrap() > now() - 600.0));
+    let log = function.log();
+    let line = ["level", "name", "raw", "value", "codes"].map(|field| &log[0][field]);
+    assert_eq!((log.len(), json!(line)), (4, json!(["WARN", "a", 103.0, 12.5, "backlog,capped"])));
+}
+
+#[test]
+fn a_short_interval_ticks_until_the_deadline_at_high_resolution() {
+    let aws = account();
+    let settings = json!({"interval": "10s", "scalers": [direct("a", json!({}))]});
+    Lambda::start(&aws, &settings).invoke_with("{}", 29.0).unwrap();
+    assert_eq!(aws.backlog("a").len(), 3);
+    assert!(aws.data().iter().all(|datum| datum["StorageResolution"] == 1));
+    assert_eq!(aws.inputs("GetMetricStatistics").len(), 3 + 1, "history is read once in an invocation");
+}
+
+#[test]
+fn cargo_lambda_watch_and_invoke_work_as_the_readme_says() {
+    let (aws, port) = (account(), free_port());
+    let cargo_lambda = |verb: &str| {
+        let mut command = command(".tools/sam/bin/cargo-lambda", aws.port);
+        command.args(["lambda", verb, "--invoke-address", "127.0.0.1", "--invoke-port", &port.to_string()]);
+        // Inherited from `cargo test`, these would make the inner build start over.
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG") || name.starts_with("CARGO_MANIFEST"))
+        {
+            command.env_remove(name);
+        }
+        command
+    };
+    let watcher = Background::listening(cargo_lambda("watch").envs(PLAIN), port);
+    let events: Vec<_> = std::fs::read_dir("events").unwrap().map(|entry| entry.unwrap().path()).collect();
+    for event in &events {
+        let output = Output::of(cargo_lambda("invoke").arg("backlog-scaler-lambda").arg("--data-file").arg(event));
+        assert_eq!(output.ok().json()["scalers"][0]["value"], 100.0);
+    }
+    assert_eq!(aws.backlog("a").len(), events.len());
+    // It runs the function in a process group of its own, and ends that only if asked politely.
+    watcher.signal("INT");
+    eventually("the watcher to stop", || std::net::TcpStream::connect(("127.0.0.1", port)).err());
+}

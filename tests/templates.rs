@@ -1,0 +1,199 @@
+//! `template.yaml` and `stack`, against each other and against what the function really does.
+
+use std::collections::BTreeSet;
+
+use crate::support::aws::policy;
+use crate::support::cloudformation::{actions, grants, resources, role_grants};
+use crate::support::*;
+
+fn template(more: Value) -> Value {
+    let mut parameters = json!({
+        "QueueName": "jobs", "AutoScalingGroupName": "jobs", "TargetMessagesPerInstance": "12", "CreateDashboard": "true",
+        "LatencySeconds": "900", "SecondsPerMessage": "25", "WorkerStartupSeconds": "90", "ScaleIn": "gradual",
+    });
+    parameters.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    resources(&std::fs::read_to_string("template.yaml").unwrap(), parameters)
+}
+
+fn stack(settings: &Value) -> Value {
+    resources(&Aws::start().cli("stack --dashboard", settings).ok().stdout, json!({}))
+}
+
+fn deployed_config(resources: &Value) -> &Value {
+    &resources["Function"]["Environment"]["Variables"]["CONFIG"]
+}
+
+/// One tick of the deployed function, in an account that makes it use every call it may.
+fn tick(resources: &Value, policy_id: &str) -> (Aws, Value) {
+    let aws = Aws::start();
+    aws.pair("jobs", [500, 0, 0], 2).traffic(6.0, 10.0).policies(&policy(
+        &format!("{policy_id}.PolicyName"),
+        "jobs",
+        12.0,
+    ));
+    let report = Lambda::with(&aws, &[("CONFIG", &text(deployed_config(resources)))]).invoke_with("{}", 9.0).unwrap();
+    (aws, report)
+}
+
+/// CloudFormation takes numbers as text too.
+fn loosely(value: &Value) -> Value {
+    match value {
+        Value::Object(map) => map.iter().map(|(key, value)| (key, loosely(value))).collect(),
+        other => text(other).parse::<f64>().map_or_else(|_| other.clone(), Value::from),
+    }
+}
+
+const MODES: [&str; 3] = ["publish", "retarget", "direct"];
+
+#[test]
+fn the_role_allows_exactly_the_calls_made() {
+    for mode in MODES {
+        let resources = template(json!({"Control": mode}));
+        assert_eq!(actions(&role_grants(&resources)), tick(&resources, "Policy").0.actions_called(), "{mode}");
+        assert_eq!(resources.get("Policy").is_some(), mode != "direct");
+    }
+}
+
+#[test]
+fn the_policy_and_the_silence_alarm_watch_exactly_what_is_published() {
+    for (interval, period, resolution) in [("60", Value::Null, 60), ("10", json!("10"), 1)] {
+        let resources = template(json!({"IntervalSeconds": interval, "LatencySeconds": "", "ScaleIn": ""}));
+        let (aws, report) = tick(&resources, "Policy");
+        let (tracking, datum) = (&resources["Policy"]["TargetTrackingConfiguration"], &aws.data()[0]);
+        let published = json!([aws.inputs("PutMetricData")[0]["Namespace"], datum["MetricName"], datum["Dimensions"]]);
+        for watcher in [&tracking["CustomizedMetricSpecification"], &resources["SilenceAlarm"]] {
+            assert_eq!(json!([watcher["Namespace"], watcher["MetricName"], watcher["Dimensions"]]), published);
+        }
+        assert_eq!(
+            (&tracking["CustomizedMetricSpecification"]["Period"], &datum["StorageResolution"]),
+            (&period, &json!(resolution))
+        );
+        assert_eq!(loosely(&tracking["TargetValue"]), report["scalers"][0]["target"]);
+    }
+}
+
+#[test]
+fn the_template_is_in_step_with_stack() {
+    let broker = json!({
+        "QueueName": "", "BrokerSource": "redis: {url: ssm:/redis, layout: rq, queue: jobs}", "BrokerSecretParameter": "/redis",
+        "IntervalSeconds": "30", "ScaleIn": "never",
+    });
+    for parameters in MODES.map(|mode| json!({"Control": mode})).into_iter().chain([broker]) {
+        let mut written = template(parameters.clone());
+        let mut generated = stack(deployed_config(&written));
+        assert_eq!(role_grants(&written), role_grants(&generated), "{parameters}");
+        assert_eq!(loosely(&written["Policy"]), loosely(&generated["PolicyOfJobs"]), "{parameters}");
+        for resources in [&mut written, &mut generated] {
+            resources["Function"]["Environment"].take();
+        }
+        for id in ["Function", "Log", "ErrorsAlarm"] {
+            assert_eq!(written[id], generated[id], "{parameters}");
+        }
+    }
+}
+
+#[test]
+fn every_metric_on_a_dashboard_is_one_that_something_publishes() {
+    let by_aws = [
+        "AWS/SQS ApproximateNumberOfMessagesVisible QueueName jobs",
+        "AWS/SQS ApproximateNumberOfMessagesNotVisible QueueName jobs",
+        "AWS/SQS ApproximateAgeOfOldestMessage QueueName jobs",
+        "AWS/AutoScaling GroupInServiceInstances AutoScalingGroupName jobs",
+    ];
+    for mode in MODES {
+        let written = template(json!({"Control": mode}));
+        for (resources, policy_id) in [(&written, "Policy"), (&stack(deployed_config(&written)), "PolicyOfJobs")] {
+            let data = tick(resources, policy_id).0.data();
+            let by_us = data.iter().map(|datum| {
+                format!(
+                    "BacklogScaler {} Scaler {}",
+                    text(&datum["MetricName"]),
+                    text(&datum["Dimensions"][0]["Value"])
+                )
+            });
+            let published: BTreeSet<_> = by_us.chain(by_aws.map(str::to_owned)).collect();
+            let dashboard: Value = serde_json::from_str(&text(&resources["Dashboard"]["DashboardBody"])).unwrap();
+            let lines = items(&dashboard["widgets"]).iter().flat_map(|widget| items(&widget["properties"]["metrics"]));
+            let named: BTreeSet<_> =
+                lines.map(|line| items(line).iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")).collect();
+            assert!(named.len() >= 5 && named.is_subset(&published), "{mode}: {named:?}");
+        }
+    }
+}
+
+#[test]
+fn names_stay_text() {
+    let (name, group) = ("${AWS::Region} \"x\": #y", "a*b ${Secret} 'c'\\");
+    let control = json!({"retarget": {"policy": "p"}});
+    let more =
+        json!({"name": name, "fleet": {"asg": {"name": group}}, "control": control, "latency": 300, "duration": 25});
+    let resources = stack(&config([scaler("jobs", more)]));
+    let deployed = &cloudformation::parse(&text(deployed_config(&resources)))["scalers"][0];
+    assert_eq!([&deployed["name"], &deployed["fleet"]["asg"]["name"]], [name, group]);
+    assert_mentions(json!(role_grants(&resources)), &["autoScalingGroupName/a${*}b ${$}{Secret} 'c'"]);
+    let title = |resources: &Value, pointer| {
+        serde_json::from_str::<Value>(&text(&resources["Dashboard"]["DashboardBody"]))
+            .unwrap()
+            .pointer(pointer)
+            .map(text)
+            .unwrap()
+    };
+    assert_eq!(title(&resources, "/widgets/0/properties/title"), format!("{name}: messages"));
+    assert_eq!(
+        title(&template(json!({"AutoScalingGroupName": "a\"b\\"})), "/widgets/2/properties/metrics/0/3"),
+        "a\"b\\"
+    );
+}
+
+#[test]
+fn sixty_queues_fit_one_stack_and_its_roles_limits() {
+    let settings = config(
+        (0..60).map(|number| direct(&format!("a-queue-with-quite-a-long-name-{number}"), json!({"health": true}))),
+    );
+    let resources = stack(&settings);
+    let all = || resources.as_object().unwrap().iter();
+    assert_eq!(deployed_config(&resources), "ssm:/backlog-scaler/jobs/");
+    assert_eq!(all().filter(|(id, _)| id.starts_with("ScalerSettings")).count(), 60);
+    let documents = all()
+        .filter_map(|(_, resource)| resource.get("PolicyDocument").or(resource.pointer("/Policies/0/PolicyDocument")));
+    let granted = documents.inspect(|document| assert!(document.to_string().len() <= 6144)).flat_map(grants);
+    let writes = granted
+        .filter(|[action, ..]| action == "autoscaling:SetDesiredCapacity" || action == "ssm:GetParametersByPath");
+    assert_eq!(writes.count(), 60 + 2);
+}
+
+#[test]
+fn what_cannot_be_deployed_is_refused_with_the_way_out() {
+    let redis = json!({"redis": {"url": "redis://:hunter2@host", "layout": "list", "queue": "q"}});
+    for (settings, cause) in [
+        (config((0..300).map(|number| scaler(&format!("q{number}"), json!({"target": 5})))), "deploy a stack for each"),
+        (config([scaler("a", json!({"sources": redis}))]), "holds a password"),
+        (config([scaler("a", json!({"name": "{{resolve:ssm:x}}"}))]), "rename"),
+    ] {
+        let output = Aws::start().cli("stack", &settings);
+        assert_mentions(&output.stderr, &[cause]);
+        assert!(output.code == 2 && output.stdout.is_empty() && !output.stderr.contains("hunter2"));
+    }
+}
+
+#[test]
+fn the_policy_alone_names_the_given_partition_and_account() {
+    let policy =
+        Aws::start().cli("stack --iam --region cn-north-1 --account 123456789012", &config([scaler("a", json!({}))]));
+    assert_mentions(policy.ok().stdout, &["\"arn:aws-cn:sqs:cn-north-1:123456789012:a\""]);
+}
+
+#[test]
+fn generated_files_are_up_to_date() {
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    let printed = |arguments| Aws::start().cli(arguments, &Value::Null).ok().stdout;
+    let ecs = printed("stack --config examples/ecs/scalers.yaml --code ../.. --dashboard");
+    assert!(
+        ecs == read("examples/ecs/template.yaml") && printed("schema") == read("docs/schema.json"),
+        "run `make examples`"
+    );
+    let playground = cloudformation::parse(&read("examples/playground/template.yaml"));
+    let script =
+        &playground["Resources"]["LaunchTemplate"]["Properties"]["LaunchTemplateData"]["UserData"]["Fn::Base64"]["Sub"];
+    assert!(text(script).contains(&read("examples/playground/worker.py")), "run `make examples`");
+}
