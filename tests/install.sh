@@ -11,7 +11,8 @@ export AWS_ACCESS_KEY_ID=made-up AWS_SECRET_ACCESS_KEY=made-up
 cargo package --locked --no-verify --allow-dirty
 version=$(cargo pkgid | sed 's/.*[@#]//')
 tar -xzf "$CARGO_TARGET_DIR/package/backlog-scaler-$version.crate" -C "$scratch"
-# --debug reuses the dependencies that the tests have built.
+# With --debug and the setting from .cargo/config.toml, the dependencies that the tests have built are reused.
+export AWS_LC_SYS_NO_JITTER_ENTROPY=1
 cargo install --locked --debug --root "$scratch/package" --path "$scratch/backlog-scaler-$version"
 cargo install --locked --debug --root "$scratch/git" --git "file://$checkout"
 
