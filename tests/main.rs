@@ -14,5 +14,6 @@ mod emulated;
 mod function;
 mod gauges;
 mod publishing;
+mod released;
 mod soak;
 mod templates;
