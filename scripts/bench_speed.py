@@ -98,8 +98,8 @@ def one_scaler(function: list[str], aws: dict[str, str]) -> None:
     rounds = [[asyncio.run(drive(c, aws | ONE_SCALER, WARM_TICKS)) for c in (function, RIVAL)] for _ in range(ROUNDS)]
     for what, field, scale, goal in (
         ("process start to first result, ms", "first_result", 1e3, 20),
-        ("CPU per warm tick, ms", "warm_cpu_per_tick", 1e3, 6),
-        ("peak memory, MiB", "peak_mib", 1, 4.5),
+        ("CPU per warm tick, ms", "warm_cpu_per_tick", 1e3, 5),
+        ("peak memory, MiB", "peak_mib", 1, 4),
     ):
         ours, theirs = (median(getattr(pair[side], field) for pair in rounds) * scale for side in (0, 1))
         report(what, ours, theirs, goal)
