@@ -3,23 +3,16 @@
 // The command line is the only reader of some settings.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-mod aws;
 #[cfg(feature = "cli")]
 mod cli;
-mod clock;
 mod config;
 mod control;
-mod failure;
+#[cfg(feature = "cli")]
+mod deploy;
 mod fleet;
-mod function;
-mod loader;
+mod io;
 mod metric;
-mod net;
-mod observation;
-mod publish;
-mod reason;
-mod report;
-mod services;
+mod model;
 #[cfg(feature = "cli")]
 mod simulate;
 mod source;
@@ -27,4 +20,4 @@ mod tick;
 
 #[cfg(feature = "cli")]
 pub use cli::command_line;
-pub use function::serve;
+pub use tick::function::serve;

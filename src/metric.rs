@@ -5,8 +5,8 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::config::{ScaleIn, Scaler, Seconds, Workers};
-use crate::observation::{Counts, FleetState, whole_workers};
-use crate::reason::{Code, Reason, brief};
+use crate::model::observation::{Counts, FleetState, whole_workers};
+use crate::model::reason::{Code, Reason, brief};
 
 /// The times from which a target is derived, in seconds.
 #[derive(Debug, Clone, Copy)]

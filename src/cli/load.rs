@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::output::{print, progress};
 use super::{Account, Verdict};
-use crate::clock::{self, each};
 use crate::config::{Queue, Seconds, Sqs};
-use crate::failure::{Explain, Failure};
+use crate::io::clock::{self, each};
+use crate::model::failure::{Explain, Failure};
 use crate::source::sqs;
 
 const CALL: &str = "sqs:SendMessage";

@@ -19,11 +19,11 @@ use aws_config::provider_config::ProviderConfig;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::output::{print, print_json};
-use crate::aws::Aws;
 use crate::config::Config;
-use crate::failure::Failure;
-use crate::loader::Origin;
-use crate::services::Services;
+use crate::io::aws::Aws;
+use crate::model::failure::Failure;
+use crate::tick::loader::Origin;
+use crate::tick::services::Services;
 
 const EXAMPLES: &str = "Examples:
   backlog-scaler simulate                                  AWS's two published tests; needs no account

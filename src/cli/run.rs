@@ -5,8 +5,8 @@ use super::output::{print, print_json, table};
 use super::{Account, ConfigFlag, Verdict};
 use crate::control::Action;
 use crate::control::hosts::Step;
-use crate::reason::brief;
-use crate::report::{Outcome, Report};
+use crate::model::reason::brief;
+use crate::tick::report::{Outcome, Report};
 use crate::tick::{Engine, Options};
 
 /// Run one tick, as the function would

@@ -4,13 +4,13 @@ use serde_json::json;
 
 use super::output::{print, print_json, progress, table};
 use super::{Account, ConfigFlag};
-use crate::clock;
 use crate::config::{Asg, Control, DurationFrom, Fleet, ScaleIn, Scaler, Seconds, Source};
 use crate::control::{duration, history};
-use crate::observation::{Minute, Observation};
+use crate::io::clock;
+use crate::model::observation::{Minute, Observation};
 use crate::simulate::html::{self, Chapter};
 use crate::simulate::trace::{self, Message};
-use crate::simulate::{Conditions, Experiment, Run};
+use crate::simulate::{Conditions, Experiment, Trial};
 use crate::source::sqs;
 
 const NOTE: &str = "AWS's policy is modelled from its documentation, not measured.";
@@ -69,7 +69,7 @@ pub struct Simulate {
 struct Comparison {
     title: String,
     latency: f64,
-    runs: [Run; 3],
+    runs: [Trial; 3],
 }
 
 impl Simulate {
@@ -192,7 +192,7 @@ impl Simulate {
     }
 }
 
-fn row(run: &Run) -> [String; 7] {
+fn row(run: &Trial) -> [String; 7] {
     let outcome = &run.outcome;
     [
         run.label(),

@@ -6,8 +6,8 @@
 use super::{Decision, Memory, duration};
 use crate::config::{ScaleIn, Scaler, Seconds, Stage};
 use crate::metric::Promise;
-use crate::observation::{FleetState, Minute, Observation, whole_workers};
-use crate::reason::{Code, Reason, brief};
+use crate::model::observation::{FleetState, Minute, Observation, whole_workers};
+use crate::model::reason::{Code, Reason, brief};
 
 /// Without `longest`, a slow message is taken to need this many mean durations.
 const SLOW: f64 = 2.0;

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::config::{DurationFrom, Scaler, Seconds};
-use crate::observation::{Minute, Observation, Timing};
-use crate::reason::{Code, Reason};
+use crate::model::observation::{Minute, Observation, Timing};
+use crate::model::reason::{Code, Reason};
 
 /// With this many messages seen, the first guess no longer counts.
 const CONVINCING: f64 = 20.0;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::observation::{Minute, Time};
+use crate::model::observation::{Minute, Time};
 
 /// A broker's running totals, where it keeps them.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::config::Cluster;
-use crate::observation::Time;
-use crate::reason::{Code, Reason, brief};
+use crate::model::observation::Time;
+use crate::model::reason::{Code, Reason, brief};
 
 /// Utilisation older than this is unknown.
 pub const FRESH: f64 = 360.0;
@@ -14,7 +14,7 @@ const RESPITE: f64 = 3600.0;
 
 /// One minute of the cluster's utilisation, in percent.
 #[derive(Debug, Clone, Copy)]
-pub struct Load {
+pub struct Utilization {
     pub start: Time,
     pub cpu: f64,
     pub memory: f64,
@@ -73,7 +73,7 @@ pub enum Owner {
 #[derive(Debug, Clone)]
 pub struct ClusterState {
     /// Oldest first.
-    pub load: Vec<Load>,
+    pub load: Vec<Utilization>,
     pub hosts: Vec<Host>,
     pub desired: u32,
     pub min: u32,
@@ -92,7 +92,7 @@ pub enum Step {
 }
 
 /// A zone code: above the one threshold means scale out, below the other in, and between them hold.
-pub fn normalized(cluster: &Cluster, load: Load) -> f64 {
+pub fn normalized(cluster: &Cluster, load: Utilization) -> f64 {
     let (low, high) = (cluster.scale_in_below(), cluster.scale_out_above());
     let (sum, higher) = (load.cpu + load.memory, load.cpu.max(load.memory));
     if higher > high / 2.0 {
@@ -104,7 +104,7 @@ pub fn normalized(cluster: &Cluster, load: Load) -> f64 {
     }
 }
 
-pub fn latest(load: &[Load], now: Time) -> Option<Load> {
+pub fn latest(load: &[Utilization], now: Time) -> Option<Utilization> {
     load.last().copied().filter(|load| now - load.start <= FRESH)
 }
 
@@ -150,7 +150,7 @@ impl Host {
     }
 }
 
-fn is_low(cluster: &Cluster, load: Load) -> bool {
+fn is_low(cluster: &Cluster, load: Utilization) -> bool {
     normalized(cluster, load) < cluster.scale_in_below()
 }
 

@@ -1,6 +1,6 @@
 //! What a scaler carries from tick to tick. It is a cache: losing it is safe.
 
-use crate::observation::{FleetState, Time};
+use crate::model::observation::{FleetState, Time};
 
 /// A longer silence means a missed invocation, in which another copy of the function may have acted.
 const GAP: f64 = 100.0;

@@ -15,8 +15,8 @@ use serde::Serialize;
 pub use self::memory::Memory;
 use crate::config::{Control, Extra, Scaler};
 use crate::metric::{self, Measure, Promise};
-use crate::observation::{FleetState, Observation};
-use crate::reason::{Code, Reason};
+use crate::model::observation::{FleetState, Observation};
+use crate::model::reason::{Code, Reason};
 
 /// Stands in for `startup` when judging whether capacity is overdue.
 const USUAL_STARTUP: f64 = 300.0;

@@ -5,8 +5,8 @@ use super::memory::TargetCheck;
 use super::{Action, Decision, Memory};
 use crate::config::{Retarget, Scaler};
 use crate::metric::Promise;
-use crate::observation::Observation;
-use crate::reason::{Code, brief};
+use crate::model::observation::Observation;
+use crate::model::reason::{Code, brief};
 
 /// Each write recreates the policy's alarms, so a smaller relative change is not worth one.
 const MATERIAL: f64 = 0.05;

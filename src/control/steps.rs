@@ -3,8 +3,8 @@
 use super::Memory;
 use crate::config::{Scaler, Seconds, StepRule};
 use crate::metric;
-use crate::observation::{FleetState, Observation};
-use crate::reason::{Code, Reason};
+use crate::model::observation::{FleetState, Observation};
+use crate::model::reason::{Code, Reason};
 
 pub(super) fn size(
     scaler: &Scaler,

@@ -1,7 +1,7 @@
 use super::duration::Basis;
 use super::*;
 use crate::config::tests::scaler;
-use crate::observation::{Counts, Minute, Time, Timing};
+use crate::model::observation::{Counts, Minute, Time, Timing};
 
 const DIRECT: &str = "control: direct; latency: 300; startup: 90";
 const START: Time = 36_000.0;

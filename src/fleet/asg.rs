@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status};
 
-use crate::aws::Aws;
-use crate::clock::{Deadline, each};
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::{FleetState, Time};
+use crate::io::aws::Aws;
+use crate::io::clock::{Deadline, each};
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::{FleetState, Time};
 
 const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 

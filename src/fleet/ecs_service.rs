@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use aws_sdk_ecs::types::{DeploymentRolloutState, Service};
 
-use crate::aws::Aws;
-use crate::clock::{Deadline, each};
 use crate::config::EcsService;
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::{FleetState, Time};
+use crate::io::aws::Aws;
+use crate::io::clock::{Deadline, each};
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::{FleetState, Time};
 
 const DESCRIBE: &str = "ecs:DescribeServices";
 

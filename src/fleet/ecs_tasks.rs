@@ -6,12 +6,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use aws_sdk_ecs::types::{self as api, AssignPublicIp, AwsVpcConfiguration, DesiredStatus, NetworkConfiguration, Task};
 
-use crate::aws::Aws;
-use crate::aws::ecs::describe_failure;
-use crate::clock::each;
 use crate::config::{EcsTasks, LaunchType, started_by};
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::{FleetState, Time};
+use crate::io::aws::Aws;
+use crate::io::aws::ecs::describe_failure;
+use crate::io::clock::each;
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::{FleetState, Time};
 
 /// How long ECS may take to show a start or a stop, in seconds.
 const CONSISTENT_AFTER: f64 = 300.0;

@@ -7,24 +7,24 @@ use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_ecs::types::{self as api, Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus};
 
 use super::asg;
-use crate::aws::Aws;
-use crate::aws::ecs::describe_failure;
 use crate::config::{Cluster, Series, Statistic, dimension};
-use crate::control::hosts::{ClusterState, FRESH, Host, Load, Mark, Owner, Resources, Step, Task};
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::Time;
+use crate::control::hosts::{ClusterState, FRESH, Host, Mark, Owner, Resources, Step, Task, Utilization};
+use crate::io::aws::Aws;
+use crate::io::aws::ecs::describe_failure;
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::Time;
 
 /// The attribute that tells our drains from an operator's.
 const MARK: &str = "backlog-scaler.drain";
 
-pub async fn load(aws: &Aws, cluster: &Cluster, now: Time) -> Result<Vec<Load>> {
+pub async fn load(aws: &Aws, cluster: &Cluster, now: Time) -> Result<Vec<Utilization>> {
     let read = async |name| {
         let series = Series::new("AWS/ECS", name, dimension("ClusterName", &cluster.cluster.0));
         aws.minutes(&series, Statistic::Average, now - cluster.low_for() - FRESH, now).await
     };
     let (cpu, memory) = tokio::try_join!(read("CPUUtilization"), read("MemoryUtilization"))?;
     let with_memory = |&(start, cpu): &(Time, f64)| {
-        memory.iter().find(|(at, _)| *at == start).map(|&(_, memory)| Load { start, cpu, memory })
+        memory.iter().find(|(at, _)| *at == start).map(|&(_, memory)| Utilization { start, cpu, memory })
     };
     Ok(cpu.iter().filter_map(with_memory).collect())
 }

@@ -7,11 +7,11 @@ pub mod hosts;
 pub mod policy;
 
 pub use self::ecs_tasks::Roster;
-use crate::aws::Aws;
-use crate::clock::{Deadline, each};
 use crate::config::{Fleet, Scaler};
-use crate::failure::Result;
-use crate::observation::{FleetState, Time};
+use crate::io::aws::Aws;
+use crate::io::clock::{Deadline, each};
+use crate::model::failure::Result;
+use crate::model::observation::{FleetState, Time};
 
 /// Reads each scaler's fleet, in as few calls as the services allow.
 pub async fn read_all(

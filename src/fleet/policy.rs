@@ -3,9 +3,9 @@
 use aws_sdk_applicationautoscaling::types::{self as ecs, ScalableDimension, ServiceNamespace};
 use aws_sdk_autoscaling::types as ec2;
 
-use crate::aws::Aws;
 use crate::config::{Fleet, Series};
-use crate::failure::{Explain, Failure, Result};
+use crate::io::aws::Aws;
+use crate::model::failure::{Explain, Failure, Result};
 
 #[derive(Debug, Clone)]
 pub struct Policy {

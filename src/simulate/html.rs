@@ -2,7 +2,7 @@
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::Run;
+use super::Trial;
 use super::world::Sample;
 
 const WIDTH: f64 = 380.0;
@@ -24,7 +24,7 @@ text { font-size: 11px; fill: #566070 } line { stroke: #dde1e7 } polygon { fill:
 pub struct Chapter<'a> {
     pub title: &'a str,
     pub latency: f64,
-    pub runs: &'a [Run],
+    pub runs: &'a [Trial],
 }
 
 type Reader = fn(&Sample) -> f64;

@@ -13,7 +13,7 @@ use serde::Serialize;
 use self::rules::{Configured, Keda, Recipe};
 use self::trace::Message;
 pub use self::world::Conditions;
-use self::world::{Outcome, Sample};
+use self::world::{Sample, Score};
 use crate::config::Scaler;
 
 /// The share of messages on time that counts as keeping the promise.
@@ -32,17 +32,17 @@ pub struct Experiment<'a> {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Run {
+pub struct Trial {
     pub rule: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_length: Option<f64>,
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub outcome: Score,
     #[serde(skip)]
     pub samples: Vec<Sample>,
 }
 
-impl Run {
+impl Trial {
     pub fn label(&self) -> String {
         self.queue_length
             .map_or_else(|| self.rule.to_owned(), |length| format!("{} (queue length {length})", self.rule))
@@ -56,18 +56,18 @@ impl Run {
 
 impl Experiment<'_> {
     /// Runs the three rules. `progress` hears of each finished run, and of how many there will be.
-    pub fn run(&self, messages: &[Message], progress: impl Fn(usize)) -> [Run; 3] {
+    pub fn run(&self, messages: &[Message], progress: impl Fn(usize)) -> [Trial; 3] {
         let lengths = self.queue_length.map_or_else(|| self.queue_lengths(), |length| vec![length]);
         let run = |rule, queue_length, controller: &mut dyn world::Rule| {
             let (outcome, samples) = world::run(messages, self.conditions, controller);
             progress(lengths.len() + 2);
-            Run { rule, queue_length, outcome, samples }
+            Trial { rule, queue_length, outcome, samples }
         };
         let configured = run("configured", None, &mut Configured::new(self.scaler, self.interval, self.forget_every));
         let recipe = run("recipe", None, &mut Recipe::new(self.recipe_target()));
         let keda = |&length: &f64| run("keda", Some(length), &mut Keda::new(length));
-        let merit = |run: &Run| (run.outcome.on_time.min(GOOD_ENOUGH), -run.outcome.instance_minutes);
-        let better = |best: Run, run: Run| if merit(&run) > merit(&best) { run } else { best };
+        let merit = |run: &Trial| (run.outcome.on_time.min(GOOD_ENOUGH), -run.outcome.instance_minutes);
+        let better = |best: Trial, run: Trial| if merit(&run) > merit(&best) { run } else { best };
         [configured, recipe, lengths[1..].iter().map(keda).fold(keda(&lengths[0]), better)]
     }
 

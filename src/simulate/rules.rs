@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 
 use super::world::{METRIC_LAG, Rule, View};
-use crate::clock::minute_of;
 use crate::config::{Control, ScaleIn, Scaler};
 use crate::control::{self, Action, Memory, duration};
+use crate::io::clock::minute_of;
 use crate::metric;
-use crate::observation::{Observation, Time, whole_workers};
+use crate::model::observation::{Observation, Time, whole_workers};
 
 /// A target-tracking policy and its two alarms.
-struct Policy {
+struct Tracking {
     target: f64,
     /// Points that the low alarm needs: a quarter of an hour's.
     low_points: usize,
@@ -19,7 +19,7 @@ struct Policy {
     serving: u32,
 }
 
-impl Policy {
+impl Tracking {
     const HIGH_POINTS: usize = 3;
     const LOW_SHARE: f64 = 0.9;
 
@@ -43,11 +43,11 @@ impl Policy {
 }
 
 /// Visible messages per instance, against latency over duration.
-pub struct Recipe(Policy);
+pub struct Recipe(Tracking);
 
 impl Recipe {
     pub fn new(target: f64) -> Self {
-        Self(Policy::new(target, 60.0))
+        Self(Tracking::new(target, 60.0))
     }
 }
 
@@ -101,7 +101,7 @@ pub struct Configured<'a> {
     /// Each minute's highest demand, as CloudWatch would keep it.
     published: Vec<(Time, u32)>,
     last_resize: Option<Time>,
-    policy: Option<Policy>,
+    policy: Option<Tracking>,
     policy_period: f64,
 }
 
@@ -117,7 +117,7 @@ impl<'a> Configured<'a> {
             forgotten_at: 0.0,
             published: Vec::new(),
             last_resize: None,
-            policy: target.map(|target| Policy::new(target, policy_period)),
+            policy: target.map(|target| Tracking::new(target, policy_period)),
             policy_period,
         }
     }

@@ -5,7 +5,7 @@ use crate::config::tests::scaler;
 const CONDITIONS: Conditions =
     Conditions { latency: 300.0, startup: 90.0, concurrency: 1, min: 0, max: 1000, kill: false };
 
-fn compare(settings: &str, interval: f64, conditions: Conditions, messages: &[Message]) -> [Outcome; 3] {
+fn compare(settings: &str, interval: f64, conditions: Conditions, messages: &[Message]) -> [Score; 3] {
     let scaler = &scaler(settings);
     let duration = scaler.duration.unwrap().0;
     let experiment = Experiment { scaler, interval, conditions, duration, queue_length: None, forget_every: None };

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::cell::{self, Notation};
-use crate::clock::minute_of;
 use crate::config::Seconds;
-use crate::observation::Minute;
+use crate::io::clock::minute_of;
+use crate::model::observation::Minute;
 
 pub const MOST_MESSAGES: usize = 10_000_000;
 const MOST_BYTES: u64 = 512 * 1024 * 1024;

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 use serde::Serialize;
 
 use super::trace::Message;
-use crate::observation::{Counts, FleetState, Minute, Time};
+use crate::model::observation::{Counts, FleetState, Minute, Time};
 
 const IN_SERVICE_AFTER: f64 = 30.0;
 
@@ -46,7 +46,7 @@ pub trait Rule {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Outcome {
+pub struct Score {
     pub on_time: f64,
     pub worst_seconds: f64,
     pub instance_minutes: f64,
@@ -67,7 +67,7 @@ pub struct Sample {
     pub latency: f64,
 }
 
-struct Worker {
+struct Machine {
     launched: Time,
     ready: Time,
     /// Places in the trace.
@@ -80,7 +80,7 @@ struct World<'a> {
     arrived: usize,
     queue: VecDeque<usize>,
     /// Every worker ever launched, in order. The oldest goes first, so the fleet is `workers[removed..]`.
-    workers: Vec<Worker>,
+    workers: Vec<Machine>,
     removed: usize,
     /// Workers before this one have finished booting.
     booted: usize,
@@ -92,12 +92,12 @@ struct World<'a> {
     finished: usize,
     in_time: usize,
     recent_latency: f64,
-    outcome: Outcome,
+    outcome: Score,
 }
 
-pub fn run(messages: &[Message], conditions: Conditions, rule: &mut dyn Rule) -> (Outcome, Vec<Sample>) {
+pub fn run(messages: &[Message], conditions: Conditions, rule: &mut dyn Rule) -> (Score, Vec<Sample>) {
     let mut world = World { messages, ..World::default() };
-    world.workers.extend((0..conditions.min).map(|_| Worker { launched: 0.0, ready: 0.0, holding: Vec::new() }));
+    world.workers.extend((0..conditions.min).map(|_| Machine { launched: 0.0, ready: 0.0, holding: Vec::new() }));
     let last_arrival = messages.last().map_or(0.0, |message| message.arrival);
     let (mut history, mut samples) = (Vec::new(), Vec::new());
     let (mut now, mut counted) = (0.0, (0, 0));
@@ -204,7 +204,7 @@ impl World<'_> {
 
     fn resize(&mut self, now: Time, size: u32, conditions: Conditions) {
         while self.size() < size {
-            self.workers.push(Worker { launched: now, ready: now + conditions.startup, holding: Vec::new() });
+            self.workers.push(Machine { launched: now, ready: now + conditions.startup, holding: Vec::new() });
             self.outcome.launches += 1;
         }
         while self.size() > size {
@@ -224,10 +224,10 @@ impl World<'_> {
         self.hand_out(now, conditions);
     }
 
-    fn close(self, now: Time) -> Outcome {
+    fn close(self, now: Time) -> Score {
         let still_billed = self.workers[self.removed..].iter().map(|worker| (now - worker.launched) / 60.0);
         let oldest_left = self.queue.iter().map(|&message| now - self.messages[message].arrival).fold(0.0, f64::max);
-        Outcome {
+        Score {
             on_time: self.in_time as f64 / self.messages.len() as f64,
             worst_seconds: self.outcome.worst_seconds.max(oldest_left),
             instance_minutes: self.outcome.instance_minutes + still_billed.sum::<f64>(),

@@ -2,9 +2,9 @@
 
 use super::Reading;
 use crate::config::Latest;
-use crate::failure::Result;
-use crate::observation::{Counts, Time};
-use crate::services::Services;
+use crate::model::failure::Result;
+use crate::model::observation::{Counts, Time};
+use crate::tick::services::Services;
 
 pub async fn read(services: &Services, metric: &Latest, now: Time) -> Result<Reading> {
     let waiting = services.aws.latest(metric, now).await?.ceil() as u64;

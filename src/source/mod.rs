@@ -6,12 +6,12 @@ mod rabbitmq;
 pub mod redis;
 pub mod sqs;
 
-use crate::clock::Deadline;
 use crate::config::Source;
 use crate::control::history::Totals;
-use crate::failure::{Failure, Result};
-use crate::observation::{Counts, Time};
-use crate::services::Services;
+use crate::io::clock::Deadline;
+use crate::model::failure::{Failure, Result};
+use crate::model::observation::{Counts, Time};
+use crate::tick::services::Services;
 
 #[derive(Debug, Clone, Default)]
 pub struct Reading {
@@ -31,7 +31,9 @@ pub async fn read(services: &Services, source: &Source, now: Time, deadline: Dea
         Source::Sqs(sqs) => (sqs::READ, Box::pin(sqs::read(services, sqs))),
         Source::Redis(redis) => (redis::READ, Box::pin(redis::read(services, redis, now, deadline))),
         Source::Rabbitmq(rabbitmq) => (rabbitmq::READ, Box::pin(rabbitmq::read(services, rabbitmq))),
-        Source::Cloudwatch(metric) => (crate::aws::cloudwatch::READ, Box::pin(cloudwatch::read(services, metric, now))),
+        Source::Cloudwatch(metric) => {
+            (crate::io::aws::cloudwatch::READ, Box::pin(cloudwatch::read(services, metric, now)))
+        }
     };
     deadline.limit(call, source, work).await
 }

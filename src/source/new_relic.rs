@@ -4,9 +4,9 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use crate::config::NewRelic;
-use crate::failure::{Failure, Result};
-use crate::net;
-use crate::services::Services;
+use crate::io::net;
+use crate::model::failure::{Failure, Result};
+use crate::tick::services::Services;
 
 pub const READ: &str = "NerdGraph query";
 

@@ -9,10 +9,10 @@ use url::Url;
 use super::Reading;
 use crate::config::{Rabbitmq, Source};
 use crate::control::history::Totals;
-use crate::failure::{Failure, Result};
-use crate::net;
-use crate::observation::Counts;
-use crate::services::Services;
+use crate::io::net;
+use crate::model::failure::{Failure, Result};
+use crate::model::observation::Counts;
+use crate::tick::services::Services;
 
 pub const READ: &str = "GET /api/queues";
 

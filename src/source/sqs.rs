@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 
 use super::Reading;
-use crate::aws::Aws;
-use crate::clock::minute_of;
 use crate::config::{Queue, Series, Sqs, Statistic, dimension};
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::{Counts, Minute, Time};
-use crate::services::Services;
+use crate::io::aws::Aws;
+use crate::io::clock::minute_of;
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::{Counts, Minute, Time};
+use crate::tick::services::Services;
 
 pub const READ: &str = "sqs:GetQueueAttributes";
 

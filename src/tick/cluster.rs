@@ -1,14 +1,14 @@
 //! One cluster's part in a tick.
 
 use super::Tick;
-use crate::aws::cloudwatch;
 use crate::config::{Cluster, Config, Fleet, ScaleIn, started_by};
 use crate::control::hosts::{self, ClusterState};
-use crate::failure::{Failure, Result};
 use crate::fleet;
-use crate::publish::Datum;
-use crate::reason::{Code, brief};
-use crate::report::Outcome;
+use crate::io::aws::cloudwatch;
+use crate::io::publish::Datum;
+use crate::model::failure::{Failure, Result};
+use crate::model::reason::{Code, brief};
+use crate::tick::report::Outcome;
 
 pub async fn observe_and_decide(tick: Tick<'_>, cluster: &Cluster) -> Outcome {
     let (aws, now, resource) = (&tick.services.aws, tick.now, format!("cluster {}", cluster.cluster));

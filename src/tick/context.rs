@@ -4,13 +4,13 @@ use futures_util::future::{OptionFuture, try_join_all};
 
 use super::Tick;
 use super::scaler::State;
-use crate::aws::cloudwatch;
 use crate::config::{Control, DurationFrom, Extra, Fleet, Scaler, Source, Statistic, StepRule, Steps};
 use crate::control::{Memory, duration};
-use crate::failure::{Failure, Result};
 use crate::fleet;
 use crate::fleet::policy::{self, Policy};
-use crate::observation::{Minute, Time, Timing};
+use crate::io::aws::cloudwatch;
+use crate::model::failure::{Failure, Result};
+use crate::model::observation::{Minute, Time, Timing};
 use crate::source::sqs;
 
 /// Each part is absent where the mode does not need it at this tick.

@@ -3,12 +3,12 @@
 use futures_util::future::OptionFuture;
 
 use super::Tick;
-use crate::aws::cloudwatch;
 use crate::config::Gauge;
-use crate::publish::Datum;
-use crate::reason::{Code, brief};
-use crate::report::Outcome;
+use crate::io::aws::cloudwatch;
+use crate::io::publish::Datum;
+use crate::model::reason::{Code, brief};
 use crate::source::new_relic;
+use crate::tick::report::Outcome;
 
 pub async fn observe(tick: Tick<'_>, gauge: &Gauge) -> Outcome {
     let mut outcome = Outcome::new(&gauge.name);

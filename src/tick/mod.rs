@@ -2,22 +2,26 @@
 
 mod cluster;
 mod context;
+pub mod function;
 mod gauge;
+pub mod loader;
+pub mod report;
 mod scaler;
+pub mod services;
 
 use std::collections::{HashMap, HashSet};
 
 pub use self::cluster::movable_scalers;
 use self::scaler::State;
-use crate::clock::{self, Deadline, each};
 use crate::config::{Config, Source};
-use crate::failure::Result;
 use crate::fleet;
-use crate::observation::Time;
-use crate::publish::publish;
-use crate::report::{Outcome, Report};
-use crate::services::Services;
+use crate::io::clock::{self, Deadline, each};
+use crate::io::publish::publish;
+use crate::model::failure::Result;
+use crate::model::observation::Time;
 use crate::source::{self, Reading};
+use crate::tick::report::{Outcome, Report};
+use crate::tick::services::Services;
 
 /// The share of a tick's time in which reads must end, so that what was read can still be written.
 const READ_SHARE: f64 = 0.6;

@@ -7,14 +7,14 @@ use super::{Readings, Tick};
 use crate::config::Scaler;
 use crate::control::history::{self, Ledger};
 use crate::control::{self, Action, Decision, Memory, duration};
-use crate::failure::Result;
 use crate::fleet::policy::{self, Policy};
 use crate::fleet::{self, Roster};
-use crate::observation::{Counts, FleetState, Minute, Observation};
-use crate::publish::Datum;
-use crate::reason::Code;
-use crate::report::Outcome;
+use crate::io::publish::Datum;
+use crate::model::failure::Result;
+use crate::model::observation::{Counts, FleetState, Minute, Observation};
+use crate::model::reason::Code;
 use crate::source::Reading;
+use crate::tick::report::Outcome;
 
 pub struct State {
     pub scaler: Scaler,

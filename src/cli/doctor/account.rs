@@ -5,15 +5,15 @@ use aws_sdk_sqs::types::QueueAttributeName;
 
 use super::finding::{Finding, Findings};
 use super::{settings, wiring};
-use crate::aws::Aws;
-use crate::clock::{self, Deadline, each};
 use crate::config::{Config, EcsService, EcsTasks, Fleet, ScaleIn, Scaler, Seconds, Series, Source, Statistic};
-use crate::failure::{Explain, Result};
 use crate::fleet::{asg, policy};
-use crate::reason::Code;
-use crate::report::Outcome;
-use crate::services::Services;
+use crate::io::aws::Aws;
+use crate::io::clock::{self, Deadline, each};
+use crate::model::failure::{Explain, Result};
+use crate::model::reason::Code;
 use crate::source::{redis, sqs};
+use crate::tick::report::Outcome;
+use crate::tick::services::Services;
 use crate::tick::{self, Engine, Options};
 
 /// A metric with no value for this long has gone quiet, in seconds.

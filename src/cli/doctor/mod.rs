@@ -1,7 +1,6 @@
 //! Checks a configuration, and the account behind it, without writing anything.
 
 mod account;
-mod cost;
 mod finding;
 mod settings;
 mod wiring;
@@ -13,6 +12,7 @@ use serde_json::json;
 use self::finding::{Finding, Severity};
 use super::output::{print, print_json, table};
 use super::{Account, ConfigFlag, Verdict};
+use crate::deploy::cost;
 
 /// Check permissions and wiring, and state the monthly cost
 #[derive(Args)]

@@ -4,7 +4,7 @@ use super::finding::{Finding, Findings};
 use crate::config::{Control, ScaleIn, Scaler, Seconds, Source};
 use crate::control::lacks_startup;
 use crate::metric::Promise;
-use crate::reason::brief;
+use crate::model::reason::brief;
 
 pub fn check(scaler: &Scaler, interval: f64) -> Vec<Finding> {
     let mut findings = Findings::about(&scaler.name);

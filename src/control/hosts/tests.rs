@@ -7,8 +7,8 @@ fn cluster() -> Cluster {
     Config::parse("test", "clusters: {name: web, cluster: web, asg: hosts}").unwrap().clusters.remove(0)
 }
 
-fn load(cpu: f64, memory: f64) -> Vec<Load> {
-    (1..=15).rev().map(|age| Load { start: NOW - f64::from(age) * 60.0, cpu, memory }).collect()
+fn load(cpu: f64, memory: f64) -> Vec<Utilization> {
+    (1..=15).rev().map(|age| Utilization { start: NOW - f64::from(age) * 60.0, cpu, memory }).collect()
 }
 
 fn task(owner: Owner, memory: u32) -> Task {
@@ -45,8 +45,8 @@ fn step_after(start: fn() -> ClusterState, change: Change) -> Option<Step> {
 #[test]
 fn zones_of_the_normalized_metric() {
     for (cpu, memory, value) in [(20.0, 25.0, 45.0), (45.0, 10.0, 60.0), (50.0, 50.0, 100.0), (51.0, 0.0, 101.0)] {
-        assert_eq!(normalized(&cluster(), Load { start: 0.0, cpu, memory }), value);
-        assert_eq!(normalized(&cluster(), Load { start: 0.0, cpu: memory, memory: cpu }), value);
+        assert_eq!(normalized(&cluster(), Utilization { start: 0.0, cpu, memory }), value);
+        assert_eq!(normalized(&cluster(), Utilization { start: 0.0, cpu: memory, memory: cpu }), value);
     }
 }
 
@@ -140,7 +140,7 @@ impl History {
 
     fn minute_passes(&mut self, calm: bool) {
         let cpu = if calm || self.random.f64() < 0.97 { 5.0 } else { 80.0 };
-        self.state.load.push(Load { start: self.now, cpu, memory: 5.0 });
+        self.state.load.push(Utilization { start: self.now, cpu, memory: 5.0 });
         self.now += 60.0;
         for host in &mut self.state.hosts {
             let tasks = host.tasks.get_or_insert_default();

@@ -4,7 +4,7 @@ use redis::{RedisResult, cmd};
 
 use super::{Link, Tally, namespace};
 use crate::config::Redis;
-use crate::observation::Time;
+use crate::model::observation::Time;
 
 /// A delayed job's score is its time in milliseconds times this, plus a sequence number.
 const SCORES_PER_MILLISECOND: f64 = 4096.0;

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use super::sample::{self, Share};
 use super::{Link, Tally, bare_prefix, own_key};
 use crate::config::Redis;
-use crate::observation::Time;
+use crate::model::observation::Time;
 
 /// The message, its exchange and its routing key.
 #[derive(Deserialize)]

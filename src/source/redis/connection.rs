@@ -16,11 +16,11 @@ use secrecy::ExposeSecret;
 use tokio::sync::OnceCell;
 
 use super::{READ, explain};
-use crate::clock::Deadline;
 use crate::config::{Redis, Secret};
-use crate::failure::Result;
-use crate::net;
-use crate::services::Services;
+use crate::io::clock::Deadline;
+use crate::io::net;
+use crate::model::failure::Result;
+use crate::tick::services::Services;
 
 /// A server, with its secrets revealed.
 pub struct Endpoint {

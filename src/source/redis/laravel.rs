@@ -4,7 +4,7 @@ use redis::{RedisResult, cmd};
 
 use super::{Link, Tally, bare_prefix};
 use crate::config::Redis;
-use crate::observation::Time;
+use crate::model::observation::Time;
 
 pub fn keys(source: &Redis) -> [String; 3] {
     ["", ":reserved", ":delayed"].map(|suffix| format!("{}queues:{}{suffix}", bare_prefix(source), source.queue))

@@ -15,12 +15,12 @@ use redis::{RedisError, RedisResult, cmd};
 pub use self::connection::Connections;
 use self::connection::{Endpoint, Link};
 use super::Reading;
-use crate::clock::Deadline;
 use crate::config::{Layout, Redis, Source};
 use crate::control::history::Totals;
-use crate::failure::{Failure, Result};
-use crate::observation::{Counts, Time};
-use crate::services::Services;
+use crate::io::clock::Deadline;
+use crate::model::failure::{Failure, Result};
+use crate::model::observation::{Counts, Time};
+use crate::tick::services::Services;
 
 pub const READ: &str = "reading keys";
 

@@ -4,7 +4,7 @@ use redis::{RedisResult, cmd};
 
 use super::{Link, Tally, namespace};
 use crate::config::Redis;
-use crate::observation::Time;
+use crate::model::observation::Time;
 
 pub fn keys(source: &Redis) -> [String; 4] {
     let (prefix, queue) = (namespace(source, "rq"), &source.queue);

@@ -6,7 +6,7 @@ use redis::{RedisResult, cmd};
 use super::sample::{self, Share};
 use super::{Link, Tally, namespace};
 use crate::config::Redis;
-use crate::observation::Time;
+use crate::model::observation::Time;
 
 /// A large set is sampled in this many evenly spaced runs.
 const RUNS: u64 = 10;

@@ -2,9 +2,9 @@
 
 use std::io::Read;
 
-use crate::aws::Aws;
 use crate::config::{Config, MOST_BYTES, MOST_ENTRIES, Problem};
-use crate::failure::Result;
+use crate::io::aws::Aws;
+use crate::model::failure::Result;
 
 pub enum Origin {
     Text(String),

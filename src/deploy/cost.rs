@@ -29,13 +29,13 @@ const LOG_LINE: f64 = 400.0;
 const LAMBDA_LINES: f64 = 600.0;
 
 #[derive(Serialize)]
-pub struct Line {
+pub struct Charge {
     pub item: &'static str,
     pub quantity: f64,
     pub usd: f64,
 }
 
-pub fn monthly(config: &Config) -> Vec<Line> {
+pub fn monthly(config: &Config) -> Vec<Charge> {
     let (ticks, entries) = (MINUTES * 60.0 / config.interval, config.entries.len() as f64);
     let (clusters, gauges) = (config.clusters.len() as f64, &config.gauges);
     let sum = |each: &dyn Fn(&Scaler) -> usize| config.scalers.iter().map(each).sum::<usize>() as f64;
@@ -69,7 +69,7 @@ pub fn monthly(config: &Config) -> Vec<Line> {
         ("Log megabytes (estimate)", megabytes, LOG_MEGABYTE),
     ];
     let used = lines.into_iter().filter(|&(_, quantity, _)| quantity > 0.0);
-    used.map(|(item, quantity, price)| Line { item, quantity, usd: quantity * price }).collect()
+    used.map(|(item, quantity, price)| Charge { item, quantity, usd: quantity * price }).collect()
 }
 
 fn reads_each_minute(scaler: &Scaler) -> usize {

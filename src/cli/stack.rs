@@ -1,19 +1,13 @@
 //! A complete SAM template, or only its IAM policy, for one configuration.
 
-mod dashboard;
-mod function;
-mod iam;
-mod scaling;
-mod settings;
-mod template;
-
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use self::template::Template;
 use super::output::{print, print_json};
 use super::{Account, ConfigFlag};
 use crate::config::{Config, Fleet};
+use crate::deploy::template::{self, Template};
+use crate::deploy::{dashboard, function, iam, scaling, settings};
 
 /// Print a SAM template that deploys a configuration
 #[derive(Args)]
@@ -52,8 +46,8 @@ impl Stack {
             let parameters = self.config.config.as_deref().and_then(|origin| origin.strip_prefix("ssm:"));
             return print_json(&iam::policy(iam::statements(&config, scope, parameters)));
         }
-        let code = function::Code::at(&self.code);
-        if matches!(code, function::Code::Source(_)) {
+        let code = function::Package::at(&self.code);
+        if matches!(code, function::Package::Source(_)) {
             eprintln!(
                 "note: `sam build` will compile the function from a backlog-scaler checkout at {:?}, relative to the \
                  template. Elsewhere, run `make dist` in a checkout and pass its zip as --code.",

@@ -6,10 +6,10 @@ use secrecy::SecretString;
 use tokio::sync::Mutex;
 
 use super::Aws;
-use crate::clock;
 use crate::config::Secret;
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::Time;
+use crate::io::clock;
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::Time;
 
 /// How long a parameter is used before it is read again, in seconds.
 pub const REFRESH: f64 = 180.0;

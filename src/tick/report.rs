@@ -4,10 +4,10 @@ use serde::Serialize;
 
 use crate::control::Decision;
 use crate::control::hosts::Step;
-use crate::failure::{Failure, Result};
-use crate::observation::{Counts, FleetState};
-use crate::publish::Datum;
-use crate::reason::Reason;
+use crate::io::publish::Datum;
+use crate::model::failure::{Failure, Result};
+use crate::model::observation::{Counts, FleetState};
+use crate::model::reason::Reason;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {

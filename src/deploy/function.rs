@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::iam::{self, Scope};
-use super::settings::Settings;
+use super::settings::Delivery;
 use super::template::{SPLIT, Template, merged, notify};
 use crate::config::Config;
 
@@ -12,18 +12,18 @@ use crate::config::Config;
 const POLICY_CHARACTERS: usize = 5800;
 const MOST_MANAGED_POLICIES: usize = 9;
 
-pub enum Code<'a> {
+pub enum Package<'a> {
     Source(&'a str),
     Built(&'a str),
 }
 
-impl<'a> Code<'a> {
+impl<'a> Package<'a> {
     pub fn at(path: &'a str) -> Self {
         if path.starts_with("s3://") || path.ends_with(".zip") { Self::Built(path) } else { Self::Source(path) }
     }
 }
 
-pub fn add(template: &mut Template, config: &Config, settings: Settings, code: Code, arm64: bool) -> Result<()> {
+pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: Package, arm64: bool) -> Result<()> {
     let mut optional =
         |id, kind, about| template.parameter(id, json!({"Type": kind, "Default": "", "Description": about}));
     optional("AlarmTopicArn", "String", "An SNS topic for the alarms to notify, if any");
@@ -33,7 +33,7 @@ pub fn add(template: &mut Template, config: &Config, settings: Settings, code: C
 
     let log = template.resource("Log", "AWS::Logs::LogGroup", json!({"RetentionInDays": 30}));
     add_role(template, config, settings.parameters.as_ref().map(|(path, _)| *path))?;
-    let (Code::Source(location) | Code::Built(location)) = code;
+    let (Package::Source(location) | Package::Built(location)) = code;
     let function = json!({
         "CodeUri": location,
         "Runtime": "provided.al2023",
@@ -52,7 +52,7 @@ pub fn add(template: &mut Template, config: &Config, settings: Settings, code: C
         }}},
     });
     let function = template.resource("Function", "AWS::Serverless::Function", function);
-    if matches!(code, Code::Source(_)) {
+    if matches!(code, Package::Source(_)) {
         let build = json!({"BuildMethod": "rust-cargolambda", "BuildProperties": {"Binary": "backlog-scaler-lambda"}});
         template.annotate("Function", "Metadata", build);
     }

@@ -4,9 +4,9 @@ use aws_sdk_ecs::operation::list_tasks::builders::ListTasksFluentBuilder;
 use aws_sdk_ecs::types::{self as api, Task};
 
 use super::Aws;
-use crate::clock::each;
 use crate::config::EcsName;
-use crate::failure::{Explain, Failure, Result};
+use crate::io::clock::each;
+use crate::model::failure::{Explain, Failure, Result};
 
 pub fn describe_failure(failure: &api::Failure) -> String {
     [failure.arn(), failure.reason(), failure.detail()].into_iter().flatten().collect::<Vec<_>>().join(" ")

@@ -7,8 +7,8 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use crate::failure::{Failure, Result};
-use crate::observation::Time;
+use crate::model::failure::{Failure, Result};
+use crate::model::observation::Time;
 
 /// Calls of one kind in flight at once.
 const AT_ONCE: usize = 40;

@@ -4,11 +4,11 @@ use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{MetricDatum, StandardUnit};
 use serde::Serialize;
 
-use crate::aws::{Aws, cloudwatch};
-use crate::clock::{Deadline, each};
 use crate::config::{Config, Dimensions, Series};
-use crate::failure::{Explain, Failure};
-use crate::observation::Time;
+use crate::io::aws::{Aws, cloudwatch};
+use crate::io::clock::{Deadline, each};
+use crate::model::failure::{Explain, Failure};
+use crate::model::observation::Time;
 
 const MOST_DATA: usize = 1000;
 

@@ -19,8 +19,8 @@ use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 
 use crate::config::Sqs;
-use crate::failure::{Failure, Result};
-use crate::net;
+use crate::io::net;
+use crate::model::failure::{Failure, Result};
 
 /// The clients for one region and one identity.
 pub struct Aws {

@@ -4,10 +4,10 @@ use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{self as api, Datapoint, Dimension, StandardUnit};
 
 use super::Aws;
-use crate::clock::minute_of;
 use crate::config::{Dimensions, Latest, Series, Statistic};
-use crate::failure::{Explain, Failure, Result};
-use crate::observation::{Time, Timing};
+use crate::io::clock::minute_of;
+use crate::model::failure::{Explain, Failure, Result};
+use crate::model::observation::{Time, Timing};
 
 pub const READ: &str = "cloudwatch:GetMetricStatistics";
 

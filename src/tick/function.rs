@@ -10,14 +10,14 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::aws::{Aws, ssm};
-use crate::clock::{self, Deadline};
 use crate::config::Config;
-use crate::failure::Failure;
-use crate::loader::Origin;
-use crate::observation::Time;
-use crate::report::Report;
-use crate::services::Services;
+use crate::io::aws::{Aws, ssm};
+use crate::io::clock::{self, Deadline};
+use crate::model::failure::Failure;
+use crate::model::observation::Time;
+use crate::tick::loader::Origin;
+use crate::tick::report::Report;
+use crate::tick::services::Services;
 use crate::tick::{self, Engine, Options};
 
 /// The share of the time left that a tick may use; the rest is for the reply or the next tick.

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use crate::aws::Aws;
-use crate::aws::ssm::Secrets;
-use crate::net::Web;
+use crate::io::aws::Aws;
+use crate::io::aws::ssm::Secrets;
+use crate::io::net::Web;
 use crate::source::{redis, sqs};
 
 pub struct Services {

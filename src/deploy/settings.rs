@@ -17,13 +17,13 @@ const PATH: &str = "/backlog-scaler/${AWS::StackName}/";
 /// Stands for a policy's name until the text around it has been escaped.
 const PLACEHOLDER: &str = "PolicyNameToBeFilledInFrom";
 
-pub struct Settings {
+pub struct Delivery {
     pub variables: Map<String, Value>,
     /// The path of the parameters, and their logical ids.
     pub parameters: Option<(&'static str, Vec<String>)>,
 }
 
-pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Result<Settings> {
+pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Result<Delivery> {
     let mut variables = secret_variables(template, config)?;
     let header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
     let entries = config.entries.iter().map(|entry| (entry, as_deployed(entry, policies)));
@@ -39,7 +39,7 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Re
     let text = yaml(&whole)?;
     if text.len() <= MOST_IN_ENVIRONMENT {
         variables.insert("CONFIG".to_owned(), with_policy_names(&text, policies));
-        return Ok(Settings { variables, parameters: None });
+        return Ok(Delivery { variables, parameters: None });
     }
 
     let parts = entries.map(|(entry, value)| {
@@ -64,7 +64,7 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Re
         ids.push(id);
     }
     variables.insert("CONFIG".to_owned(), json!({"Fn::Sub": format!("ssm:{PATH}")}));
-    Ok(Settings { variables, parameters: Some((PATH, ids)) })
+    Ok(Delivery { variables, parameters: Some((PATH, ids)) })
 }
 
 /// Each `env:` secret becomes a parameter of the stack that is not echoed.

@@ -1,0 +1,9 @@
+//! What a configuration needs in AWS: permissions, resources and money.
+
+pub mod cost;
+pub mod dashboard;
+pub mod function;
+pub mod iam;
+pub mod scaling;
+pub mod settings;
+pub mod template;

@@ -1,0 +1,5 @@
+//! The nouns.
+
+pub mod failure;
+pub mod observation;
+pub mod reason;
