@@ -134,6 +134,10 @@ Conditions:
   HasQueue: !Not [!Equals [!Ref QueueName, ""]]
   HasBroker: !Not [!Equals [!Ref BrokerSource, ""]]
   HasSecret: !Not [!Equals [!Ref BrokerSecretParameter, ""]]
+  HasManagedSecret: !And
+    - !Condition HasSecret
+    - !Equals [!Select [0, !Split [/aws/reference/secretsmanager/, !Ref BrokerSecretParameter]], ""]
+  ReadsMetrics: !Or [!Condition Learns, !And [!Condition HasQueue, !Condition HasLatency]]
   HasLatency: !Not [!Equals [!Ref LatencySeconds, ""]]
   HasStartup: !Not [!Equals [!Ref WorkerStartupSeconds, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
@@ -235,7 +239,15 @@ Resources:
                   Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${BrokerSecretParameter}
                 - !Ref AWS::NoValue
               - !If
-                - Learns
+                - HasManagedSecret
+                - Effect: Allow
+                  Action: secretsmanager:GetSecretValue
+                  Resource: !Sub
+                    - arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${Name}-??????
+                    - Name: !Select [1, !Split [/aws/reference/secretsmanager/, !Sub "${BrokerSecretParameter}/aws/reference/secretsmanager/"]]
+                - !Ref AWS::NoValue
+              - !If
+                - ReadsMetrics
                 - {Effect: Allow, Action: cloudwatch:GetMetricStatistics, Resource: "*"}
                 - !Ref AWS::NoValue
               - !If

@@ -4,6 +4,8 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cli")]
+mod chart;
+#[cfg(feature = "cli")]
 mod cli;
 mod config;
 mod control;
@@ -13,6 +15,8 @@ mod fleet;
 mod io;
 mod metric;
 mod model;
+#[cfg(feature = "cli")]
+mod review;
 #[cfg(feature = "cli")]
 mod simulate;
 mod source;

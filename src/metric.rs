@@ -1,122 +1,88 @@
-//! Backlog per instance, its target, and the guards on what a tracking policy will make of it.
+//! Backlog per instance, and the guards on what a tracking policy will make of it.
 
-use std::fmt;
+use crate::model::{Bounds, Code, Divisor, FleetState, Measure, Reason, ScaleIn, Scaler, brief, whole_workers};
 
-use serde::Serialize;
-
-use crate::config::{ScaleIn, Scaler, Seconds, Workers};
-use crate::model::observation::{Counts, FleetState, whole_workers};
-use crate::model::reason::{Code, Reason, brief};
-
-/// The times from which a target is derived, in seconds.
-#[derive(Debug, Clone, Copy)]
-pub struct Promise {
-    pub latency: f64,
-    pub duration: f64,
-    pub startup: Option<f64>,
-    /// From the backlog rising until the policy orders workers.
-    pub reaction: f64,
-}
-
-impl Promise {
-    pub fn of(scaler: &Scaler, interval: f64) -> Option<Self> {
-        Some(Self {
-            latency: scaler.latency?.0,
-            duration: scaler.duration?.0,
-            startup: scaler.startup.map(|startup| startup.0),
-            // The alarm needs three periods; half a minute more covers delivery and evaluation.
-            reaction: 3.0 * policy_period(scaler, interval) + 30.0,
-        })
-    }
-
-    /// How long a message may sit in the queue.
-    pub fn time_to_wait(self) -> f64 {
-        self.latency - self.startup.map_or(0.0, |startup| startup + self.duration + self.reaction)
-    }
-
-    /// Never below 1, which would order more workers than there are messages.
-    pub fn target(self) -> f64 {
-        (self.time_to_wait() / self.duration).max(1.0)
-    }
-}
-
-impl fmt::Display for Promise {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "a latency of {}", Seconds(self.latency))?;
-        let Some(startup) = self.startup else { return Ok(()) };
-        let [startup, duration, reaction] = [startup, self.duration, self.reaction].map(Seconds);
-        write!(out, " less {startup} of start-up, {duration} for one message and {reaction} for the policy to react")
-    }
-}
-
-/// Application Auto Scaling evaluates custom metrics by the minute, whatever their resolution.
-pub fn policy_period(scaler: &Scaler, interval: f64) -> f64 {
-    if scaler.is_on_ecs() { 60.0 } else { interval }
-}
-
-/// The target as the configuration gives or implies it.
-pub fn configured_target(scaler: &Scaler, interval: f64) -> Option<f64> {
-    scaler.target.or_else(|| Promise::of(scaler, interval).map(Promise::target))
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Measure {
+/// The work that a value is computed from.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Work {
     pub backlog: f64,
-    /// Before the guards.
-    pub raw: f64,
-    pub value: f64,
-    /// The capacity that a policy will ask for, if its target is known.
-    pub need: Option<u32>,
+    pub running: f64,
+    /// Some job needs a worker's clean-up, though it is no backlog.
+    pub is_abandoned: bool,
+}
+
+/// The bounds in force at one tick.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Frame {
+    pub bounds: Bounds,
+    /// The maximum is an operator's, and overrides busy workers.
+    pub sheds: bool,
+    /// The minimum is a schedule's or an operator's, so the fleet's own cannot be counted on to deliver it.
+    pub wakes: bool,
+    /// The queues themselves can feed no more workers than this.
+    pub useful: Option<u32>,
 }
 
 pub fn measure(
     scaler: &Scaler,
-    counts: Counts,
+    work: Work,
     fleet: Option<FleetState>,
     target: Option<f64>,
+    frame: Frame,
     reasons: &mut Vec<Reason>,
 ) -> Measure {
-    let backlog = counts.backlog(scaler);
+    let backlog = work.backlog;
     let Some(fleet) = fleet else {
         reasons.push(Code::Backlog.because(format!("The backlog is {backlog}.")));
         return Measure { backlog, raw: backlog, value: backlog, need: None };
     };
-    let workers = workers(scaler, fleet);
+    let workers = match scaler.metric.divisor {
+        Divisor::Serving => fleet.serving,
+        Divisor::All => fleet.all,
+    };
     let divisor = f64::from(workers.max(1));
-    let share = backlog / scaler.concurrency() / divisor;
+    let share = backlog / scaler.slots / divisor;
     let raw = if scaler.metric.round_up { share.ceil() } else { share };
-    let each = scaler.concurrency.filter(|&slots| slots > 1).map(|slots| format!(" of {slots} slots each"));
-    let (each, shown) = (each.unwrap_or_default(), brief(raw));
+    let each = if scaler.slots > 1.0 { format!(" of {} slots each", scaler.slots) } else { String::new() };
+    let shown = brief(raw);
     reasons.push(Code::Backlog.because(format!("A backlog of {backlog} on {workers} workers{each} is {shown}.")));
 
     let Some(target) = target else { return Measure { backlog, raw, value: raw, need: None } };
     let unguarded = whole_workers(raw * divisor / target);
-    let need = guard(scaler, counts, workers, unguarded, reasons);
+    let need = guard(scaler, work, workers, unguarded, frame, reasons);
     // Half a worker below the need keeps the policy's rounding clear of the edge.
     let value = if need == unguarded { raw } else { (target * (f64::from(need) - 0.5) / divisor).max(0.0) };
     Measure { backlog, raw, value, need: Some(need) }
 }
 
-pub fn workers(scaler: &Scaler, fleet: FleetState) -> u32 {
-    match scaler.metric.workers {
-        Workers::Serving => fleet.serving,
-        Workers::All => fleet.all,
-    }
-}
-
 /// Applies bounds, then busy, then wake, so that each overrides those before it.
-fn guard(scaler: &Scaler, counts: Counts, workers: u32, need: u32, reasons: &mut Vec<Reason>) -> u32 {
-    let mut need = bounded(need, scaler.min.unwrap_or(0), scaler.max, reasons);
-    need = held(scaler, counts, workers, need, reasons);
+fn guard(scaler: &Scaler, work: Work, workers: u32, need: u32, frame: Frame, reasons: &mut Vec<Reason>) -> u32 {
+    let mut need = framed(need.max(work.is_abandoned.into()), frame, reasons);
+    if !frame.sheds {
+        need = held(scaler, work.running, workers, need, reasons);
+    }
     // A policy takes an empty fleet for one worker, and acts only strictly above its target.
-    if workers == 0 && counts.backlog(scaler) > 0.0 && need < 2 {
+    let has_work = work.backlog > 0.0 || work.is_abandoned;
+    let is_kept_empty = need == 0 && (frame.sheds || frame.bounds.max != scaler.bounds.max);
+    if workers == 0 && (has_work || frame.wakes) && need < 2 && !is_kept_empty {
         need = 2;
-        reasons.push(Code::Wake.because("There is work and no worker, so the value is raised above the target."));
+        reasons
+            .push(Code::Wake.because("A worker is needed and there is none, so the value is raised above the target."));
     }
     need
 }
 
-pub fn bounded(need: u32, min: u32, max: Option<u32>, reasons: &mut Vec<Reason>) -> u32 {
+/// An operator's maximum is meant to bind, so reaching it is no trouble.
+pub fn framed(need: u32, frame: Frame, reasons: &mut Vec<Reason>) -> u32 {
+    let need = frame.useful.filter(|&useful| need > useful).map_or(need, |useful| {
+        reasons.push(Code::Limited.because(format!("The queue itself can feed only {useful} workers.")));
+        useful
+    });
+    let need = frame.bounds.max.filter(|_| frame.sheds).map_or(need, |max| need.min(max));
+    bounded(need, frame.bounds, reasons)
+}
+
+pub fn bounded(need: u32, Bounds { min, max }: Bounds, reasons: &mut Vec<Reason>) -> u32 {
     let floor = min.min(max.unwrap_or(u32::MAX));
     match max {
         Some(max) if need > max => {
@@ -132,12 +98,11 @@ pub fn bounded(need: u32, min: u32, max: Option<u32>, reasons: &mut Vec<Reason>)
 }
 
 /// Raises `need` to those of the `present` workers that may not be removed. It never adds any.
-pub fn held(scaler: &Scaler, counts: Counts, present: u32, need: u32, reasons: &mut Vec<Reason>) -> u32 {
-    let running = counts.running();
+pub fn held(scaler: &Scaler, running: f64, present: u32, need: u32, reasons: &mut Vec<Reason>) -> u32 {
     let (code, floor, why) = match scaler.scale_in {
-        Some(ScaleIn::Never) => (Code::ScaleInNever, present, "scale_in is never"),
-        Some(ScaleIn::WhenIdle) if running > 0.0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
-        _ => (Code::Busy, whole_workers(running / scaler.concurrency()).min(present), "they are busy"),
+        ScaleIn::Never => (Code::ScaleInNever, present, "scale_in is never"),
+        ScaleIn::WhenIdle if running > 0.0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
+        _ => (Code::Busy, whole_workers(running / scaler.slots).min(present), "they are busy"),
     };
     if need < floor {
         reasons.push(code.because(format!("{floor} workers are held because {why}.")));

@@ -102,13 +102,21 @@ Resources:
   AppIsBusyOfStorefront:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      Namespace: BacklogScaler
-      MetricName: AppInstanceBusyPercent
-      Dimensions:
-        - Name: Gauge
-          Value: storefront
-      Period: 60
-      Statistic: Average
+      Metrics:
+        - Id: published
+          ReturnData: false
+          MetricStat:
+            Metric:
+              Namespace: BacklogScaler
+              MetricName: AppInstanceBusyPercent
+              Dimensions:
+                - Name: Gauge
+                  Value: storefront
+            Period: 60
+            Stat: Average
+        - Id: filled
+          ReturnData: true
+          Expression: FILL(published, 71)
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanThreshold
       Threshold: 70.0
@@ -246,6 +254,15 @@ Resources:
                   - ecs:ListTasks
                 Resource:
                   - "*"
+                Condition:
+                  ArnLike:
+                    "ecs:cluster":
+                      "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/shop
+              - Effect: Allow
+                Action:
+                  - ecs:DescribeServices
+                Resource:
+                  - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:service/order-workers
                 Condition:
                   ArnLike:
                     "ecs:cluster":

@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::output::{print, progress};
 use super::{Account, Verdict};
-use crate::config::{Queue, Seconds, Sqs};
+use crate::io::aws::Explain;
 use crate::io::clock::{self, each};
-use crate::model::failure::{Explain, Failure};
+use crate::model::Failure;
+use crate::model::{Seconds, Sqs, SqsAddress};
 use crate::source::sqs;
 
 const CALL: &str = "sqs:SendMessage";
@@ -21,7 +22,7 @@ const BATCH: usize = 10;
 pub struct Load {
     /// The queue's name, URL or ARN
     #[arg(long)]
-    queue: Queue,
+    queue: SqsAddress,
     #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     count: u32,
     #[arg(long, default_value = "25s")]
@@ -39,7 +40,7 @@ impl Load {
         let bar = progress("Sending", self.count.into())?;
 
         let sent = async {
-            let url = sqs::locate(&services, &aws, &source).await?.url;
+            let url = sqs::locate(&aws, &source).await?.url;
             let batches = each(entries.chunks(BATCH), async |batch| {
                 let request =
                     aws.sqs().send_message_batch().set_queue_url(url.clone()).set_entries(Some(batch.to_vec()));

@@ -1,8 +1,11 @@
 //! The command line: one file for each command.
 
 mod doctor;
+mod hold;
+mod init;
 mod load;
 mod output;
+mod report;
 mod run;
 mod simulate;
 mod stack;
@@ -11,7 +14,7 @@ mod target;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use aws_config::Region;
 use aws_config::default_provider::region::DefaultRegionChain;
 use aws_config::profile::ProfileFileCredentialsProvider;
@@ -20,16 +23,20 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use self::output::{print, print_json};
 use crate::config::Config;
+use crate::io::Services;
 use crate::io::aws::Aws;
-use crate::model::failure::Failure;
-use crate::tick::loader::Origin;
-use crate::tick::services::Services;
+use crate::io::clock;
+use crate::model::Failure;
+use crate::model::{DAY, Seconds, Time, minute_of};
+use crate::tick::{Loader, Origin};
 
 const EXAMPLES: &str = "Examples:
   backlog-scaler simulate                                  AWS's two published tests; needs no account
+  backlog-scaler init > scalers.yaml                       a draft from your account, in shadow
   backlog-scaler run --config scalers.yaml --dry-run       what one tick would do
   backlog-scaler stack --config scalers.yaml > stack.yaml  a SAM template to deploy
   backlog-scaler doctor --config scalers.yaml              is the deployment wired correctly?
+  backlog-scaler report --config scalers.yaml              was the promise kept yesterday?
 
 Exit codes: 0 fine; 1 a scaler or a check failed; 2 bad usage, configuration or trace.";
 
@@ -45,10 +52,13 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Init),
     Run(run::Run),
     Simulate(simulate::Simulate),
     Stack(stack::Stack),
     Doctor(doctor::Doctor),
+    Report(report::ReportCommand),
+    Hold(hold::HoldCommand),
     Target(target::Target),
     Load(load::Load),
     /// Print the configuration's JSON Schema, for editors
@@ -98,6 +108,9 @@ struct ConfigFlag {
     /// A YAML or JSON file, ssm:/parameter or ssm:/path/
     #[arg(long, short, value_name = "FILE")]
     config: Option<String>,
+    /// Only this one of its scalers
+    #[arg(long, value_name = "NAME")]
+    scaler: Option<String>,
 }
 
 impl ConfigFlag {
@@ -105,8 +118,20 @@ impl ConfigFlag {
     async fn load(&self, account: &Account) -> Result<Config> {
         let named = |text: &str| Origin::reference(text).unwrap_or_else(|| Origin::File(text.to_owned()));
         let origin = self.config.as_deref().map_or_else(Origin::from_environment, named);
-        Ok(origin.load(async || account.connect().await).await?.strict()?)
+        let config = Loader::new(origin).load(async || account.connect().await).await?;
+        Ok(match &self.scaler {
+            Some(name) => config.only(name)?,
+            None => config.strict()?,
+        })
     }
+}
+
+/// The whole minutes that lead up to now.
+fn last_span(span: Seconds) -> Result<(Time, Time)> {
+    ensure!(span.0 <= 14.0 * DAY, "CloudWatch keeps single minutes for two weeks; ask for 14 days or less");
+    ensure!(span.0 >= 60.0, "{span} is less than a minute; give it a unit, as in 24h");
+    let end = minute_of(clock::now());
+    Ok((minute_of(end - span.0), end))
 }
 
 /// Whether every scaler and check passed. An `Err` beside it is bad usage.
@@ -132,11 +157,14 @@ async fn execute(command: Command, account: &Account) -> Result<Verdict> {
     match command {
         Command::Run(run) => return run.execute(account).await,
         Command::Doctor(doctor) => return doctor.execute(account).await,
+        Command::Report(report) => return report.execute(account).await,
+        Command::Hold(hold) => return hold.execute(account).await,
+        Command::Init(init) => return init.execute(account).await,
         Command::Load(load) => return load.execute(account).await,
         Command::Simulate(simulate) => simulate.execute(account).await?,
         Command::Stack(stack) => stack.execute(account).await?,
         Command::Target(target) => target.execute()?,
-        Command::Schema => print_json(&schemars::schema_for!(Config))?,
+        Command::Schema => print_json(&Config::schema())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "backlog-scaler", &mut script);

@@ -3,11 +3,10 @@ use clap::Args;
 
 use super::output::{print, print_json, table};
 use super::{Account, ConfigFlag, Verdict};
-use crate::control::Action;
+
 use crate::control::hosts::Step;
-use crate::model::reason::brief;
-use crate::tick::report::{Outcome, Report};
-use crate::tick::{Engine, Options};
+use crate::model::{Action, brief};
+use crate::tick::{Engine, Options, Outcome, Report};
 
 /// Run one tick, as the function would
 #[derive(Args)]
@@ -52,8 +51,8 @@ fn describe(report: &Report) -> String {
 
 fn row(outcome: &Outcome) -> [String; 8] {
     let cell = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), |number| brief(number).to_string());
-    let decision = outcome.decision.as_ref();
-    let action = match (decision.and_then(|decision| decision.action), &outcome.step) {
+    let plan = outcome.plan.as_ref();
+    let action = match (plan.and_then(|plan| plan.action), &outcome.step) {
         _ if !outcome.errors.is_empty() => "FAILED".to_owned(),
         (Some(Action::Resize(size)), _) => format!("resize to {size}"),
         (Some(Action::Retarget(target)), _) => format!("retarget to {}", brief(target)),
@@ -61,16 +60,17 @@ fn row(outcome: &Outcome) -> [String; 8] {
         (None, Some(Step::StopTasks(_))) => "stop tasks".to_owned(),
         (None, Some(Step::Undo(_))) => "undo drain".to_owned(),
         (None, Some(Step::Terminate(_))) => "terminate".to_owned(),
+        (None, None) if plan.is_some_and(|plan| plan.departs()) => "drain".to_owned(),
         (None, None) => "publish".to_owned(),
     };
     [
         outcome.name.clone(),
-        cell(outcome.counts.map(|counts| counts.waiting as f64)),
-        cell(outcome.counts.and_then(|counts| counts.running).map(|running| running as f64)),
+        cell(outcome.counts.map(|counts| counts.waiting.floor())),
+        cell(outcome.counts.and_then(|counts| counts.running.number()).map(|running| running as f64)),
         cell(outcome.fleet.map(|fleet| fleet.serving.into())),
         cell(outcome.value()),
-        cell(decision.and_then(|decision| decision.target)),
-        cell(decision.and_then(|decision| decision.wanted).map(f64::from)),
+        cell(plan.and_then(|plan| plan.target)),
+        cell(plan.and_then(|plan| plan.wanted).map(f64::from)),
         action,
     ]
 }

@@ -1,34 +1,51 @@
-//! A complete SAM template, or only its IAM policy, for one configuration.
+//! A complete SAM or Terraform template, or only its IAM policy, for one configuration.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use super::output::{print, print_json};
 use super::{Account, ConfigFlag};
-use crate::config::{Config, Fleet};
+use crate::config::Config;
+use crate::deploy::function::{self, Package};
 use crate::deploy::template::{self, Template};
-use crate::deploy::{dashboard, function, iam, scaling, settings};
+use crate::deploy::{dashboard, iam, scaling, settings, terraform};
+use crate::fleet::policy;
+use crate::io::clock::Deadline;
+use crate::model::Fleet;
 
-/// Print a SAM template that deploys a configuration
+const ZIP: &str = "backlog-scaler-lambda";
+
+/// Seconds for the account to say which services already have a scalable target.
+const PATIENCE: f64 = 8.0;
+
+/// Print a SAM or Terraform template that deploys a configuration
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler stack --config scalers.yaml --code dist/backlog-scaler-lambda.zip > stack.yaml
   sam deploy --guided --template stack.yaml
 
+  backlog-scaler stack --config scalers.yaml --format terraform > backlog-scaler.tf
   backlog-scaler stack --config scalers.yaml --iam --region eu-west-1 --account 123456789012")]
 pub struct Stack {
     #[command(flatten)]
     config: ConfigFlag,
-    /// The function's code, relative to the template: the zip from `make dist`, an s3:// URL of it,
-    /// or a checkout for `sam build` to compile
-    #[arg(long, value_name = "PATH", default_value = ".")]
-    code: String,
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Sam)]
+    format: Format,
+    /// The function's code, relative to the template: its zip, an s3:// URL of it, or a checkout for `sam build` to
+    /// compile [default: the zip beside this program, or else .]
+    #[arg(long, value_name = "PATH")]
+    code: Option<String>,
     /// The code is, or is to be, built for arm64
     #[arg(long)]
     arm64: bool,
     /// Add a CloudWatch dashboard
     #[arg(long)]
     dashboard: bool,
+    /// Whether the template registers the ECS services that it gives policies to
+    #[arg(long, value_enum, value_name = "HOW", default_value_t = Registration::Detect)]
+    scalable_targets: Registration,
     /// Print only the IAM policy, as JSON
     #[arg(long)]
     iam: bool,
@@ -37,39 +54,109 @@ pub struct Stack {
     account: Option<String>,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Sam,
+    Terraform,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Registration {
+    /// Ask the account, and use a target that is already there
+    Detect,
+    Create,
+    Existing,
+}
+
 impl Stack {
     pub async fn execute(self, account: &Account) -> Result<()> {
         let config = self.config.load(account).await?;
-        warn_of_missing_roles(&config);
+        for scaler in &config.scalers {
+            if matches!(scaler.fleet(), Some(Fleet::EcsTasks(tasks)) if tasks.roles.is_empty()) {
+                eprintln!("note: {}: if its task definition names roles, list their ARNs under `roles`", scaler.name);
+            }
+        }
+        let origin = self.config.config.clone().or_else(|| std::env::var("CONFIG").ok());
+        let parameters = origin.as_deref().and_then(|origin| origin.trim().strip_prefix("ssm:"));
         if self.iam {
             let scope = iam::Scope::Given { region: account.region.as_deref(), account: self.account.as_deref() };
-            let parameters = self.config.config.as_deref().and_then(|origin| origin.strip_prefix("ssm:"));
             return print_json(&iam::policy(iam::statements(&config, scope, parameters)));
         }
-        let code = function::Package::at(&self.code);
-        if matches!(code, function::Package::Source(_)) {
-            eprintln!(
-                "note: `sam build` will compile the function from a backlog-scaler checkout at {:?}, relative to the \
-                 template. Elsewhere, run `make dist` in a checkout and pass its zip as --code.",
-                self.code
-            );
-        }
+        let whole = "the function would read every scaler in the parameters, so leave --scaler out";
+        ensure!(parameters.is_none() || self.config.scaler.is_none(), whole);
+
         let mut template = Template::default();
-        let policy_names = scaling::add(&mut template, &config);
-        let settings = settings::add(&mut template, &config, &policy_names)?;
-        function::add(&mut template, &config, settings, code, self.arm64)?;
+        let policy_names = scaling::add(&mut template, &config, &self.borrowed_targets(&config, account).await);
+        if self.format == Format::Sam {
+            for scaler in policy_names.keys() {
+                let then = parameters.map_or(
+                    "the function is given that name",
+                    |_| "copy it from the stack's outputs to `retarget.policy`",
+                );
+                eprintln!("note: {scaler}: CloudFormation names a group's policy itself, so {then}");
+            }
+        }
+        let settings = settings::add(&mut template, &config, &policy_names, parameters)?;
+        function::add(&mut template, &config, settings, Package::at(&self.code()?), self.arm64)?;
         if self.dashboard {
             ensure!(config.entries.len() <= dashboard::MOST_ROWS, "a dashboard holds 100 entries; {}", template::SPLIT);
             dashboard::add(&mut template, &config);
         }
-        print(template.render()?.trim_end())
-    }
-}
-
-fn warn_of_missing_roles(config: &Config) {
-    for scaler in &config.scalers {
-        if matches!(&scaler.fleet, Some(Fleet::EcsTasks(tasks)) if tasks.roles.is_empty()) {
-            eprintln!("note: {}: if its task definition names roles, list their ARNs under `roles`", scaler.name);
+        match self.format {
+            Format::Sam => print(template.render()?.trim_end()),
+            Format::Terraform => {
+                eprintln!(
+                    "note: give fleets that Terraform manages `ignore_changes` on desired_capacity or desired_count"
+                );
+                print(terraform::render(&template)?)
+            }
         }
+    }
+
+    fn code(&self) -> Result<String> {
+        let packed = std::env::current_exe()?
+            .with_file_name(format!("{ZIP}-{}.zip", if self.arm64 { "arm64" } else { "x86_64" }));
+        let usual = if self.format == Format::Terraform { format!("{ZIP}.zip") } else { ".".to_owned() };
+        let code = self.code.clone().or(packed.exists().then(|| packed.display().to_string())).unwrap_or(usual);
+        if matches!(Package::at(&code), Package::Source(_)) {
+            ensure!(self.format == Format::Sam, "Terraform compiles nothing; pass the zip from `make dist` as --code");
+            eprintln!(
+                "note: `sam build` will compile the function from a backlog-scaler checkout at {code:?}, relative to the \
+                 template. Elsewhere, run `make dist` in a checkout and pass its zip as --code."
+            );
+        }
+        Ok(code)
+    }
+
+    /// The services whose scalable target is someone else's. A second one would fail the stack.
+    async fn borrowed_targets(&self, config: &Config, account: &Account) -> BTreeSet<String> {
+        let services = scaling::services(config);
+        if self.scalable_targets != Registration::Detect || services.is_empty() {
+            let borrowed = services.iter().filter(|_| self.scalable_targets == Registration::Existing);
+            return borrowed.map(|(service, _)| service.resource_id()).collect();
+        }
+        let detect = async {
+            let (aws, mut borrowed) = (account.connect().await?, BTreeSet::new());
+            for (service, our_policy) in &services {
+                let (id, fleet) = (service.resource_id(), Fleet::EcsService((*service).clone()));
+                if policy::scalable_target(&aws, service).await?.is_none() {
+                    continue;
+                } else if policy::list(&aws, &fleet, None).await?.iter().any(|policy| policy.name == *our_policy) {
+                    eprintln!(
+                        "note: {id}: its scalable target is taken for this stack's; if not, pass --scalable-targets existing"
+                    );
+                } else {
+                    eprintln!("note: {id}: its existing scalable target is used, and keeps its own bounds");
+                    borrowed.insert(id);
+                }
+            }
+            Ok(borrowed)
+        };
+        Deadline::after(PATIENCE).limit("looking for scalable targets", "the account", detect).await.unwrap_or_else(
+            |failure| {
+                eprintln!("note: {} If a service already has one, pass --scalable-targets existing.", failure.what);
+                BTreeSet::new()
+            },
+        )
     }
 }

@@ -3,8 +3,8 @@ use clap::Args;
 use serde_json::json;
 
 use super::output::print;
-use crate::config::{Config, Seconds};
-use crate::metric;
+use crate::config::Config;
+use crate::model::Seconds;
 
 /// Work out a tracking policy's target from a latency and a duration
 #[derive(Args)]
@@ -35,6 +35,6 @@ impl Target {
         if self.startup.is_none() {
             eprintln!("warning: boot time is not allowed for; pass --startup");
         }
-        print(metric::configured_target(&config.scalers[0], config.interval).context("there is no target")?)
+        print(config.scalers[0].metric.target.context("there is no target")?)
     }
 }

@@ -1,137 +1,211 @@
-//! Who turns a backlog into a fleet size.
+//! The `control` key: who turns a backlog into a fleet size, and what each choice requires.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::document::Node;
-use super::problem::{Problem, require};
-use super::seconds::Seconds;
+use super::problem::{Problem, missing, require};
+use crate::model::{Direct, DurationFrom, Fleet, Line, Mode, PartialRule, Promise, Queue, Retarget, Seconds};
+use crate::model::{StepRule, Steps, policy_period};
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+const NEEDED: &str = "this `control` needs it";
+
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Control {
+#[schemars(rename = "Control")]
+pub enum ControlKeys {
     /// Publish the metric; a target-tracking policy sizes the fleet.
     #[default]
     Publish,
     /// Size the fleet so that messages finish within `latency`.
     Direct,
     /// As publish, and keep the policy's target in step with the measured duration.
-    Retarget(Retarget),
+    Retarget(RetargetKeys),
     /// Add and remove a fixed number of workers at two thresholds.
-    Steps(Steps),
+    Steps(StepKeys),
 }
 
-impl Control {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Publish => "publish",
-            Self::Direct => "direct",
-            Self::Retarget(_) => "retarget",
-            Self::Steps(_) => "steps",
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Retarget")]
+pub struct RetargetKeys {
+    /// The name of the fleet's target-tracking policy.
+    policy: String,
+    /// How often the target is worked out again. Thirty minutes if left out.
+    every: Option<Seconds>,
+    min_target: Option<f64>,
+    max_target: Option<f64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Steps")]
+pub struct StepKeys {
+    /// A Parameter Store parameter holding any of the other keys, as YAML or JSON. Read at each tick.
+    parameter: Option<String>,
+    /// The least size while the backlog is not below `scale_in_below`.
+    desired: Option<u32>,
+    min: Option<u32>,
+    max: Option<u32>,
+    /// In messages.
+    scale_out_above: Option<f64>,
+    /// In messages.
+    scale_in_below: Option<f64>,
+    /// One if left out.
+    increment: Option<u32>,
+    /// Five minutes if left out.
+    cooldown: Option<Seconds>,
+}
+
+/// The scaler's other settings, as far as a mode draws on them.
+pub struct Premises<'a> {
+    pub queues: &'a [Queue],
+    pub interval: f64,
+    pub startup: Option<f64>,
+    pub target: Option<f64>,
+    pub max: Option<u32>,
+    pub on_time: Option<f64>,
+    pub duration_from: DurationFrom,
+}
+
+impl ControlKeys {
+    pub fn resolve(self, fleet: Option<Fleet>, premises: &Premises) -> Result<Mode, Problem> {
+        let only_direct = "only `control: direct` can keep spare workers for it";
+        require(premises.on_time.is_none() || matches!(self, Self::Direct), "on_time", only_direct)?;
+        let Some(fleet) = fleet else {
+            return if matches!(self, Self::Publish) { Ok(Mode::Count) } else { Err(missing("fleet", NEEDED)) };
+        };
+        Ok(match self {
+            Self::Publish => {
+                let promise = premises.pooled().ok().map(|line| premises.promise(&line, &fleet));
+                promise.filter(|_| premises.target.is_none()).map(|p| premises.check_time(p, &fleet)).transpose()?;
+                Mode::Publish { fleet, target: premises.target, promise }
+            }
+            Self::Direct => {
+                let lines = premises.lines()?;
+                let has_max = matches!(fleet, Fleet::Asg(_)) || premises.max.is_some();
+                require(has_max, "max", "missing; ECS has no maximum of its own")?;
+                Mode::Direct { fleet, direct: Direct { lines, on_time: premises.on_time } }
+            }
+            Self::Retarget(keys) => {
+                let line = premises.pooled()?;
+                let has_policy = !matches!(fleet, Fleet::EcsTasks(_));
+                require(has_policy, "control", "standalone tasks have no policy; use direct or steps")?;
+                let promise = premises.promise(&line, &fleet);
+                let first_target = premises.target.unwrap_or(promise.target());
+                let retarget = keys.resolve(line, promise, first_target).map_err(|p| p.under("control.retarget"))?;
+                premises.check_time(promise, &fleet)?;
+                Mode::Retarget { fleet, retarget }
+            }
+            Self::Steps(keys) => Mode::Steps { fleet, steps: keys.resolve().map_err(|p| p.under("control.steps"))? },
+        })
+    }
+}
+
+impl Premises<'_> {
+    fn line(&self, places: Vec<usize>) -> Result<Line, Problem> {
+        let queues = || places.iter().map(|&place| &self.queues[place]);
+        let latency = queues().filter_map(|queue| queue.latency).reduce(f64::min);
+        let guess = queues().filter_map(|queue| queue.duration).reduce(f64::max);
+        Ok(Line {
+            label: self.queues[places[0]].label.clone(),
+            latency: latency.ok_or_else(|| missing("latency", NEEDED))?,
+            guess: guess.ok_or_else(|| missing("duration", "this `control` needs a first guess"))?,
+            longest: queues().filter_map(|queue| queue.longest).reduce(f64::max),
+            duration_from: self.duration_from.clone(),
+            places,
+        })
+    }
+
+    /// A policy has one target, so it is given the tightest latency and the longest duration.
+    fn pooled(&self) -> Result<Line, Problem> {
+        self.line((0..self.queues.len()).collect())
+    }
+
+    fn lines(&self) -> Result<Vec<Line>, Problem> {
+        let times = |place: &usize| (self.queues[*place].latency, self.queues[*place].duration);
+        let mut places: Vec<_> = (0..self.queues.len()).collect();
+        places.sort_by(|a, b| times(a).partial_cmp(&times(b)).unwrap_or(a.cmp(b)));
+        let lines = places.chunk_by(|a, b| times(a) == times(b)).map(|places| {
+            let line = self.line(places.to_vec())?;
+            let whose = if places.len() < self.queues.len() { format!(" for {}", line.label) } else { String::new() };
+            require(line.latency > line.guess, "latency", format!("must be longer than `duration`{whose}"))?;
+            Ok(line)
+        });
+        let lines = lines.collect::<Result<Vec<_>, Problem>>()?;
+        let is_one_metric = lines.len() > 1 && matches!(self.duration_from, DurationFrom::Metric(_));
+        require(!is_one_metric, "duration_from", "one metric cannot time queues that differ; use `queue` or `config`")?;
+        Ok(lines)
+    }
+
+    fn promise(&self, line: &Line, fleet: &Fleet) -> Promise {
+        let period = policy_period(Some(fleet), self.interval);
+        Promise { latency: line.latency, duration: line.guess, startup: self.startup, period }
+    }
+
+    fn check_time(&self, promise: Promise, fleet: &Fleet) -> Result<(), Problem> {
+        let faster = if policy_period(Some(fleet), 10.0) < promise.period { "`interval: 10s`, " } else { "" };
+        let ways_out = format!("Use `control: direct`, {faster}or a longer latency");
+        require(promise.time_to_wait() > 0.0, "latency", format!("{promise} leaves no time. {ways_out}"))
+    }
+}
+
+impl RetargetKeys {
+    fn resolve(self, line: Line, promise: Promise, first_target: f64) -> Result<Retarget, Problem> {
+        let (min_target, max_target) = (self.min_target.unwrap_or(0.0), self.max_target.unwrap_or(f64::MAX));
+        let every = self.every.map_or(1800.0, |every| every.0);
+        require(!self.policy.trim().is_empty(), "policy", "cannot be empty")?;
+        require(every >= 60.0, "every", "must be 1m or more")?;
+        let ordered = max_target > 0.0 && max_target >= min_target;
+        require(ordered, "max_target", "must be above 0 and no less than `min_target`")?;
+        Ok(Retarget { policy: self.policy, every, first_target, min_target, max_target, promise, line })
+    }
+}
+
+impl StepKeys {
+    fn resolve(self) -> Result<Steps, Problem> {
+        let base = self.over(PartialRule::default());
+        Ok(match self.parameter {
+            Some(name) => Steps::Live { parameter: name.trim_start_matches("ssm:").to_owned(), base },
+            None => Steps::Fixed(complete(base)?),
+        })
+    }
+
+    fn over(&self, base: PartialRule) -> PartialRule {
+        PartialRule {
+            desired: self.desired.or(base.desired),
+            min: self.min.or(base.min),
+            max: self.max.or(base.max),
+            scale_out_above: self.scale_out_above.or(base.scale_out_above),
+            scale_in_below: self.scale_in_below.or(base.scale_in_below),
+            increment: self.increment.or(base.increment),
+            cooldown: self.cooldown.map(|cooldown| cooldown.0).or(base.cooldown),
         }
     }
-
-    pub fn resizes(&self) -> bool {
-        matches!(self, Self::Direct | Self::Steps(_))
-    }
-
-    pub fn learns(&self) -> bool {
-        matches!(self, Self::Direct | Self::Retarget(_))
-    }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Retarget {
-    /// The name of the fleet's target-tracking policy.
-    pub policy: String,
-    /// How often the target is worked out again. Thirty minutes if left out.
-    pub every: Option<Seconds>,
-    pub min_target: Option<f64>,
-    pub max_target: Option<f64>,
+/// The rule with the keys in a parameter's text laid over `base`.
+pub fn step_rule(base: PartialRule, live: &str) -> Result<StepRule, Problem> {
+    let node = Node::parse(live)?;
+    let rule = StepKeys::deserialize(&node).and_then(|live| complete(live.over(base)));
+    rule.map_err(|problem| problem.located("its value", &node))
 }
 
-impl Retarget {
-    pub fn every(&self) -> f64 {
-        self.every.map_or(1800.0, |every| every.0)
-    }
-
-    pub fn bound(&self, target: f64) -> f64 {
-        target.max(self.min_target.unwrap_or(0.0)).min(self.max_target.unwrap_or(f64::MAX))
-    }
-
-    pub(super) fn check(&self) -> Result<(), Problem> {
-        require(!self.policy.trim().is_empty(), "policy", "cannot be empty")?;
-        require(self.every() >= 60.0, "every", "must be 1m or more")?;
-        let lowest = self.min_target.unwrap_or(f64::MIN_POSITIVE);
-        let ordered = self.max_target.is_none_or(|highest| highest > 0.0 && highest >= lowest);
-        require(ordered, "max_target", "must be above 0 and no less than `min_target`")
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Steps {
-    /// A Parameter Store parameter holding any of the other keys, as YAML or JSON. Read at each tick.
-    pub parameter: Option<String>,
-    /// The least size while the backlog is not below `scale_in_below`.
-    pub desired: Option<u32>,
-    pub min: Option<u32>,
-    pub max: Option<u32>,
-    /// In messages.
-    pub scale_out_above: Option<f64>,
-    /// In messages.
-    pub scale_in_below: Option<f64>,
-    /// One if left out.
-    pub increment: Option<u32>,
-    /// Five minutes if left out.
-    pub cooldown: Option<Seconds>,
-}
-
-/// [`Steps`] with nothing missing and nothing contradictory.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct StepRule {
-    pub desired: u32,
-    pub min: u32,
-    pub max: u32,
-    pub scale_out_above: f64,
-    pub scale_in_below: f64,
-    pub increment: u32,
-    pub cooldown: f64,
-}
-
-impl Steps {
-    pub fn parameter(&self) -> Option<&str> {
-        self.parameter.as_deref().map(|name| name.strip_prefix("ssm:").unwrap_or(name))
-    }
-
-    pub fn rule(&self) -> Result<StepRule, Problem> {
-        self.over(&Self::default())
-    }
-
-    /// The rule with the settings in the text of `parameter` laid over these.
-    pub fn rule_with(&self, live: &str) -> Result<StepRule, Problem> {
-        let node = Node::parse(live)?;
-        Self::deserialize(&node).and_then(|live| live.over(self)).map_err(|p| p.located("its value", &node))
-    }
-
-    fn over(&self, base: &Self) -> Result<StepRule, Problem> {
-        let missing = <Problem as serde::de::Error>::missing_field;
-        let min = self.min.or(base.min).unwrap_or(0);
-        let rule = StepRule {
-            desired: self.desired.or(base.desired).unwrap_or(min),
-            min,
-            max: self.max.or(base.max).ok_or_else(|| missing("max"))?,
-            scale_out_above: self.scale_out_above.or(base.scale_out_above).ok_or_else(|| missing("scale_out_above"))?,
-            scale_in_below: self.scale_in_below.or(base.scale_in_below).ok_or_else(|| missing("scale_in_below"))?,
-            increment: self.increment.or(base.increment).unwrap_or(1),
-            cooldown: self.cooldown.or(base.cooldown).map_or(300.0, |cooldown| cooldown.0),
-        };
-        require(rule.min <= rule.max, "min", "cannot be above `max`")?;
-        require((rule.min..=rule.max).contains(&rule.desired), "desired", "must be from `min` to `max`")?;
-        require(rule.scale_in_below <= rule.scale_out_above, "scale_in_below", "cannot be above `scale_out_above`")?;
-        require(rule.increment > 0, "increment", "must be 1 or more")?;
-        require(rule.cooldown >= 10.0, "cooldown", "must be 10s or more, or a repeated tick would step twice")?;
-        Ok(rule)
-    }
+fn complete(given: PartialRule) -> Result<StepRule, Problem> {
+    let min = given.min.unwrap_or(0);
+    let rule = StepRule {
+        desired: given.desired.unwrap_or(min),
+        min,
+        max: given.max.ok_or_else(|| missing("max", "add it"))?,
+        scale_out_above: given.scale_out_above.ok_or_else(|| missing("scale_out_above", "add it"))?,
+        scale_in_below: given.scale_in_below.ok_or_else(|| missing("scale_in_below", "add it"))?,
+        increment: given.increment.unwrap_or(1),
+        cooldown: given.cooldown.unwrap_or(300.0),
+    };
+    require(rule.min <= rule.max, "min", "cannot be above `max`")?;
+    require((rule.min..=rule.max).contains(&rule.desired), "desired", "must be from `min` to `max`")?;
+    require(rule.scale_in_below <= rule.scale_out_above, "scale_in_below", "cannot be above `scale_out_above`")?;
+    require(rule.increment > 0, "increment", "must be 1 or more")?;
+    require(rule.cooldown >= 10.0, "cooldown", "must be 10s or more, or a repeated tick would step twice")?;
+    Ok(rule)
 }

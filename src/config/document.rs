@@ -29,7 +29,9 @@ impl Node {
     pub fn parse(text: &str) -> Result<Self, Problem> {
         let text = text.trim_start_matches('\u{feff}');
         // A snippet could quote a password.
-        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true };
+        // Many scalers may merge one anchor; the other limits still bound what aliases expand to.
+        let budget = serde_saphyr::budget! { enforce_alias_anchor_ratio: false };
+        let options = serde_saphyr::options! { with_snippet: false, strict_booleans: true, budget: budget };
         match serde_saphyr::from_str_with_options::<Spanned<Parsed>>(text, options) {
             Ok(root) => Ok(Self::build(root.referenced, root, text)),
             Err(error) => {
@@ -70,6 +72,18 @@ impl Node {
         }
     }
 
+    /// Adds the keys of `defaults` that are left out or blank here.
+    pub fn fill_from(&mut self, defaults: &Node) {
+        let (Value::Map(entries), Value::Map(defaults)) = (&mut self.value, &defaults.value) else { return };
+        for (key, default) in defaults {
+            match entries.iter_mut().find(|(known, _)| known == key) {
+                Some((_, blank @ Node { value: Value::Null, .. })) => *blank = default.clone(),
+                Some(_) => {}
+                None => entries.push((key.clone(), default.clone())),
+            }
+        }
+    }
+
     /// A single item stands for a list of one.
     pub fn items(&self) -> &[Node] {
         match &self.value {
@@ -77,6 +91,10 @@ impl Node {
             Value::List(items) => items,
             _ => std::slice::from_ref(self),
         }
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.value, Value::Map(_))
     }
 
     pub fn text(&self) -> Option<&str> {

@@ -1,129 +1,80 @@
-//! The workers that a scaler counts, and may resize.
-
-use std::fmt;
+//! The `fleet` key.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::problem::{Problem, require};
-use super::queue::is_plain_name;
+use crate::model::{EcsName, EcsService, EcsTasks, Fleet, LaunchType, is_plain_name};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Fleet {
-    Asg(Asg),
-    EcsService(EcsService),
-    EcsTasks(EcsTasks),
+#[schemars(rename = "Fleet")]
+pub enum FleetKeys {
+    Asg(AsgKeys),
+    EcsService(ServiceKeys),
+    EcsTasks(TaskKeys),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Asg {
-    pub name: String,
+#[schemars(rename = "Asg")]
+pub struct AsgKeys {
+    name: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct EcsService {
-    pub cluster: EcsName,
-    pub name: EcsName,
+#[schemars(rename = "EcsService")]
+pub struct ServiceKeys {
+    cluster: EcsName,
+    name: EcsName,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct EcsTasks {
-    pub cluster: EcsName,
+#[schemars(rename = "EcsTasks")]
+pub struct TaskKeys {
+    cluster: EcsName,
     /// A family, for its newest revision; or family:revision.
-    pub task_definition: EcsName,
+    task_definition: EcsName,
     /// The cluster's default if left out.
-    pub launch_type: Option<LaunchType>,
+    launch_type: Option<LaunchType>,
     /// For tasks in awsvpc mode, which all Fargate tasks are.
     #[serde(default)]
-    pub subnets: Vec<String>,
+    subnets: Vec<String>,
     #[serde(default)]
-    pub security_groups: Vec<String>,
+    security_groups: Vec<String>,
     #[serde(default)]
-    pub public_ip: bool,
+    public_ip: bool,
     /// ARNs of the task's role and its execution role, for `stack` to allow passing them.
     #[serde(default)]
-    pub roles: Vec<String>,
+    roles: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum LaunchType {
-    Ec2,
-    Fargate,
-}
-
-/// The name of an ECS cluster, service or task definition, taken from its ARN if given as one.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub struct EcsName(pub String);
-
-impl TryFrom<String> for EcsName {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let name = if text.starts_with("arn:") { text.rsplit('/').next().unwrap_or_default() } else { &text };
-        if name.len() <= 255 && name.splitn(2, ':').all(is_plain_name) {
-            Ok(Self(name.to_owned()))
-        } else {
-            Err("expected an ECS name (letters, digits, - and _) or its ARN")
-        }
+impl FleetKeys {
+    pub fn resolve(self, scaler: &str) -> Result<Fleet, Problem> {
+        Ok(match self {
+            Self::Asg(AsgKeys { name }) => check_group_name("fleet.asg.name", &name).map(|()| Fleet::Asg(name))?,
+            Self::EcsService(ServiceKeys { cluster, name }) => Fleet::EcsService(EcsService { cluster, name }),
+            Self::EcsTasks(keys) => Fleet::EcsTasks(keys.resolve(scaler)?),
+        })
     }
 }
 
-impl fmt::Display for EcsName {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0)
+impl TaskKeys {
+    fn resolve(self, scaler: &str) -> Result<EcsTasks, Problem> {
+        let Self { cluster, task_definition, launch_type, subnets, security_groups, public_ip, roles } = self;
+        let needs_subnet = launch_type == Some(LaunchType::Fargate) || !security_groups.is_empty();
+        let why = "Fargate and security groups need at least one subnet";
+        require(!needs_subnet || !subnets.is_empty(), "fleet.ecs_tasks.subnets", why)?;
+        let why = "it marks the scaler's tasks, so use up to 100 letters, digits, - and _";
+        require(is_plain_name(scaler) && scaler.len() <= 100, "name", why)?;
+        let started_by = format!("backlog-scaler/{scaler}");
+        Ok(EcsTasks { cluster, task_definition, started_by, launch_type, subnets, security_groups, public_ip, roles })
     }
 }
 
-impl EcsService {
-    /// The service's name in Application Auto Scaling.
-    pub fn resource_id(&self) -> String {
-        format!("service/{}/{}", self.cluster, self.name)
-    }
-}
-
-impl EcsTasks {
-    pub fn family(&self) -> &str {
-        self.task_definition.0.split(':').next().unwrap_or_default()
-    }
-}
-
-/// The `startedBy` mark on the standalone tasks of the named scaler.
-pub fn started_by(scaler: &str) -> String {
-    format!("backlog-scaler/{scaler}")
-}
-
-pub(super) fn check_group_name(key: &str, name: &str) -> Result<(), Problem> {
+pub fn check_group_name(key: &str, name: &str) -> Result<(), Problem> {
     let fits = (1..=255).contains(&name.chars().count()) && !name.chars().any(char::is_control);
     require(fits && !name.starts_with("arn:"), key, "expected the group's name (1 to 255 characters), not its ARN")
-}
-
-impl Fleet {
-    pub(super) fn check(&self) -> Result<(), Problem> {
-        match self {
-            Self::Asg(asg) => check_group_name("asg.name", &asg.name),
-            Self::EcsService(_) => Ok(()),
-            Self::EcsTasks(tasks) => require(
-                !tasks.subnets.is_empty()
-                    || (tasks.launch_type != Some(LaunchType::Fargate) && tasks.security_groups.is_empty()),
-                "ecs_tasks.subnets",
-                "Fargate and security groups need at least one subnet",
-            ),
-        }
-    }
-}
-
-impl fmt::Display for Fleet {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Asg(asg) => write!(out, "group {:?}", asg.name),
-            Self::EcsService(service) => write!(out, "service {}/{}", service.cluster, service.name),
-            Self::EcsTasks(tasks) => write!(out, "tasks of {} in {}", tasks.task_definition, tasks.cluster),
-        }
-    }
 }

@@ -1,13 +1,14 @@
 //! The variables of the well-known Python publisher, as one scaler.
 
 use super::{Config, Problem};
+use crate::model::SqsAddress;
 
 impl Config {
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Problem> {
         let (Some(queue), Some(group)) = (variable("QUEUE_NAME"), variable("ASG_NAME")) else {
             return Err(Problem::new("no configuration: set CONFIG, or both QUEUE_NAME and ASG_NAME"));
         };
-        let name = queue.parse::<super::Queue>().map_err(|cause| Problem::new(cause).under("QUEUE_NAME"))?.name;
+        let name = queue.parse::<SqsAddress>().map_err(|cause| Problem::new(cause).under("QUEUE_NAME"))?.name;
         let document = serde_json::json!({
             "namespace": variable("CUSTOM_NAMESPACE"),
             "scalers": [{

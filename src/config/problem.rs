@@ -3,11 +3,17 @@
 use std::fmt::{self, Display};
 
 use super::document::Node;
+use crate::model::{Failure, excerpt};
+
+/// In characters. Both may repeat what was typed.
+const LONGEST_MESSAGE: usize = 700;
+const LONGEST_KEY: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub struct Problem {
-    /// The file or parameter, and the line in it.
-    place: Option<String>,
+    /// The file or parameter.
+    origin: Option<String>,
+    line: Option<u64>,
     /// A dotted path, such as `sources.0.sqs.queue`.
     key: String,
     message: String,
@@ -15,7 +21,12 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { place: None, key: String::new(), message: message.into() }
+        Self { origin: None, line: None, key: String::new(), message: excerpt(&message.into(), LONGEST_MESSAGE) }
+    }
+
+    /// Several as one, a line each.
+    pub(super) fn all<'a>(problems: impl Iterator<Item = &'a Self>) -> Self {
+        Self { message: problems.map(Self::to_string).collect::<Vec<_>>().join("\n"), ..Self::new("") }
     }
 
     pub fn under(mut self, parent: impl Display) -> Self {
@@ -25,17 +36,24 @@ impl Problem {
 
     /// For settings that came from flags, where a line means nothing.
     pub fn unplaced(self) -> Self {
-        Self { place: None, ..self }
+        Self { origin: None, line: None, ..self }
     }
 
     pub(super) fn located(self, origin: &str, node: &Node) -> Self {
-        let line = node.line_of(&self.key);
-        self.within(&format!("{origin}, line {line}"))
+        Self { line: Some(node.line_of(&self.key)), origin: Some(origin.to_owned()), ..self }
     }
 
-    pub(super) fn within(self, place: &str) -> Self {
-        Self { place: Some(place.to_owned()), ..self }
+    pub(super) fn within(self, origin: &str) -> Self {
+        Self { origin: Some(origin.to_owned()), line: None, ..self }
     }
+
+    pub fn origin(&self) -> Option<&str> {
+        self.origin.as_deref()
+    }
+}
+
+pub fn missing(key: &str, why: &str) -> Problem {
+    Problem::new(format!("missing; {why}")).under(key)
 }
 
 /// Refuses `key` with `message` unless the rule holds.
@@ -45,13 +63,21 @@ pub fn require(holds: bool, key: &str, message: impl Into<String>) -> Result<(),
 
 impl Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        if let Some(place) = &self.place {
-            write!(out, "{place}: ")?;
+        match (&self.origin, self.line) {
+            (Some(origin), Some(line)) => write!(out, "{origin}, line {line}: ")?,
+            (Some(origin), None) => write!(out, "{origin}: ")?,
+            (None, _) => {}
         }
         if !self.key.is_empty() {
-            write!(out, "`{}`: ", self.key.escape_debug())?;
+            write!(out, "`{}`: ", excerpt(&self.key, LONGEST_KEY).escape_debug())?;
         }
         out.write_str(&self.message)
+    }
+}
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self { what: problem.to_string(), fix: String::new(), denied: false }
     }
 }
 
@@ -74,11 +100,11 @@ impl serde::de::Error for Problem {
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self::new("missing; add it").under(key)
+        missing(key, "add it")
     }
 }
 
-fn suggestion(typed: &str, known: &[&str]) -> String {
+pub fn suggestion(typed: &str, known: &[&str]) -> String {
     let typed = typed.to_lowercase();
     let likeness = known.iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
     match likeness.max_by(|a, b| a.0.total_cmp(&b.0)) {

@@ -1,181 +1,247 @@
-//! One scaler's settings.
+//! One scaler's keys, and the rules across them.
 
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::{Control, Dimensions, Fleet, Seconds, Series, Source, dimension};
+use super::control::{ControlKeys, Premises};
+use super::fleet::FleetKeys;
+use super::problem::{Problem, require};
+use super::schedule::ScheduleKeys;
+use super::series::{SeriesKeys, check_label, check_metric};
+use super::source::SourceKeys;
+use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Extra, Mode, Queue, ScaleIn, Scaler};
+use crate::model::{Seconds, Series, Stage, dimension};
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+const MOST_SOURCES: usize = 100;
+const MOST_SCHEDULES: usize = 100;
+
+const CHOOSE_SCALE_IN: &str = "missing. AWS picks the worker to remove, busy or not, so choose: `drain` where the \
+    queue shows who holds each job; `gradual` for workers that finish or protect what they hold, or jobs that are \
+    cheap to repeat; `when-idle` to shrink only while nothing runs; or `never`";
+
+const INSTEAD_OF_DRAIN: &str = "Use `when-idle`; or `gradual`, with workers that protect themselves while busy or \
+    finish their job when told to stop";
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Scaler {
-    pub name: String,
-    /// Their counts are summed.
-    pub sources: Vec<Source>,
+#[schemars(rename = "Scaler")]
+pub struct ScalerKeys {
+    name: String,
+    /// The queues that the fleet works.
+    sources: Vec<SourceKeys>,
     /// If left out, the backlog itself is published, as QueueSize.
-    pub fleet: Option<Fleet>,
+    fleet: Option<FleetKeys>,
     /// The messages that make up the backlog. Waiting and running if left out.
-    pub count: Option<Vec<Stage>>,
+    count: Option<Vec<Stage>>,
     /// Messages that one worker, or one unit of weight, holds at once. One if left out.
-    pub concurrency: Option<u32>,
+    concurrency: Option<u32>,
     /// The promise: from a message's arrival until it is finished.
-    pub latency: Option<Seconds>,
+    latency: Option<Seconds>,
+    /// The share of messages promised. Given it, direct keeps spare workers and gets ahead of work.
+    on_time: Option<Share>,
     /// The mean time to process one message; a first guess where it is learned.
-    pub duration: Option<Seconds>,
-    /// Where direct and retarget learn the duration.
-    #[serde(default)]
-    pub duration_from: DurationFrom,
+    duration: Option<Seconds>,
+    /// Where direct and retarget learn the duration. From the queue if left out.
+    duration_from: Option<DurationFromKeys>,
     /// The slowest ordinary message, where that is far above `duration`.
-    pub longest: Option<Seconds>,
-    /// From a worker's launch until it takes its first message.
-    pub startup: Option<Seconds>,
+    longest: Option<Seconds>,
+    /// From a worker's launch until it takes its first message; a first guess under direct.
+    startup: Option<Seconds>,
     /// The policy's target, instead of deriving it from `latency` and `duration`.
-    pub target: Option<f64>,
-    pub min: Option<u32>,
-    pub max: Option<u32>,
-    #[serde(default)]
-    pub control: Control,
-    pub scale_in: Option<ScaleIn>,
+    target: Option<f64>,
+    min: Option<u32>,
+    max: Option<u32>,
+    /// Other bounds at set times.
+    schedules: Option<Vec<ScheduleKeys>>,
+    /// Publish if left out.
+    control: Option<ControlKeys>,
+    scale_in: Option<ScaleIn>,
+    /// Of one worker for an hour, for `simulate` and `report`.
+    price: Option<f64>,
     /// Publish the capacity wanted, and change no fleet or policy.
     #[serde(default)]
-    pub shadow: bool,
+    shadow: bool,
     /// Also publish Unhealthy, 0 or 1, to page on.
     #[serde(default)]
-    pub health: bool,
-    #[serde(default)]
-    pub metric: Metric,
+    health: bool,
+    metric: Option<MetricKeys>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
-    Waiting,
-    Running,
-    Delayed,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum DurationFrom {
-    /// From messages in flight and completions, where the queue counts them.
-    #[default]
+#[schemars(rename = "DurationFrom")]
+enum DurationFromKeys {
+    /// From whatever the queue shows of finished work.
     Queue,
     /// Pinned to `duration`.
     Config,
     /// From a metric that the workers publish for each message.
-    Metric(Series),
+    Metric(SeriesKeys),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum ScaleIn {
-    /// Down to the number of busy workers. AWS may still pick a busy one.
-    Gradual,
-    /// Only while nothing runs.
-    WhenIdle,
-    Never,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Metric {
+#[schemars(rename = "Metric")]
+struct MetricKeys {
     /// BacklogPerInstance if left out, or QueueSize with no fleet.
-    pub name: Option<String>,
+    name: Option<String>,
     /// Replaces the default, Scaler: the scaler's name.
-    pub dimensions: Option<Dimensions>,
+    dimensions: Option<Dimensions>,
+    workers: Option<Divisor>,
     #[serde(default)]
-    pub workers: Workers,
-    #[serde(default)]
-    pub round_up: bool,
+    round_up: bool,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Workers {
-    /// InService instances or running tasks.
-    #[default]
-    Serving,
-    /// Every instance, whatever its state.
-    All,
-}
+/// From a half to 1.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct Share(f64);
 
-impl Scaler {
-    pub fn counts(&self, stage: Stage) -> bool {
-        self.count.as_ref().map_or(stage != Stage::Delayed, |stages| stages.contains(&stage))
-    }
+impl TryFrom<String> for Share {
+    type Error = String;
 
-    pub fn concurrency(&self) -> f64 {
-        self.concurrency.map_or(1.0, f64::from)
-    }
-
-    pub fn is_on_ecs(&self) -> bool {
-        matches!(self.fleet, Some(Fleet::EcsService(_) | Fleet::EcsTasks(_)))
-    }
-
-    pub fn runs_tasks(&self) -> bool {
-        matches!(self.fleet, Some(Fleet::EcsTasks(_)))
-    }
-
-    pub fn writes_size(&self) -> bool {
-        self.control.resizes() && !self.shadow
-    }
-
-    /// True if a target-tracking policy is meant to size the fleet.
-    pub fn is_tracked(&self) -> bool {
-        !self.control.resizes() && self.fleet.is_some() && !self.runs_tasks()
-    }
-
-    /// Direct needs arrivals and completions even where the duration comes from elsewhere.
-    pub fn reads_queue_history(&self) -> bool {
-        self.control == Control::Direct || (self.control.learns() && self.duration_from == DurationFrom::Queue)
-    }
-
-    /// The backlog metric.
-    pub fn series(&self, namespace: &str) -> Series {
-        let usual = if self.fleet.is_some() { "BacklogPerInstance" } else { "QueueSize" };
-        let dimensions = self.metric.dimensions.clone().unwrap_or_else(|| dimension("Scaler", &self.name));
-        Series::new(namespace, self.metric.name.as_deref().unwrap_or(usual), dimensions)
-    }
-
-    pub fn extra_series(&self, namespace: &str, extra: Extra) -> Series {
-        Series::new(namespace, extra.name(), dimension("Scaler", &self.name))
-    }
-
-    /// Each is billed, so a scaler publishes only those that its mode needs.
-    pub fn extras(&self) -> impl Iterator<Item = Extra> {
-        [
-            (Extra::Demand, self.control == Control::Direct),
-            (Extra::Wanted, self.fleet.is_some() && (self.shadow || self.runs_tasks() && self.control.resizes())),
-            (Extra::Duration, self.control.learns()),
-            (Extra::Target, matches!(self.control, Control::Retarget(_))),
-            (Extra::Unhealthy, self.health),
-        ]
-        .into_iter()
-        .filter_map(|(extra, needed)| needed.then_some(extra))
+    fn try_from(text: String) -> Result<Self, String> {
+        let number = text.trim_end_matches(['%', ' ']).trim().replace(',', ".").parse::<f64>().unwrap_or(0.0);
+        let share = if number > 1.0 || text.contains('%') { number / 100.0 } else { number };
+        let expected = || format!("expected a share from 50% to 100%, such as 99%, not {text:?}");
+        (0.5..=1.0).contains(&share).then_some(Self(share)).ok_or_else(expected)
     }
 }
 
-/// What a scaler may publish beside its backlog.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Extra {
-    Demand,
-    Wanted,
-    Duration,
-    Target,
-    Unhealthy,
+impl JsonSchema for Share {
+    fn schema_name() -> Cow<'static, str> {
+        "Share".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "number"], "description": "Such as 99% or 0.99."})
+    }
 }
 
-impl Extra {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Demand => "WorkersInDemand",
-            Self::Wanted => "WantedCapacity",
-            Self::Duration => "Duration",
-            Self::Target => "Target",
-            Self::Unhealthy => "Unhealthy",
+impl ScalerKeys {
+    pub fn resolve(mut self, namespace: &str, interval: f64) -> Result<Scaler, Problem> {
+        check_label("name", &self.name, 255)?;
+        self.check_numbers()?;
+        let queues = self.queues()?;
+        let fleet = self.fleet.map(|fleet| fleet.resolve(&self.name)).transpose()?;
+        let metric = self.metric.unwrap_or_default();
+        let usual = if fleet.is_some() { "BacklogPerInstance" } else { "QueueSize" };
+        let dimensions = metric.dimensions.unwrap_or_else(|| dimension("Scaler", &self.name));
+        let series = Series::new(namespace, metric.name.as_deref().unwrap_or(usual), dimensions);
+        check_metric(&series).map_err(|problem| problem.under("metric"))?;
+
+        let bounds = Bounds { min: self.min.unwrap_or(0), max: self.max };
+        let schedules = self.schedules.into_iter().flatten().enumerate().map(|(index, schedule)| {
+            schedule.resolve(bounds).map_err(|problem| problem.under(index).under("schedules"))
+        });
+        let schedules = schedules.collect::<Result<Vec<_>, _>>()?;
+        require(schedules.is_empty() || fleet.is_some(), "schedules", "they bound a fleet, and there is none")?;
+        let startup = self.startup.map(|startup| startup.0);
+        let premises = Premises {
+            queues: &queues,
+            interval,
+            startup,
+            target: self.target,
+            max: self.max,
+            on_time: self.on_time.map(|share| share.0),
+            duration_from: match self.duration_from {
+                None | Some(DurationFromKeys::Queue) => DurationFrom::Queue,
+                Some(DurationFromKeys::Config) => DurationFrom::Config,
+                Some(DurationFromKeys::Metric(keys)) => {
+                    DurationFrom::Metric(keys.resolve().map_err(|problem| problem.under("duration_from.metric"))?)
+                }
+            },
+        };
+        let mode = self.control.unwrap_or_default().resolve(fleet, &premises)?;
+        let target = match &mode {
+            Mode::Publish { target, promise, .. } => target.or(promise.map(|promise| promise.target())),
+            Mode::Retarget { retarget, .. } => Some(retarget.first_target),
+            Mode::Count | Mode::Direct { .. } | Mode::Steps { .. } => self.target,
+        };
+        let scaler = Scaler {
+            name: self.name,
+            queues,
+            counted: self.count.unwrap_or_else(|| vec![Stage::Waiting, Stage::Running]),
+            slots: self.concurrency.map_or(1.0, f64::from),
+            mode,
+            bounds,
+            schedules,
+            scale_in: self.scale_in.unwrap_or(ScaleIn::Gradual),
+            startup,
+            interval,
+            price: self.price,
+            shadow: self.shadow,
+            health: self.health,
+            metric: BacklogMetric {
+                series,
+                divisor: metric.workers.unwrap_or_default(),
+                round_up: metric.round_up,
+                target,
+            },
+        };
+        require(!scaler.sets_size() || self.scale_in.is_some(), "scale_in", CHOOSE_SCALE_IN)?;
+        check_drain(&scaler)?;
+        check_metric_name(&scaler)?;
+        Ok(scaler)
+    }
+
+    fn check_numbers(&self) -> Result<(), Problem> {
+        require((1..=MOST_SOURCES).contains(&self.sources.len()), "sources", format!("list 1 to {MOST_SOURCES}"))?;
+        let schedules = self.schedules.as_ref().map_or(0, Vec::len);
+        require(schedules <= MOST_SCHEDULES, "schedules", format!("list {MOST_SCHEDULES} at most"))?;
+        require(self.count.as_ref().is_none_or(|c| !c.is_empty()), "count", "list waiting, running or delayed")?;
+        require(self.concurrency != Some(0), "concurrency", "must be 1 or more")?;
+        require(self.target.is_none_or(|target| target >= 1e-6), "target", "must be above 0")?;
+        super::source::check_times([self.latency, self.duration, self.longest])?;
+        require(self.max.is_none() || self.min <= self.max, "min", "cannot be above `max`")
+    }
+
+    fn queues(&mut self) -> Result<Vec<Queue>, Problem> {
+        let mut queues: Vec<Queue> = Vec::new();
+        for (place, keys) in std::mem::take(&mut self.sources).into_iter().enumerate() {
+            let (source, own) = keys.resolve().map_err(|problem| problem.under(place).under("sources"))?;
+            let [latency, duration, longest] = own;
+            let mut label = source.name().trim().escape_default().take(200).collect::<String>();
+            if label.is_empty() || queues.iter().any(|queue| queue.label == label) {
+                label = format!("{label}#{}", place + 1);
+            }
+            let seconds = |time: Option<Seconds>| time.map(|time| time.0);
+            queues.push(Queue {
+                source,
+                label,
+                latency: seconds(latency.or(self.latency)),
+                duration: seconds(duration.or(self.duration)),
+                longest: seconds(longest.or(self.longest.filter(|_| duration.is_none()))),
+            });
         }
+        Ok(queues)
     }
+}
 
-    pub fn unit(self) -> &'static str {
-        if self == Self::Duration { "Seconds" } else { "Count" }
+fn check_drain(scaler: &Scaler) -> Result<(), Problem> {
+    if scaler.scale_in != ScaleIn::Drain {
+        return Ok(());
     }
+    let by_policy = format!("a policy cannot choose workers, so `drain` needs `direct` or `steps`. {INSTEAD_OF_DRAIN}");
+    require(scaler.sets_size(), "scale_in", by_policy)?;
+    let Some(blind) = scaler.sources().find(|source| source.offers().exit.is_none()) else { return Ok(()) };
+    let why = format!(
+        "the {blind} does not show which hosts hold a job and which are idle, as `drain` needs. {INSTEAD_OF_DRAIN}"
+    );
+    Err(Problem::new(why).under("scale_in"))
+}
+
+fn check_metric_name(scaler: &Scaler) -> Result<(), Problem> {
+    let is_direct = matches!(scaler.mode, Mode::Direct { .. });
+    let taken = [
+        (Extra::Demand, is_direct),
+        (Extra::Wanted, scaler.fleet().is_some() && (scaler.shadow || scaler.runs_tasks() && scaler.sets_size())),
+        (Extra::Duration(0), !scaler.lines().is_empty()),
+        (Extra::Target, matches!(scaler.mode, Mode::Retarget { .. })),
+        (Extra::Unhealthy, scaler.health),
+    ];
+    let clashes = taken.into_iter().any(|(extra, is_used)| is_used && scaler.series(extra) == scaler.metric.series);
+    require(!clashes, "metric.name", "this scaler publishes another metric by that name; pick a different one")
 }

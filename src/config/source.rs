@@ -1,61 +1,92 @@
-//! Where a scaler's backlog is read from.
-
-use std::fmt;
+//! The items of `sources`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::database::{DatabaseKeys, MskKeys};
 use super::problem::{Problem, require};
-use super::{Latest, Queue, Secret};
+use super::series::LatestKeys;
+use crate::model::{
+    Dialect, Dimensions, Layout, Rabbitmq, Redis, Seconds, Secret, Server, Source, Sqs, SqsAddress, Statistic,
+};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+/// Latency, duration and longest.
+pub type Times = [Option<Seconds>; 3];
+
+/// Adds the keys that every kind of source takes. Serde's `flatten` would lose the check for unknown keys.
+macro_rules! source_keys {
+    ($schema:literal struct $name:ident { $($fields:tt)* }) => {
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields)]
+        #[schemars(rename = $schema)]
+        pub struct $name {
+            $($fields)*
+            /// This queue's own promise, in place of the scaler's.
+            latency: Option<Seconds>,
+            /// This queue's own, in place of the scaler's.
+            duration: Option<Seconds>,
+            /// This queue's own, in place of the scaler's.
+            longest: Option<Seconds>,
+        }
+
+        impl $name {
+            pub fn times(&self) -> Times {
+                [self.latency, self.duration, self.longest]
+            }
+        }
+    };
+}
+pub(super) use source_keys;
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
-    Sqs(Sqs),
-    Redis(Redis),
-    Rabbitmq(Rabbitmq),
-    Cloudwatch(Latest),
+#[schemars(rename = "Source")]
+pub enum SourceKeys {
+    Sqs(SqsKeys),
+    Redis(RedisKeys),
+    Rabbitmq(RabbitmqKeys),
+    Cloudwatch(CloudwatchKeys),
+    Postgres(DatabaseKeys),
+    Mysql(DatabaseKeys),
+    Msk(MskKeys),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Sqs {
+source_keys!("Sqs" struct SqsKeys {
     /// The queue's name, URL or ARN.
-    pub queue: Queue,
+    queue: SqsAddress,
     /// The ARN of a role to read the queue and its metrics through.
-    pub role: Option<String>,
-    pub external_id: Option<String>,
-}
+    role: Option<String>,
+    external_id: Option<String>,
+});
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Redis {
+source_keys!("Redis" struct RedisKeys {
     /// redis:// or rediss://, with the database number as its path; or ssm:/path or env:NAME.
-    pub url: Secret,
-    pub layout: Layout,
+    url: Secret,
+    layout: LayoutName,
     /// The queue's name in the framework; for list and stream, the key.
-    pub queue: String,
+    queue: String,
     /// The consumer group of a stream.
-    pub group: Option<String>,
+    group: Option<String>,
     /// What the framework puts before its keys, where that is not its default.
-    pub prefix: Option<String>,
+    prefix: Option<String>,
     /// Celery's `sep` transport option.
-    pub separator: Option<String>,
+    separator: Option<String>,
     /// Celery's `priority_steps` transport option.
-    pub priority_steps: Option<Vec<u32>>,
+    priority_steps: Option<Vec<u32>>,
     /// True for a server in cluster mode.
     #[serde(default)]
-    pub cluster: bool,
-    pub username: Option<String>,
+    cluster: bool,
+    username: Option<String>,
     /// ssm:/path or env:NAME.
-    pub password: Option<Secret>,
+    password: Option<Secret>,
     /// A private certificate authority: PEM text, ssm:/path, env:NAME or file:path.
-    pub ca: Option<Secret>,
-}
+    ca: Option<Secret>,
+});
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Layout {
+#[schemars(rename = "Layout")]
+enum LayoutName {
     List,
     Stream,
     Sidekiq,
@@ -66,88 +97,124 @@ pub enum Layout {
     Laravel,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rabbitmq {
+source_keys!("Rabbitmq" struct RabbitmqKeys {
     /// The management API, such as https://broker:15671; or ssm:/path or env:NAME.
-    pub url: Secret,
-    pub queue: String,
+    url: Secret,
+    queue: String,
     /// `/` if left out.
-    pub vhost: Option<String>,
-    pub username: Option<String>,
+    vhost: Option<String>,
+    username: Option<String>,
     /// ssm:/path or env:NAME.
-    pub password: Option<Secret>,
+    password: Option<Secret>,
     /// A private certificate authority: PEM text, ssm:/path, env:NAME or file:path.
-    pub ca: Option<Secret>,
+    ca: Option<Secret>,
+});
+
+source_keys!("Cloudwatch" struct CloudwatchKeys {
+    namespace: String,
+    #[serde(alias = "metric")]
+    name: String,
+    #[serde(default)]
+    dimensions: Dimensions,
+    /// How one minute's data become one value. Maximum if left out.
+    statistic: Option<Statistic>,
+    /// An older value is unknown. Five minutes if left out.
+    max_age: Option<Seconds>,
+});
+
+impl SourceKeys {
+    pub fn resolve(self) -> Result<(Source, Times), Problem> {
+        let (kind, times, source) = match self {
+            Self::Sqs(keys) => ("sqs", keys.times(), keys.resolve()),
+            Self::Redis(keys) => ("redis", keys.times(), keys.resolve()),
+            Self::Rabbitmq(keys) => ("rabbitmq", keys.times(), keys.resolve()),
+            Self::Cloudwatch(keys) => ("cloudwatch", keys.times(), keys.resolve()),
+            Self::Postgres(keys) => ("postgres", keys.times(), keys.resolve(Dialect::Postgres)),
+            Self::Mysql(keys) => ("mysql", keys.times(), keys.resolve(Dialect::Mysql)),
+            Self::Msk(keys) => ("msk", keys.times(), keys.resolve()),
+        };
+        check_times(times).and(source).map(|source| (source, times)).map_err(|problem| problem.under(kind))
+    }
 }
 
-impl Source {
-    pub fn secrets(&self) -> Vec<&Secret> {
-        match self {
-            Self::Redis(Redis { url, password, ca, .. }) | Self::Rabbitmq(Rabbitmq { url, password, ca, .. }) => {
-                std::iter::once(url).chain(password).chain(ca).collect()
-            }
-            Self::Sqs(_) | Self::Cloudwatch(_) => Vec::new(),
-        }
-    }
-
-    /// False where jobs can be running unseen. Celery shows them only under `acks_late`.
-    pub fn shows_running(&self) -> bool {
-        !matches!(self, Self::Cloudwatch(_) | Self::Redis(Redis { layout: Layout::List | Layout::Celery, .. }))
-    }
-
-    pub(super) fn check(&self) -> Result<(), Problem> {
-        match self {
-            Self::Sqs(sqs) => sqs.check().map_err(|problem| problem.under("sqs")),
-            Self::Redis(redis) => redis.check().map_err(|problem| problem.under("redis")),
-            Self::Rabbitmq(Rabbitmq { url, queue, password, .. }) => {
-                check_broker(url, ["http", "https"], queue, password).map_err(|problem| problem.under("rabbitmq"))
-            }
-            Self::Cloudwatch(latest) => latest.check().map_err(|problem| problem.under("cloudwatch")),
-        }
-    }
-}
-
-impl Sqs {
-    fn check(&self) -> Result<(), Problem> {
+impl SqsKeys {
+    fn resolve(self) -> Result<Source, Problem> {
+        let Self { queue, role, external_id, .. } = self;
         let is_role = |arn: &str| arn.starts_with("arn:") && arn.contains(":role/");
-        require(self.role.as_deref().is_none_or(is_role), "role", "expected the role's ARN")?;
-        require(self.external_id.is_none() || self.role.is_some(), "external_id", "needs `role`")
+        require(role.as_deref().is_none_or(is_role), "role", "expected the role's ARN")?;
+        require(external_id.is_none() || role.is_some(), "external_id", "needs `role`")?;
+        Ok(Source::Sqs(Sqs { queue, role, external_id }))
     }
 }
 
-impl Redis {
-    fn check(&self) -> Result<(), Problem> {
-        check_broker(&self.url, ["redis", "rediss"], &self.queue, &self.password)?;
-        let is_stream = self.layout == Layout::Stream;
-        require(is_stream == self.group.is_some(), "group", "`layout: stream` needs it, and no other takes it")?;
-        let is_celery = self.layout == Layout::Celery;
-        require(is_celery || self.separator.is_none(), "separator", "only `layout: celery` takes it")?;
-        require(is_celery || self.priority_steps.is_none(), "priority_steps", "only `layout: celery` takes it")
+impl RedisKeys {
+    fn resolve(self) -> Result<Source, Problem> {
+        let Self { url, layout, queue, group, prefix, separator, priority_steps, cluster, .. } = self;
+        let server = Server { url, username: self.username, password: self.password, ca: self.ca };
+        check_server(&server, &["redis", "rediss"])?;
+        require(!queue.is_empty(), "queue", "cannot be empty")?;
+        let (is_stream, is_celery) = (layout == LayoutName::Stream, layout == LayoutName::Celery);
+        require(is_stream == group.is_some(), "group", "`layout: stream` needs it, and no other takes it")?;
+        require(is_celery || separator.is_none(), "separator", "only `layout: celery` takes it")?;
+        require(is_celery || priority_steps.is_none(), "priority_steps", "only `layout: celery` takes it")?;
+
+        // Some frameworks put a colon after the prefix, whether or not it was configured with one.
+        let bare = prefix.clone().unwrap_or_default();
+        let with_colon = |usual| match prefix.as_deref().unwrap_or(usual) {
+            "" => String::new(),
+            prefix => format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix)),
+        };
+        let (layout, prefix) = match layout {
+            LayoutName::List => (Layout::List, bare),
+            LayoutName::Stream => (Layout::Stream { group: group.unwrap_or_default() }, bare),
+            LayoutName::Sidekiq => (Layout::Sidekiq, with_colon("")),
+            LayoutName::Resque => (Layout::Resque, with_colon("resque")),
+            LayoutName::Bullmq => (Layout::Bullmq, with_colon("bull")),
+            LayoutName::Rq => (Layout::Rq, with_colon("rq")),
+            LayoutName::Laravel => (Layout::Laravel, bare),
+            LayoutName::Celery => {
+                let separator = separator.unwrap_or_else(|| "\x06\x16".to_owned());
+                (Layout::Celery { separator, priority_steps: priority_steps.unwrap_or_else(|| vec![3, 6, 9]) }, bare)
+            }
+        };
+        Ok(Source::Redis(Redis { server, cluster, layout, queue, prefix }))
     }
 }
 
-fn check_broker(url: &Secret, schemes: [&str; 2], queue: &str, password: &Option<Secret>) -> Result<(), Problem> {
+impl RabbitmqKeys {
+    fn resolve(self) -> Result<Source, Problem> {
+        let Self { url, queue, vhost, username, password, ca, .. } = self;
+        let server = Server { url, username, password, ca };
+        check_server(&server, &["http", "https"])?;
+        require(!queue.is_empty(), "queue", "cannot be empty")?;
+        Ok(Source::Rabbitmq(Rabbitmq { server, vhost: vhost.unwrap_or_else(|| "/".to_owned()), queue }))
+    }
+}
+
+impl CloudwatchKeys {
+    fn resolve(self) -> Result<Source, Problem> {
+        let Self { namespace, name, dimensions, statistic, max_age, .. } = self;
+        LatestKeys { namespace, name, dimensions, statistic, max_age }.resolve().map(Source::Cloudwatch)
+    }
+}
+
+pub fn check_times(times: Times) -> Result<(), Problem> {
+    for (key, time) in ["latency", "duration", "longest"].into_iter().zip(times) {
+        require(time.is_none_or(|time| time.0 >= 1e-6), key, "must be above 0")?;
+    }
+    let [_, duration, longest] = times;
+    require(longest.is_none() || longest >= duration, "longest", "cannot be below `duration`")
+}
+
+pub fn check_server(server: &Server, schemes: &[&str]) -> Result<(), Problem> {
     let fits = |text| url::Url::parse(text).is_ok_and(|url| schemes.contains(&url.scheme()) && url.has_host());
-    let [plain, tls] = schemes;
+    let (one, other) = (schemes[0], schemes[1]);
     let expected =
-        format!("expected {plain}://HOST or {tls}://HOST with any password percent-encoded, ssm:/path or env:NAME");
-    require(url.literal().is_none_or(fits), "url", expected)?;
-    require(!queue.is_empty(), "queue", "cannot be empty")?;
-    password.iter().try_for_each(|password| check_reference("password", password))
+        format!("expected {one}://HOST or {other}://HOST with any password percent-encoded, ssm:/path or env:NAME");
+    require(server.url.literal().is_none_or(fits), "url", expected)?;
+    server.password.iter().try_for_each(|password| check_reference("password", password))
 }
 
-pub(super) fn check_reference(key: &str, secret: &Secret) -> Result<(), Problem> {
+pub fn check_reference(key: &str, secret: &Secret) -> Result<(), Problem> {
     require(secret.literal().is_none(), key, "keep secrets out of the configuration: write ssm:/path or env:NAME")
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Sqs(sqs) => write!(out, "queue {:?}", sqs.queue.name),
-            Self::Redis(redis) => write!(out, "Redis queue {:?} at {}", redis.queue, redis.url),
-            Self::Rabbitmq(rabbitmq) => write!(out, "RabbitMQ queue {:?} at {}", rabbitmq.queue, rabbitmq.url),
-            Self::Cloudwatch(latest) => write!(out, "metric {}", latest.series()),
-        }
-    }
 }

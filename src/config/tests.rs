@@ -1,4 +1,5 @@
 use super::*;
+use crate::model::{Mode, Starts};
 
 const HEAD: &str = "scalers:\n  - name: a\n    sources: [{sqs: {queue: q}}]\n    fleet: {asg: {name: g}}\n";
 
@@ -8,7 +9,17 @@ fn document(more: &str) -> String {
 }
 
 pub fn scaler(more: &str) -> Scaler {
-    read(&document(more)).unwrap().scalers.remove(0)
+    scaler_every(60.0, more)
+}
+
+pub fn scaler_every(interval: f64, more: &str) -> Scaler {
+    read(&format!("interval: {interval}\n{}", document(more))).unwrap().scalers.remove(0)
+}
+
+/// As [`scaler`], with other `sources` and another `fleet`.
+pub fn scaler_on(sources: &str, fleet: &str, more: &str) -> Scaler {
+    let text = document(more).replace("[{sqs: {queue: q}}]", sources).replace("{asg: {name: g}}", fleet);
+    read(&text).unwrap().scalers.remove(0)
 }
 
 fn read(text: &str) -> Result<Config, String> {
@@ -59,6 +70,15 @@ fn a_mistake_is_named_with_its_line_key_and_fix() {
         ("latency: 5m; duration: 25s; startup: 90s", "210 s for the policy to react leaves no time"),
         ("latency: 5m; duration: 25s; startup: 90s", "`control: direct`, `interval: 10s`"),
         ("max: 1; max: 2", "line 6"),
+        ("on_time: 99%", "`on_time`: only `control: direct`"),
+        ("on_time: most", "expected a share from 50% to 100%"),
+        ("scale_in: drain", "`drain` needs `direct` or `steps`"),
+        ("control: direct; latency: 5m; duration: 9s; scale_in: drain", "does not show which hosts hold a job"),
+        ("schedules: {cron: 0 9 * * ? *, for: 1h, min: 2}", "`schedules.0.cron`: expected five fields"),
+        ("schedules: {cron: 0 9 30 2 *, for: 1h, min: 2}", "no date fits it"),
+        ("schedules: {cron: 0 9 * * *, zone: Paris, for: 1h, min: 2}", "such as Europe/Paris"),
+        ("schedules: {from: '2027-01-05 09:00', for: 1h, min: 2}", "is in no zone"),
+        ("max: 5; schedules: {cron: 0 9 * * *, for: 1h, min: 6}", "a schedule may have its own"),
     ] {
         let error = read(&document(more)).unwrap_err();
         assert!(error.contains(expected), "{more}: {error}");
@@ -118,4 +138,98 @@ fn parts_are_scalers_or_documents() {
     let parts = [("/p/a", "{name: a, sources: [{sqs: {queue: q}}]}"), ("/p/all", "interval: 10s"), ("/p/b", "{")];
     let config = Config::from_parts(&parts.map(|(name, text)| (name.to_owned(), text.to_owned()))).unwrap();
     assert_eq!((config.scalers.len(), config.interval, config.rejected[0].0.as_str()), (1, 10.0, "/p/b"));
+}
+
+#[test]
+fn a_policy_and_a_scaler_never_size_one_fleet() {
+    let (policy, direct) = ("target: 10", "control: direct; latency: 5m; duration: 9s; scale_in: never");
+    let both = |first: &str, second: &str| {
+        read(&format!(
+            "{}{}",
+            document(first),
+            document(second).replace("scalers:\n", "").replace("name: a", "name: b")
+        ))
+    };
+    assert!(both(policy, direct).unwrap_err().contains("\"a\" already has a policy size group \"g\""));
+    assert!(both(direct, policy).unwrap_err().contains("\"a\" already sets the size of group \"g\""));
+    for (first, second) in [(policy, policy), ("", direct), (policy, &format!("{direct}; shadow: true"))] {
+        assert_eq!(both(first, second).unwrap().scalers.len(), 2);
+    }
+}
+
+#[test]
+fn hundreds_of_scalers_may_merge_one_anchor() {
+    let merging = (1..300).map(|n| format!("- {{<<: *usual, name: s{n}}}\n")).collect::<String>();
+    let text = format!("scalers:\n- &usual {{name: s0, sources: {{sqs: {{queue: q}}}}, concurrency: 4}}\n{merging}");
+    assert_eq!(read(&text).unwrap().scalers[299].slots, 4.0);
+}
+
+#[test]
+fn defaults_fill_only_what_is_left_out() {
+    let config = read(&format!("defaults: {{startup: 90s, max: 9}}\n{}", document("max: 3; startup:"))).unwrap();
+    assert_eq!((config.scalers[0].startup, config.scalers[0].bounds.max), (Some(90.0), Some(3)));
+    assert!(read(&format!("defaults: {{statup: 90s}}\n{HEAD}")).unwrap_err().contains("line 1: `statup`"));
+}
+
+#[test]
+fn a_mistake_in_a_shared_part_refuses_the_whole() {
+    for shared in ["namespace: [Shop", "namespce: Shop", "namespace: Shop\nintervall: 10s"] {
+        let parts = [("/p/a", "{name: a, sources: [{sqs: {queue: q}}]}"), ("/p/all", shared)];
+        let refusal = Config::from_parts(&parts.map(|(name, text)| (name.to_owned(), text.to_owned()))).unwrap_err();
+        assert_eq!(refusal.origin(), Some("/p/all"));
+    }
+}
+
+#[test]
+fn queues_with_one_promise_are_one_line_and_a_policy_gets_the_strictest() {
+    let sources =
+        "[{sqs: {queue: low, latency: 1h}}, {sqs: {queue: a}}, {sqs: {queue: b}}, {sqs: {queue: fast, duration: 2}}]";
+    let on =
+        |more| scaler_on(sources, "{asg: {name: g}}", &format!("latency: 10m; duration: 20; scale_in: never; {more}"));
+    let places: Vec<_> = on("control: direct").lines().iter().map(|line| line.places.clone()).collect();
+    assert_eq!(places, [vec![3], vec![1, 2], vec![0]]);
+    assert!(matches!(on("").mode, Mode::Publish { .. }) && on("").metric.target == Some(30.0));
+}
+
+#[test]
+fn shares_and_times_read_the_same_however_they_are_typed() {
+    for share in ["99.5%", "'99,5 %'", "99.5", "0.995"] {
+        let scaler = scaler(&format!("control: direct; latency: 5m; duration: 9s; scale_in: never; on_time: {share}"));
+        assert_eq!(scaler.on_time(), Some(0.995));
+    }
+    for from in [
+        "'2027-01-05T09:00:00+01:00'",
+        "2027-01-05T08:00Z",
+        "2027-01-05 08:00:00 UTC",
+        "2027/01/05 09:00, zone: europe/paris",
+        "'2027-01-05T09:00[Europe/Paris]'",
+    ] {
+        let scaler = scaler(&format!("schedules: {{from: {from}, for: 1h, min: 2}}"));
+        assert_eq!(scaler.schedules[0].starts, Starts::Once(1_799_136_000.0), "{from}");
+    }
+}
+
+#[test]
+fn a_schedule_keeps_to_local_time_across_daylight_saving() {
+    let start = |cron: &str, after: &str| {
+        let scaler = scaler(&format!("schedules: {{cron: '{cron}', zone: Europe/Paris, for: 1m, min: 2}}"));
+        let now = after.parse::<jiff::Timestamp>().unwrap().as_second() as f64;
+        crate::model::timestamp(scaler.schedules[0].spell(now, 4e5).unwrap()).to_string()
+    };
+    assert_eq!(start("0 9 * * MON-FRI", "2027-03-26T00:00Z"), "2027-03-26T08:00:00Z");
+    assert_eq!(start("0 9 * * mon-fri", "2027-03-27T00:00Z"), "2027-03-29T07:00:00Z");
+    assert_eq!(start("30 2 * * *", "2027-03-28T00:00Z"), "2027-03-28T01:00:00Z", "a time that is skipped still comes");
+    assert_eq!(start("30 2 * * *", "2027-10-31T00:00Z"), "2027-10-31T00:30:00Z");
+    assert_eq!(start("30 2 * * *", "2027-10-31T00:45Z"), "2027-11-01T01:30:00Z", "and one that repeats comes once");
+}
+
+#[test]
+fn holds_are_read_back_as_written_and_a_mistake_spoils_only_its_own() {
+    let typed = "a: {size: 5, until: 2027-01-05T08:00Z}\n'b: {{c}}':\n  freeze: yes\n  until: 2027-01-05 09:00+01:00\n  note: \"{{x}}\\n\"\n\
+                 c: {min: 2, until: tomorrow}";
+    let mut read = holds::parse("/holds", typed).unwrap();
+    assert!(read.remove("c").unwrap().unwrap_err().to_string().starts_with("/holds, line 6: `c.until`"));
+    let text = holds::render(&read.iter().map(|(name, hold)| (name.clone(), hold.clone().unwrap())).collect());
+    assert!(!text.contains("{{"), "{text}");
+    assert_eq!(holds::parse("/holds", &text).unwrap(), read);
 }

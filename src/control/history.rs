@@ -1,76 +1,39 @@
-//! A queue's past, minute by minute: built from a broker's counters, and summed across sources.
+//! Minutes summed across queues, and when they are worth reading.
 
 use std::collections::BTreeMap;
 
-use crate::model::observation::{Minute, Time};
+use super::estimate::Outlook;
+use crate::model::{Action, Code, Curiosity, Minute, Plan, Scaler, Snapshot, Time};
 
-/// A broker's running totals, where it keeps them.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Totals {
-    pub arrived: Option<u64>,
-    pub completed: Option<u64>,
-}
+/// History that ends longer ago than this says nothing about the present, in seconds.
+const FRESH: f64 = 360.0;
 
-/// Turns successive totals into minutes, for brokers that keep no history themselves.
-#[derive(Debug, Default)]
-pub struct Ledger {
-    previous: Option<(Time, Totals)>,
-    /// Messages in flight at each tick since `previous`.
-    running: Vec<f64>,
-    minutes: Vec<Minute>,
-}
+// How old a read of history may be, in seconds. Each is a little under a whole number of minutes.
+const EACH_MINUTE: f64 = 50.0;
+const NOW_AND_THEN: f64 = 170.0;
+const RARELY: f64 = 890.0;
+const BEFORE_IT_PASSES: f64 = 2990.0;
 
-impl Ledger {
-    pub fn record(&mut self, now: Time, totals: Totals, running: f64, horizon: f64) {
-        let (then, before) = *self.previous.get_or_insert((now, totals));
-        let start = (now / 60.0).floor() * 60.0 - 60.0;
-        let elapsed = now - then;
-        self.running.push(running);
-        if (0.0..55.0).contains(&elapsed) || self.minutes.last().is_some_and(|last| last.start == start) {
-            return;
-        }
-        // Over a long gap the samples say nothing; a total that fell means that the broker restarted.
-        if (0.0..=180.0).contains(&elapsed) {
-            let rate = |new: Option<u64>, old: Option<u64>| Some(new?.checked_sub(old?)? as f64 * 60.0 / elapsed);
-            self.minutes.push(Minute {
-                start,
-                arrived: rate(totals.arrived, before.arrived),
-                completed: rate(totals.completed, before.completed),
-                running: Some(self.running.iter().sum::<f64>() / self.running.len() as f64),
-            });
-        }
-        self.minutes.retain(|minute| (0.0..=horizon).contains(&(now - minute.start)));
-        self.running.clear();
-        self.previous = Some((now, totals));
-    }
-
-    pub fn minutes(&self) -> &[Minute] {
-        &self.minutes
-    }
-}
-
-/// Sums the histories of a scaler's sources. What one source does not know, the sum does not either.
+/// Sums the histories of several queues. What one does not know, the sum does not either.
 pub fn sum(histories: &[&[Minute]]) -> Vec<Minute> {
-    totals(histories.iter().copied().flatten())
-        .filter(|&(sources, _)| sources == histories.len())
-        .map(|(_, total)| total)
-        .collect()
+    if let [only] = histories {
+        return only.to_vec();
+    }
+    let whole = totals(histories.iter().copied().flatten()).filter(|&(queues, _)| queues == histories.len());
+    whole.map(|(_, total)| total).collect()
 }
 
-/// As [`sum`], but a minute that a source lacks altogether counts as empty.
-pub fn sum_of_known(histories: &[Vec<Minute>]) -> Vec<Minute> {
-    totals(histories.iter().flatten()).map(|(_, total)| total).collect()
-}
-
-/// Each minute's total, with the number of sources in it.
+/// Each minute's total, with the number of queues in it.
 fn totals<'a>(minutes: impl Iterator<Item = &'a Minute>) -> impl Iterator<Item = (usize, Minute)> {
     let mut by_start: BTreeMap<i64, (usize, Minute)> = BTreeMap::new();
     for minute in minutes {
         let add = |a: Option<f64>, b: Option<f64>| Some(a? + b?);
-        let entry = by_start.entry(minute.start as i64).and_modify(|(sources, total)| {
-            *sources += 1;
+        let entry = by_start.entry(minute.start as i64).and_modify(|(queues, total)| {
+            *queues += 1;
             total.arrived = add(total.arrived, minute.arrived);
+            total.received = add(total.received, minute.received);
             total.completed = add(total.completed, minute.completed);
+            total.waiting = add(total.waiting, minute.waiting);
             total.running = add(total.running, minute.running);
         });
         entry.or_insert((1, *minute));
@@ -78,24 +41,46 @@ fn totals<'a>(minutes: impl Iterator<Item = &'a Minute>) -> impl Iterator<Item =
     by_start.into_values()
 }
 
+pub fn is_fresh(start: Time, now: Time) -> bool {
+    now - (start + 60.0) <= FRESH
+}
+
+/// The minutes that still describe the present, newest first.
+pub fn fresh(history: &[Minute], now: Time) -> impl Iterator<Item = &Minute> + Clone {
+    history.iter().rev().take_while(move |minute| is_fresh(minute.start, now))
+}
+
+/// History matters most when the fleet is about to change, and not at all while there is neither work nor workers.
+pub(super) fn curiosity(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &Plan) -> Option<Curiosity> {
+    let fleet = seen.fleet.filter(|_| !outlooks.is_empty())?;
+    let says = |codes: &[Code]| plan.reasons.iter().any(|reason| codes.contains(&reason.code));
+    let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
+    let (within, urgent) = if wanted > fleet.desired || matches!(plan.action, Some(Action::Retarget(_))) {
+        (EACH_MINUTE, true)
+    } else if wanted < fleet.desired || plan.departs() || says(&[Code::FirstReading]) {
+        (NOW_AND_THEN, true)
+    } else if outlooks.iter().any(Outlook::is_troubled) || says(&[Code::Stalled, Code::Reserve]) {
+        (EACH_MINUTE, false)
+    } else if outlooks.iter().any(|outlook| outlook.slope.is_some()) || says(&[Code::SteadyArrivals]) {
+        (NOW_AND_THEN, false)
+    } else if outlooks.iter().any(|outlook| outlook.waiting + outlook.busy > 0.0) || !scaler.sets_size() {
+        (RARELY, false)
+    } else {
+        // The calendar must not miss a minute.
+        (scaler.on_time().map(|_| BEFORE_IT_PASSES)?, false)
+    };
+    Some(Curiosity { within, urgent })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn totals_become_rates_and_a_restart_becomes_unknown() {
-        let mut ledger = Ledger::default();
-        for (now, completed) in [(600.0, 100), (630.0, 110), (660.0, 124), (720.0, 3)] {
-            ledger.record(now, Totals { arrived: None, completed: Some(completed) }, 4.0, 3600.0);
-        }
-        let minute = |start, completed| Minute { start, arrived: None, completed, running: Some(4.0) };
-        assert_eq!(ledger.minutes(), [minute(600.0, Some(24.0)), minute(660.0, None)]);
-    }
-
-    #[test]
-    fn a_sum_knows_only_what_every_source_knows() {
-        let minute = |start, completed| Minute { start, arrived: Some(1.0), completed, running: None };
-        let total = sum(&[&[minute(0.0, Some(1.0)), minute(60.0, Some(2.0))], &[minute(60.0, None)]]);
-        assert_eq!(total, [Minute { start: 60.0, arrived: Some(2.0), completed: None, running: None }]);
+    fn a_sum_knows_only_what_every_queue_knows() {
+        let minute =
+            |start, arrived, completed| Minute { start, arrived: Some(arrived), completed, ..Minute::default() };
+        let total = sum(&[&[minute(0.0, 1.0, Some(1.0)), minute(60.0, 1.0, Some(2.0))], &[minute(60.0, 1.0, None)]]);
+        assert_eq!(total, [minute(60.0, 2.0, None)]);
     }
 }

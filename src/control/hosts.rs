@@ -2,9 +2,7 @@
 
 use serde::Serialize;
 
-use crate::config::Cluster;
-use crate::model::observation::Time;
-use crate::model::reason::{Code, Reason, brief};
+use crate::model::{Cluster, Code, Reason, Time, brief};
 
 /// Utilisation older than this is unknown.
 pub const FRESH: f64 = 360.0;
@@ -93,7 +91,7 @@ pub enum Step {
 
 /// A zone code: above the one threshold means scale out, below the other in, and between them hold.
 pub fn normalized(cluster: &Cluster, load: Utilization) -> f64 {
-    let (low, high) = (cluster.scale_in_below(), cluster.scale_out_above());
+    let (low, high) = (cluster.scale_in_below, cluster.scale_out_above);
     let (sum, higher) = (load.cpu + load.memory, load.cpu.max(load.memory));
     if higher > high / 2.0 {
         high / 2.0 + sum
@@ -112,7 +110,7 @@ impl ClusterState {
     /// True if the latest `low_for` is all on record and all low.
     pub fn has_stayed_low(&self, cluster: &Cluster, now: Time) -> bool {
         let Some(latest) = latest(&self.load, now) else { return false };
-        let minutes = (cluster.low_for() / 60.0).ceil();
+        let minutes = (cluster.low_for / 60.0).ceil();
         let window = self.load.iter().filter(|load| load.start > latest.start - minutes * 60.0);
         window.filter(|&&load| is_low(cluster, load)).count() as f64 >= minutes
     }
@@ -151,7 +149,7 @@ impl Host {
 }
 
 fn is_low(cluster: &Cluster, load: Utilization) -> bool {
-    normalized(cluster, load) < cluster.scale_in_below()
+    normalized(cluster, load) < cluster.scale_in_below
 }
 
 pub fn decide(cluster: &Cluster, state: &ClusterState, now: Time) -> (Option<Step>, Reason) {
@@ -185,7 +183,7 @@ fn continue_drain(cluster: &Cluster, state: &ClusterState, host: &Host, age: f64
             Some(Step::Terminate(id.clone())),
             Code::Terminate.because(format!("Every task on {id} has stopped.")),
         );
-    } else if age > cluster.drain_timeout() {
+    } else if age > cluster.drain_timeout {
         return undo("its drain has stalled");
     }
     let Some(tasks) = tasks else { return (None, wait("the load or its tasks are unknown")) };
@@ -202,14 +200,14 @@ fn choose<'a>(cluster: &Cluster, state: &'a ClusterState, now: Time) -> Result<&
     };
     if state.hosts.iter().any(|host| host.draining) {
         return Err("another is draining".to_owned());
-    } else if !state.settled || state.hosts.iter().any(|host| undone_within(host, cluster.low_for())) {
+    } else if !state.settled || state.hosts.iter().any(|host| undone_within(host, cluster.low_for)) {
         return Err("the group has not settled since its last change".to_owned());
     } else if state.desired <= state.min {
         return Err("the group is at its minimum".to_owned());
     }
     let hosts = state.hosts.len() as f64;
     let afterwards = load.cpu.max(load.memory) * hosts / (hosts - 1.0).max(1.0);
-    if afterwards > cluster.scale_out_above() / 2.0 {
+    if afterwards > cluster.scale_out_above / 2.0 {
         return Err(format!("the others would be {} % used, and scale out again", brief(afterwards)));
     }
     let can_move = |host: &Host, tasks: &[Task]| {

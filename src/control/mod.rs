@@ -1,174 +1,112 @@
-//! Decisions: observations and the time in, actions and reasons out.
+//! Decisions: a snapshot and memory in, a plan and new memory out.
+//!
+//! `estimate` forms beliefs, `propose` turns them into reasons to want workers, and `limit` has the last word.
 
-pub mod direct;
-pub mod duration;
+mod calendar;
+mod direct;
+mod drain;
+pub mod estimate;
 pub mod history;
 pub mod hosts;
+mod ledger;
+mod limit;
 mod memory;
+mod propose;
 mod retarget;
 mod steps;
+mod tasks;
 #[cfg(test)]
 mod tests;
+mod warn;
 
-use serde::Serialize;
-
-pub use self::memory::Memory;
-use crate::config::{Control, Extra, Scaler};
-use crate::metric::{self, Measure, Promise};
-use crate::model::observation::{FleetState, Observation};
-use crate::model::reason::{Code, Reason};
-
-/// Stands in for `startup` when judging whether capacity is overdue.
-const USUAL_STARTUP: f64 = 300.0;
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Resize(u32),
-    Retarget(f64),
-}
-
-#[derive(Debug, Clone, Default, Serialize)]
-pub struct Decision {
-    /// Absent when the backlog metric must not be published.
-    #[serde(flatten)]
-    pub measure: Option<Measure>,
-    pub target: Option<f64>,
-    pub duration: Option<duration::Belief>,
-    /// The workers that there is work for at this tick.
-    pub demand: Option<u32>,
-    /// The capacity that the scaler sets, or expects its policy to set.
-    pub wanted: Option<u32>,
-    pub action: Option<Action>,
-    pub unhealthy: bool,
-    #[serde(skip)]
-    pub reasons: Vec<Reason>,
-}
-
-impl Decision {
-    pub fn extra(&self, extra: Extra) -> Option<f64> {
-        match extra {
-            Extra::Demand => self.demand.map(f64::from),
-            Extra::Wanted => self.wanted.map(f64::from),
-            Extra::Duration => self.duration.map(|belief| belief.seconds),
-            Extra::Target => self.target,
-            Extra::Unhealthy => Some(f64::from(self.unhealthy)),
-        }
-    }
-}
+use self::drain::Roll;
+pub use self::drain::processes_on;
+pub use self::memory::{Memory, Recalled};
+use crate::metric::{self, Frame, Work};
+use crate::model::{Action, Bounds, Code, Context, Extra, FleetState, Mode, Plan, Scaler, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
-pub fn decide(scaler: &Scaler, interval: f64, seen: &Observation, memory: &mut Memory) -> Decision {
-    memory.advance(seen.now);
-    let mut decision = Decision::default();
-    let promise = Promise::of(scaler, interval);
-    let target = match scaler.control {
-        Control::Publish => metric::configured_target(scaler, interval),
-        Control::Retarget(_) => {
-            let live = seen.policy_target.or(memory.target_check.map(|check| check.target));
-            live.or_else(|| metric::configured_target(scaler, interval))
-        }
-        Control::Direct | Control::Steps(_) => scaler.target,
-    };
-    decision.target = target.filter(|_| seen.fleet.is_some());
-    measure(scaler, seen, &mut decision);
+pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
+    let (mut plan, mut memory) = (Plan::default(), memory.advanced(scaler, seen));
+    let frame = limit::frame(scaler, seen, memory.startup.seconds(scaler), &mut plan.reasons);
+    let live_target = seen.policy_target.or(memory.target_check.map(|check| check.target));
+    plan.target = live_target.or(scaler.metric.target).filter(|_| seen.fleet.is_some());
+    measure(scaler, seen, frame, &mut plan);
 
-    let Some(fleet) = seen.fleet else {
-        decision.unhealthy = seen.partial;
-        return decision;
-    };
-    match (&scaler.control, promise, seen.steps) {
-        (Control::Direct, Some(promise), _) => {
-            let fleet = as_ordered(scaler, fleet, memory);
-            let size = direct::size(scaler, interval, promise, fleet, seen, memory, &mut decision);
-            decision.wanted = Some(settle(scaler, fleet, seen, size, &mut decision.reasons));
+    let outlooks = estimate::lines(scaler, seen, &mut memory, &mut plan);
+    warn::of_queues(scaler, seen, &outlooks, &mut plan);
+    if let Some(fleet) = seen.fleet {
+        let roll = Roll::call(scaler, seen, fleet);
+        let active = tasks::as_ordered(scaler, seen, roll.active(), &memory);
+        let proposal = match (&scaler.mode, seen.steps) {
+            (Mode::Direct { .. }, _) => {
+                Some(direct::size(scaler, seen, active, &roll, &outlooks, &mut memory, &mut plan))
+            }
+            (Mode::Steps { .. }, rule) => Some(steps::size(scaler, seen, rule, active, &memory, &mut plan.reasons)),
+            (Mode::Retarget { retarget, .. }, _) => {
+                retarget::check(retarget, seen, &outlooks[0], &mut memory, &mut plan);
+                None
+            }
+            (Mode::Publish { .. } | Mode::Count, _) => None,
+        };
+        match proposal {
+            Some(proposal) => {
+                let size = limit::settle(scaler, seen, active, frame, proposal, &mut plan.reasons);
+                order(scaler, seen, &roll, frame, size, &mut memory, &mut plan);
+                if scaler.writes_size() && size != active.desired {
+                    // Noted before the write, since one that times out may still have been carried out.
+                    memory.last_resize = Some(seen.now);
+                }
+            }
+            None => expect_of_policy(fleet, &mut plan),
         }
-        (Control::Steps(_), _, Some(rule)) => {
-            let fleet = as_ordered(scaler, fleet, memory);
-            let size = steps::size(scaler, rule, fleet, seen, memory, &mut decision.reasons);
-            decision.wanted = Some(settle(scaler, fleet, seen, size, &mut decision.reasons));
+        if scaler.shadow {
+            (plan.action, plan.departures) = Default::default();
         }
-        (Control::Retarget(settings), Some(promise), _) => {
-            retarget::check(scaler, settings, promise, seen, memory, &mut decision);
-        }
-        _ => {}
+        memory.note_fleet(scaler, seen, fleet, &mut plan);
+        warn::of_fleet(scaler, seen, fleet, &mut memory, &mut plan.reasons);
+        plan.extras.extend(seen.hold.map(|_| (Extra::Held, 1.0)));
     }
-    if !scaler.control.resizes() {
-        decision.wanted = decision.measure.and_then(|measure| measure.need);
-        // The policy cannot exceed the fleet's own maximum, so that is only reported.
-        decision.wanted.map(|need| metric::bounded(need, 0, fleet.max, &mut decision.reasons));
-    } else {
-        decision.action = decision.wanted.filter(|&size| size != fleet.desired).map(Action::Resize);
-    }
-    if scaler.shadow {
-        decision.action = None;
-        decision.reasons.push(Code::shadow());
-    } else if let Some(size) = decision.wanted.filter(|_| scaler.control.resizes()) {
-        // Noted before the write, since one that times out may still have been carried out.
-        if size != as_ordered(scaler, fleet, memory).desired {
-            memory.last_resize = Some(seen.now);
-        }
-        memory.ordered = Some(size);
-    }
-    add_caveats(scaler, fleet, seen, memory, &mut decision);
-    decision
+    plan.curiosity = history::curiosity(scaler, seen, &outlooks, &plan);
+    let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
+    plan.unhealthy = is_blind || plan.reasons.iter().any(|reason| reason.code.is_trouble());
+    (plan, memory)
 }
 
-fn measure(scaler: &Scaler, seen: &Observation, decision: &mut Decision) {
-    let measure = metric::measure(scaler, seen.counts, seen.fleet, decision.target, &mut decision.reasons);
-    let calls_for_growth = decision.target.is_some_and(|target| measure.value > target);
-    decision.measure = (!seen.partial || calls_for_growth).then_some(measure);
-    if seen.partial {
-        let text = "Part of the backlog is unknown, so it counts only where the rest calls for growth.";
-        decision.reasons.push(Code::PartialRead.because(text));
+fn measure(scaler: &Scaler, seen: &Snapshot, frame: Frame, plan: &mut Plan) {
+    let counts = seen.counts();
+    let is_fixed = frame.sheds && Some(frame.bounds.min) == frame.bounds.max && plan.target.is_some();
+    if counts.waiting.number().is_none() && !is_fixed {
+        return;
+    }
+    let backlog = counts.total(&scaler.counted);
+    let work = Work { backlog, running: counts.running.floor(), is_abandoned: seen.abandoned() > 0 };
+    let measure = metric::measure(scaler, work, seen.fleet, plan.target, frame, &mut plan.reasons);
+    // With no target, nobody here knows what is growth; a count that was only cut short is at least no false 0.
+    let is_growth = plan.target.map_or(!seen.has_failed_read() && backlog > 0.0, |target| measure.value > target);
+    let is_partial = seen.is_partial(&scaler.counted);
+    plan.measure = (!is_partial || is_growth || is_fixed).then_some(measure);
+    if is_partial {
+        let why = seen.queues.iter().find_map(|queue| queue.reading.doubt).unwrap_or("a read failed");
+        let text =
+            format!("Part of the backlog is unknown ({why}), so it counts only where the rest calls for growth.");
+        plan.reasons.push(Code::PartialRead.because(text));
     }
 }
 
-/// ECS keeps no desired count for standalone tasks, so one that died would otherwise pass for a scale-in.
-fn as_ordered(scaler: &Scaler, fleet: FleetState, memory: &Memory) -> FleetState {
-    let ordered = memory.ordered.filter(|_| scaler.runs_tasks()).unwrap_or(0);
-    FleetState { desired: fleet.desired.max(ordered), ..fleet }
+/// Turns a number of workers that should be taking jobs into what is asked of the fleet.
+fn order(scaler: &Scaler, seen: &Snapshot, roll: &Roll, frame: Frame, size: u32, memory: &mut Memory, plan: &mut Plan) {
+    let desired = roll.fleet.desired;
+    let mut size = drain::depart(scaler, seen, roll, frame, size, memory, plan).unwrap_or(size);
+    if scaler.runs_tasks() && scaler.writes_size() {
+        size = tasks::carry_out(scaler, seen, desired, size, memory, plan);
+    }
+    plan.wanted = Some(size);
+    plan.action = (size != desired).then_some(Action::Resize(size));
 }
 
-/// What every mode that sets capacity must respect: bounds, busy workers, and doubt.
-fn settle(scaler: &Scaler, fleet: FleetState, seen: &Observation, size: u32, reasons: &mut Vec<Reason>) -> u32 {
-    let max = scaler.max.into_iter().chain(fleet.max).min();
-    let mut size = metric::bounded(size, scaler.min.unwrap_or(0).max(fleet.min), max, reasons);
-    if size < fleet.desired && (seen.partial || seen.context_missing) {
-        reasons.push(Code::PartialRead.because("A read failed, so the fleet does not shrink."));
-        size = fleet.desired;
-    } else if size < fleet.desired && fleet.deploying {
-        reasons.push(Code::Deploying.because("A deployment is under way, so the fleet does not shrink."));
-        size = fleet.desired;
-    }
-    // A group refuses any size outside its own bounds.
-    metric::held(scaler, seen.counts, fleet.desired, size, reasons).max(fleet.min).min(fleet.max.unwrap_or(u32::MAX))
-}
-
-fn add_caveats(scaler: &Scaler, fleet: FleetState, seen: &Observation, memory: &mut Memory, decision: &mut Decision) {
-    let reasons = &mut decision.reasons;
-    if lacks_startup(scaler) {
-        reasons.push(Code::NoStartup.because("Boot time is not allowed for; set `startup`."));
-    }
-    if seen.counts.running.is_none() {
-        reasons.push(Code::RunningUnknown.because("This queue does not show running jobs, so none holds a worker."));
-    }
-    let patience = 2.0 * scaler.startup.map_or(USUAL_STARTUP, |startup| startup.0.max(60.0));
-    if memory.shortfall_age(seen.now, fleet) > patience {
-        let FleetState { serving, desired, .. } = fleet;
-        reasons.push(Code::NotDelivered.because(format!(
-            "Only {serving} of {desired} workers are serving after twice the start-up time; check launches and quotas."
-        )));
-    }
-    let troubled = |reason: &Reason| matches!(reason.code, Code::Capped | Code::Stalled | Code::NotDelivered);
-    decision.unhealthy = seen.partial || seen.context_missing || reasons.iter().any(troubled);
-}
-
-/// True where capacity follows from the promise, yet the promise knows nothing of boot time.
-pub fn lacks_startup(scaler: &Scaler) -> bool {
-    let derives = scaler.control == Control::Publish && scaler.target.is_none() && scaler.duration.is_some();
-    scaler.startup.is_none()
-        && scaler.fleet.is_some()
-        && scaler.latency.is_some()
-        && (derives || scaler.control.learns())
+fn expect_of_policy(fleet: FleetState, plan: &mut Plan) {
+    plan.wanted = plan.measure.and_then(|measure| measure.need);
+    // The policy cannot exceed the fleet's own maximum, so that is only reported.
+    plan.wanted.map(|need| metric::bounded(need, Bounds { min: 0, max: fleet.max }, &mut plan.reasons));
 }

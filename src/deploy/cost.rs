@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use crate::config::{Config, DurationFrom, Scaler, Source};
-use crate::metric;
+use crate::config::Config;
+use crate::model::{Extra, Need, Scaler, Source, policy_period};
+use crate::source::sqs::HISTORY_READS;
 
 pub const PRICES_OF: &str = "late 2026 in us-east-1, on x86_64, before the free tier";
 
@@ -18,15 +19,26 @@ const CLOUDWATCH_REQUEST: f64 = 0.01 / 1e3;
 const SQS_REQUEST: f64 = 0.40 / 1e6;
 const FIFO_REQUEST: f64 = 0.50 / 1e6;
 const LOG_MEGABYTE: f64 = (0.50 + 0.03) / 1e3;
+const NAT_HOUR: f64 = 0.045;
 
-const MINUTES: f64 = 30.0 * 24.0 * 60.0;
+const HOURS: f64 = 30.0 * 24.0;
+const MINUTES: f64 = HOURS * 60.0;
 const GIGABYTES: f64 = 0.125;
 
-/// Assumed, not measured on Lambda: a tick's seconds, and the bytes logged for each entry and each invocation.
+/// Assumed, not measured on Lambda: a tick's seconds, the bytes logged for each entry and each invocation, and the
+/// hours between cold starts.
 const TICK: f64 = 0.2;
 const TICK_PER_ENTRY: f64 = 0.005;
 const LOG_LINE: f64 = 400.0;
 const LAMBDA_LINES: f64 = 600.0;
+const HOURS_WARM: f64 = 2.0;
+
+/// A steady scaler reads its history once in this many minutes, and an age once in this many.
+const STEADY_HISTORY: f64 = 15.0;
+const STEADY_AGE: f64 = 5.0;
+
+/// Calls for two weeks of arrivals.
+const CALENDAR_READS: f64 = 15.0;
 
 #[derive(Serialize)]
 pub struct Charge {
@@ -35,26 +47,58 @@ pub struct Charge {
     pub usd: f64,
 }
 
-pub fn monthly(config: &Config) -> Vec<Charge> {
+#[derive(Serialize)]
+pub struct Bill {
+    pub prices: &'static str,
+    /// For a month in which the queues are idle or steady.
+    pub lines: Vec<Charge>,
+    pub usd: f64,
+    /// If every fleet changed size, and had every trouble, all month.
+    pub busiest_usd: f64,
+    /// A function in a VPC reaches AWS through a NAT gateway or endpoints. Most VPCs already pay for them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nat_usd: Option<f64>,
+}
+
+pub fn monthly(config: &Config) -> Bill {
+    let total = |lines: &[Charge]| lines.iter().map(|line| line.usd).sum();
+    let lines = charges(config, false);
+    let has_server = config.scalers.iter().flat_map(Scaler::sources).any(|source| source.server().is_some());
+    Bill {
+        prices: PRICES_OF,
+        usd: total(&lines),
+        busiest_usd: total(&charges(config, true)),
+        nat_usd: has_server.then_some(HOURS * NAT_HOUR),
+        lines,
+    }
+}
+
+fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     let (ticks, entries) = (MINUTES * 60.0 / config.interval, config.entries.len() as f64);
     let (clusters, gauges) = (config.clusters.len() as f64, &config.gauges);
-    let sum = |each: &dyn Fn(&Scaler) -> usize| config.scalers.iter().map(each).sum::<usize>() as f64;
-    let sources: HashSet<_> = config.scalers.iter().flat_map(|scaler| &scaler.sources).collect();
+    let sum = |each: &dyn Fn(&Scaler) -> f64| config.scalers.iter().map(each).sum::<f64>();
+    let sources: HashSet<_> = config.scalers.iter().flat_map(Scaler::sources).collect();
     let count = |is: &dyn Fn(&Source) -> bool| sources.iter().filter(|source| is(source)).count() as f64;
-    let queues = |fifo| count(&|source| matches!(source, Source::Sqs(sqs) if sqs.queue.is_fifo() == fifo));
+    let queues = |fifo| count(&|source| source.sqs().is_some_and(|sqs| sqs.queue.is_fifo() == fifo));
 
     // Between the ticks of one invocation the function waits, and is billed.
     let seconds = 60.0 - config.interval + TICK + TICK_PER_ENTRY * entries;
-    let metrics = entries + sum(&|scaler| scaler.extras().count());
+    // A metric is billed by the hours in which it is published.
+    let is_billed = |extra: &Extra| match extra {
+        Extra::Held => is_busiest && config.holds.is_some(),
+        Extra::Ceiling(_) => is_busiest,
+        _ => true,
+    };
+    let metrics = entries + sum(&|scaler| scaler.extras().filter(is_billed).count() as f64);
     let tracking_alarms = |fast| {
         sum(&|scaler| {
-            2 * usize::from(scaler.is_tracked() && (metric::policy_period(scaler, config.interval) < 60.0) == fast)
+            2.0 * f64::from(scaler.is_tracked() && (policy_period(scaler.fleet(), config.interval) < 60.0) == fast)
         })
     };
     let gauge_alarms = 2.0 * gauges.iter().filter(|gauge| gauge.scales.is_some()).count() as f64;
     let alarms = 2.0 + tracking_alarms(false) + sum(&|scaler| scaler.health.into()) + clusters + gauge_alarms;
     let each_tick =
-        (metrics / 1000.0).ceil() + 2.0 * clusters + count(&|source| matches!(source, Source::Cloudwatch(_)));
+        (metrics / 1000.0).ceil() + 2.0 * clusters + sources.iter().map(|source| reads_each_tick(source)).sum::<f64>();
     let megabytes = (ticks * entries * LOG_LINE + MINUTES * LAMBDA_LINES) / 1e6;
 
     let lines = [
@@ -63,7 +107,7 @@ pub fn monthly(config: &Config) -> Vec<Charge> {
         ("Custom metrics", metrics, METRIC),
         ("Alarms", alarms, ALARM),
         ("High-resolution alarms", tracking_alarms(true), HIGH_RESOLUTION_ALARM),
-        ("CloudWatch requests", ticks * each_tick + MINUTES * sum(&reads_each_minute), CLOUDWATCH_REQUEST),
+        ("CloudWatch requests", ticks * each_tick + sum(&|scaler| reads(scaler, is_busiest)), CLOUDWATCH_REQUEST),
         ("SQS requests", ticks * queues(false), SQS_REQUEST),
         ("SQS FIFO requests", ticks * queues(true), FIFO_REQUEST),
         ("Log megabytes (estimate)", megabytes, LOG_MEGABYTE),
@@ -72,8 +116,21 @@ pub fn monthly(config: &Config) -> Vec<Charge> {
     used.map(|(item, quantity, price)| Charge { item, quantity, usd: quantity * price }).collect()
 }
 
-fn reads_each_minute(scaler: &Scaler) -> usize {
-    let queues =
-        scaler.sources.iter().filter(|source| matches!(source, Source::Sqs(_)) && scaler.reads_queue_history());
-    3 * queues.count() + usize::from(scaler.control.learns() && matches!(scaler.duration_from, DurationFrom::Metric(_)))
+fn reads_each_tick(source: &Source) -> f64 {
+    matches!(source, Source::Cloudwatch(_) | Source::Msk(_)).into()
+}
+
+/// Of CloudWatch, in a month.
+fn reads(scaler: &Scaler, is_busiest: bool) -> f64 {
+    // Spare workers follow the load closely.
+    let every = |steady| if is_busiest || scaler.on_time().is_some() { MINUTES } else { MINUTES / steady };
+    let reads = scaler.needs().into_iter().map(|need| match need {
+        Need::History(..) => HISTORY_READS as f64 * every(STEADY_HISTORY),
+        Need::Timings(_) => every(STEADY_HISTORY),
+        Need::Age(..) => every(STEADY_AGE),
+        Need::Recall(_) => HOURS / HOURS_WARM,
+        Need::Calendar(_) => CALENDAR_READS * HOURS / HOURS_WARM,
+        _ => 0.0,
+    });
+    reads.sum()
 }

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::template::{Template, literal};
-use crate::config::{Config, Control, Extra, Fleet, Scaler, Series, Source, dimension};
-use crate::metric;
-use crate::source::sqs;
+use crate::config::Config;
+use crate::model::{Extra, Fleet, Mode, Scaler, Series};
 
 /// A dashboard holds 500 charts.
 pub const MOST_ROWS: usize = 100;
@@ -16,22 +15,22 @@ const HEIGHT: usize = 6;
 /// Stands for the stack's region until the names around it have been escaped.
 const REGION: &str = "RegionToBeFilledIn";
 
-struct Chart {
+struct Widget {
     title: String,
     lines: Vec<Value>,
     level: Option<(&'static str, f64)>,
 }
 
 pub fn add(template: &mut Template, config: &Config) {
-    let single = |name: &str, series: Series| {
-        vec![Chart { title: name.to_owned(), lines: vec![line(&series, "Average")], level: None }]
+    let single = |name: &str, series: &Series| {
+        vec![Widget { title: name.to_owned(), lines: vec![line(series, "Average")], level: None }]
     };
-    let rows = (config.scalers.iter().map(|scaler| charts(config, scaler)))
-        .chain(config.clusters.iter().map(|cluster| single(&cluster.name, cluster.series(&config.namespace))))
-        .chain(config.gauges.iter().map(|gauge| single(&gauge.name, gauge.series(&config.namespace))));
+    let rows = (config.scalers.iter().map(charts))
+        .chain(config.clusters.iter().map(|cluster| single(&cluster.name, &cluster.series)))
+        .chain(config.gauges.iter().map(|gauge| single(&gauge.name, &gauge.series)));
     let widgets = rows.enumerate().flat_map(|(row, charts)| {
         let width = COLUMNS / charts.len();
-        charts.into_iter().enumerate().map(move |(column, Chart { title, lines, level })| {
+        charts.into_iter().enumerate().map(move |(column, Widget { title, lines, level })| {
             let mut properties = json!({"title": title, "region": REGION, "period": 60, "metrics": lines});
             if let Some((label, value)) = level {
                 properties["annotations"] = json!({"horizontal": [{"label": label, "value": value}]});
@@ -44,54 +43,35 @@ pub fn add(template: &mut Template, config: &Config) {
     template.resource("Dashboard", "AWS::CloudWatch::Dashboard", json!({"DashboardBody": {"Fn::Sub": body}}));
 }
 
-fn charts(config: &Config, scaler: &Scaler) -> Vec<Chart> {
-    let own = |wanted: Extra| {
-        let published = scaler.extras().filter(move |&extra| extra == wanted);
-        published.map(|extra| line(&scaler.extra_series(&config.namespace, extra), "Average"))
+fn charts(scaler: &Scaler) -> Vec<Widget> {
+    let own = |is_wanted: fn(&Extra) -> bool| {
+        scaler.extras().filter(is_wanted).map(|extra| line(&scaler.series(extra), "Average"))
     };
     // The metrics of a queue in another account stay in that account.
-    let queues = scaler.sources.iter().filter_map(|source| match source {
-        Source::Sqs(source) if source.role.is_none() => Some(&source.queue),
-        _ => None,
-    });
-    let of_queues = |metrics: &[&str]| {
-        let pairs = queues.clone().flat_map(|queue| metrics.iter().map(move |metric| (queue, metric)));
-        pairs.map(|(queue, metric)| line_in(&sqs::series(queue, metric), "Maximum", queue.region.as_deref())).collect()
+    let queues = scaler.sources().filter_map(|source| source.sqs()).filter(|source| source.role.is_none());
+    let of_queues = |metrics: &[&str]| -> Vec<_> {
+        let pairs = queues.clone().flat_map(|source| metrics.iter().map(move |metric| (source, metric)));
+        pairs
+            .map(|(source, metric)| line_in(&source.series(metric), "Maximum", source.queue.region.as_deref()))
+            .collect()
     };
-    let fixed_target = metric::configured_target(scaler, config.interval)
-        .filter(|_| scaler.control == Control::Publish && scaler.fleet.is_some());
-    let backlog = [line(&scaler.series(&config.namespace), "Average")].into_iter().chain(own(Extra::Target));
-    let workers = workers(scaler).into_iter().chain(own(Extra::Wanted)).chain(own(Extra::Demand));
+    let fixed_target = scaler.metric.target.filter(|_| matches!(scaler.mode, Mode::Publish { .. }));
+    let backlog = [line(&scaler.metric.series, "Average")].into_iter().chain(own(|extra| *extra == Extra::Target));
+    let size =
+        scaler.fleet().and_then(Fleet::size_metric).map(|(series, statistic)| line(&series, &format!("{statistic:?}")));
+    let workers = size.into_iter().chain(own(|extra| matches!(extra, Extra::Workers | Extra::Wanted | Extra::Demand)));
+    let ages =
+        of_queues(&["ApproximateAgeOfOldestMessage"]).into_iter().chain(own(|extra| matches!(extra, Extra::Age(_))));
+    let tightest = scaler.queues.iter().filter_map(|queue| queue.latency).reduce(f64::min);
     let charts: [(_, Vec<_>, _); 5] = [
         ("messages", of_queues(&["ApproximateNumberOfMessagesVisible", "ApproximateNumberOfMessagesNotVisible"]), None),
         ("workers", workers.collect(), None),
-        ("duration", own(Extra::Duration).collect(), None),
+        ("duration", own(|extra| matches!(extra, Extra::Duration(_))).collect(), None),
         ("backlog", backlog.collect(), fixed_target.map(|target| ("target", target))),
-        (
-            "oldest message",
-            of_queues(&["ApproximateAgeOfOldestMessage"]),
-            scaler.latency.map(|latency| ("promise", latency.0)),
-        ),
+        ("oldest message", ages.collect(), tightest.map(|latency| ("promise", latency))),
     ];
     let shown = charts.into_iter().filter(|(_, lines, _)| !lines.is_empty());
-    shown.map(|(about, lines, level)| Chart { title: format!("{}: {about}", scaler.name), lines, level }).collect()
-}
-
-fn workers(scaler: &Scaler) -> Option<Value> {
-    match scaler.fleet.as_ref()? {
-        Fleet::Asg(asg) => {
-            let series =
-                Series::new("AWS/AutoScaling", "GroupInServiceInstances", dimension("AutoScalingGroupName", &asg.name));
-            Some(line(&series, "Average"))
-        }
-        // Each task reports once a minute, so this counts them without Container Insights.
-        Fleet::EcsService(service) => {
-            let mut names = dimension("ClusterName", &service.cluster.0);
-            names.extend(dimension("ServiceName", &service.name.0));
-            Some(line(&Series::new("AWS/ECS", "CPUUtilization", names), "SampleCount"))
-        }
-        Fleet::EcsTasks(_) => None,
-    }
+    shown.map(|(about, lines, level)| Widget { title: format!("{}: {about}", scaler.name), lines, level }).collect()
 }
 
 fn line(series: &Series, statistic: &str) -> Value {

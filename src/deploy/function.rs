@@ -32,7 +32,7 @@ pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: P
     let groups = optional("SecurityGroupIds", "CommaDelimitedList", "The function's security groups in that VPC");
 
     let log = template.resource("Log", "AWS::Logs::LogGroup", json!({"RetentionInDays": 30}));
-    add_role(template, config, settings.parameters.as_ref().map(|(path, _)| *path))?;
+    add_role(template, config, settings.parameters.as_ref().map(|(path, _)| path.as_str()))?;
     let (Package::Source(location) | Package::Built(location)) = code;
     let function = json!({
         "CodeUri": location,
@@ -56,7 +56,7 @@ pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: P
         let build = json!({"BuildMethod": "rust-cargolambda", "BuildProperties": {"Binary": "backlog-scaler-lambda"}});
         template.annotate("Function", "Metadata", build);
     }
-    if let Some((_, ids)) = settings.parameters {
+    if let Some((_, ids)) = settings.parameters.filter(|(_, ids)| !ids.is_empty()) {
         template.annotate("Function", "DependsOn", ids.into());
     }
     add_alarms(template, &function);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::template::literal;
-use crate::config::{Cluster, Config, Control, DurationFrom, EcsName, EcsTasks, Fleet, Scaler, Secret, Source, Sqs};
-use crate::tick::movable_scalers;
+use crate::config::Config;
+use crate::model::{Cluster, Database, EcsName, EcsService, EcsTasks, Fleet, Need, Secret, Server, Source, Sqs};
 
 const READ_METRICS: &str = "cloudwatch:GetMetricStatistics";
 const DESCRIBE_GROUPS: &str = "autoscaling:DescribeAutoScalingGroups";
@@ -41,7 +41,17 @@ pub fn policy(statements: Vec<Value>) -> Value {
 pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Vec<Value> {
     let mut grants = Grants { scope, resources: BTreeMap::new() };
     grants.anywhere_if(&["cloudwatch:PutMetricData"], "cloudwatch:namespace", config.namespace.clone());
-    config.scalers.iter().for_each(|scaler| grants.scaler(scaler));
+    for scaler in &config.scalers {
+        for need in scaler.needs() {
+            // A queue's metrics are read through its role, if it has one.
+            let is_elsewhere = |place: usize| scaler.queues[place].source.sqs().is_some_and(|sqs| sqs.role.is_some());
+            if !matches!(need, Need::History(place, _) | Need::Age(place, _) | Need::Calendar(place) if is_elsewhere(place))
+            {
+                grants.need(need);
+            }
+        }
+    }
+    config.holds.iter().for_each(|name| grants.parameter(name));
     config.clusters.iter().for_each(|cluster| grants.cluster(config, cluster));
     if config.gauges.iter().any(|gauge| gauge.fallback.is_some()) {
         grants.anywhere(READ_METRICS);
@@ -65,51 +75,72 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
 }
 
 impl Grants<'_> {
-    fn scaler(&mut self, scaler: &Scaler) {
-        for source in &scaler.sources {
-            match source {
-                Source::Sqs(sqs) => self.queue(scaler, sqs),
-                Source::Cloudwatch(_) => self.anywhere(READ_METRICS),
-                Source::Redis(_) | Source::Rabbitmq(_) => {}
+    fn need(&mut self, need: Need) {
+        use Fleet::*;
+        match need {
+            Need::Counts(source) => self.source(source),
+            Need::History(..) | Need::Age(..) | Need::Calendar(_) | Need::Timings(_) | Need::Recall(_) => {
+                self.anywhere(READ_METRICS)
             }
-        }
-        let recalls = scaler.control == Control::Direct || (scaler.runs_tasks() && scaler.writes_size());
-        if recalls || (scaler.control.learns() && matches!(scaler.duration_from, DurationFrom::Metric(_))) {
-            self.anywhere(READ_METRICS);
-        }
-        if let Control::Steps(steps) = &scaler.control {
-            steps.parameter().into_iter().for_each(|name| self.parameter(name));
-        }
-        let retargets = matches!(scaler.control, Control::Retarget(_));
-        let if_live = |wanted: bool, action| if wanted && !scaler.shadow { vec![action] } else { Vec::new() };
-        match &scaler.fleet {
-            Some(Fleet::Asg(asg)) => {
-                self.anywhere(DESCRIBE_GROUPS);
-                match scaler.control {
-                    Control::Retarget(_) => self.anywhere("autoscaling:DescribePolicies"),
-                    Control::Steps(_) => self.anywhere("autoscaling:DescribeScalingActivities"),
-                    Control::Publish | Control::Direct => {}
-                }
-                self.on_group(&if_live(scaler.control.resizes(), "autoscaling:SetDesiredCapacity"), &asg.name);
-                self.on_group(&if_live(retargets, "autoscaling:PutScalingPolicy"), &asg.name);
+            Need::Parameter(name) => self.parameter(name),
+
+            Need::Size(Asg(_)) => self.anywhere(DESCRIBE_GROUPS),
+            Need::Members(Asg(_)) => self.anywhere("ec2:DescribeInstances"),
+            Need::LastResize(Asg(_)) => self.anywhere("autoscaling:DescribeScalingActivities"),
+            Need::Policy(Asg(_), _) => self.anywhere("autoscaling:DescribePolicies"),
+            Need::Resize(Asg(name)) => self.on_group(&["autoscaling:SetDesiredCapacity"], name),
+            Need::Remove(Asg(name)) => self.on_group(&["autoscaling:TerminateInstanceInAutoScalingGroup"], name),
+            Need::Retarget(Asg(name)) => self.on_group(&["autoscaling:PutScalingPolicy"], name),
+
+            Need::Size(EcsService(service)) => self.on_service("ecs:DescribeServices", service),
+            Need::Members(EcsService(service)) => self.cluster_tasks(&service.cluster, false),
+            Need::Policy(EcsService(_), _) => self.anywhere("application-autoscaling:DescribeScalingPolicies"),
+            Need::Resize(EcsService(service)) => self.on_service("ecs:UpdateService", service),
+            Need::Remove(EcsService(service)) => {
+                self.in_cluster(&["ecs:UpdateTaskProtection", "ecs:StopTask"], "task", &service.cluster)
             }
-            Some(Fleet::EcsService(service)) => {
-                self.on(&["ecs:DescribeServices"], "ecs", &service.resource_id());
-                self.on(&if_live(scaler.control.resizes(), "ecs:UpdateService"), "ecs", &service.resource_id());
-                if retargets {
-                    self.anywhere("application-autoscaling:DescribeScalingPolicies");
-                }
+            Need::Retarget(EcsService(_)) => {
                 // A scalable target's id cannot be known beforehand.
                 let targets = self.arn("application-autoscaling", None, None, "scalable-target/*");
                 let only_ecs = Some(("application-autoscaling:service-namespace", "ecs".to_owned()));
-                self.add(&if_live(retargets, "application-autoscaling:PutScalingPolicy"), only_ecs, targets);
+                self.add(&["application-autoscaling:PutScalingPolicy"], only_ecs, targets);
             }
-            Some(Fleet::EcsTasks(tasks)) => self.tasks(tasks, scaler.writes_size()),
-            None => {}
+
+            Need::Size(EcsTasks(tasks)) => self.cluster_tasks(&tasks.cluster, false),
+            Need::Resize(EcsTasks(tasks)) => self.tasks(tasks),
+            // Each of these is met by one of the grants above.
+            Need::Publish(_) | Need::LastResize(EcsService(_) | EcsTasks(_)) => {}
+            Need::Members(EcsTasks(_))
+            | Need::Remove(EcsTasks(_))
+            | Need::Policy(EcsTasks(_), _)
+            | Need::Retarget(EcsTasks(_)) => {}
         }
     }
 
-    fn queue(&mut self, scaler: &Scaler, Sqs { queue, role, .. }: &Sqs) {
+    fn source(&mut self, source: &Source) {
+        match source {
+            Source::Sqs(sqs) => self.queue(sqs),
+            Source::Cloudwatch(_) | Source::Msk(_) => self.anywhere(READ_METRICS),
+            // The database's resource id is not in its URL.
+            Source::Database(Database { iam: true, server: Server { username: Some(user), .. }, .. }) => {
+                self.on(&["rds-db:connect"], "rds-db", &format!("dbuser:*/{}", self.text(user)));
+            }
+            Source::Redis(_) | Source::Rabbitmq(_) | Source::Database(_) => {}
+        }
+    }
+
+    /// A service from before 2021 may have an ARN without its cluster.
+    fn on_service(&mut self, action: &'static str, service: &EcsService) {
+        self.on(&[action], "ecs", &service.resource_id());
+        let short = self.arn("ecs", None, None, &format!("service/{}", service.name));
+        self.add(&[action], Some(("ecs:cluster", self.cluster_arn(&service.cluster))), short);
+    }
+
+    fn in_cluster(&mut self, actions: &[&'static str], kind: &str, cluster: &EcsName) {
+        self.on(actions, "ecs", &format!("{kind}/{cluster}/*"));
+    }
+
+    fn queue(&mut self, Sqs { queue, role, .. }: &Sqs) {
         if let Some(role) = role {
             return self.add(&["sts:AssumeRole"], None, self.text(role));
         }
@@ -118,27 +149,22 @@ impl Grants<'_> {
             self.add(&["sqs:GetQueueUrl"], None, arn.clone());
         }
         self.add(&["sqs:GetQueueAttributes"], None, arn);
-        if scaler.reads_queue_history() {
-            self.anywhere(READ_METRICS);
-        }
     }
 
-    fn tasks(&mut self, tasks: &EcsTasks, writes: bool) {
-        self.cluster_tasks(&tasks.cluster, writes);
-        if writes {
-            let definition = self.arn("ecs", None, None, &format!("task-definition/{}:*", tasks.family()));
-            self.add(&["ecs:RunTask"], Some(("ecs:cluster", self.cluster_arn(&tasks.cluster))), definition);
-            for role in &tasks.roles {
-                let to_tasks = Some(("iam:PassedToService", "ecs-tasks.amazonaws.com".to_owned()));
-                self.add(&["iam:PassRole"], to_tasks, self.text(role));
-            }
+    fn tasks(&mut self, tasks: &EcsTasks) {
+        self.cluster_tasks(&tasks.cluster, true);
+        let definition = self.arn("ecs", None, None, &format!("task-definition/{}:*", tasks.family()));
+        self.add(&["ecs:RunTask"], Some(("ecs:cluster", self.cluster_arn(&tasks.cluster))), definition);
+        for role in &tasks.roles {
+            let to_tasks = Some(("iam:PassedToService", "ecs-tasks.amazonaws.com".to_owned()));
+            self.add(&["iam:PassRole"], to_tasks, self.text(role));
         }
     }
 
     fn cluster_tasks(&mut self, cluster: &EcsName, stops: bool) {
         self.anywhere_if(&["ecs:ListTasks"], "ecs:cluster", self.cluster_arn(cluster));
         let actions: &[_] = if stops { &["ecs:DescribeTasks", "ecs:StopTask"] } else { &["ecs:DescribeTasks"] };
-        self.on(actions, "ecs", &format!("task/{cluster}/*"));
+        self.in_cluster(actions, "task", cluster);
     }
 
     fn cluster(&mut self, config: &Config, cluster: &Cluster) {
@@ -147,7 +173,7 @@ impl Grants<'_> {
         self.anywhere(DESCRIBE_GROUPS);
         self.on(&["ecs:ListContainerInstances"], "ecs", &format!("cluster/{name}"));
         self.on(&["ecs:DescribeContainerInstances"], "ecs", &hosts);
-        self.cluster_tasks(name, !cluster.shadow && !movable_scalers(config, cluster).is_empty());
+        self.cluster_tasks(name, !cluster.shadow && !config.movable_tasks(cluster).is_empty());
         if !cluster.shadow {
             self.on(&["ecs:PutAttributes", "ecs:UpdateContainerInstancesState"], "ecs", &hosts);
             self.on_group(&["autoscaling:TerminateInstanceInAutoScalingGroup"], &cluster.asg);

@@ -3,7 +3,9 @@
 pub mod cost;
 pub mod dashboard;
 pub mod function;
+mod hcl;
 pub mod iam;
 pub mod scaling;
 pub mod settings;
 pub mod template;
+pub mod terraform;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::template::{Template, dimensions, logical_id, merged, notify};
-use crate::config::{Cluster, Config, Control, EcsService, Extra, Fleet, Gauge, ScaleIn, Scaler, Scales};
-use crate::metric;
+use crate::config::Config;
+use crate::model::{Cluster, EcsService, Extra, Fleet, Gauge, Mode, ScaleIn, Scaler, Scales};
 
 /// By scaler, the logical ids of the group policies to retarget. CloudFormation chooses their names.
 pub type PolicyIds = BTreeMap<String, String>;
@@ -14,17 +14,38 @@ pub type PolicyIds = BTreeMap<String, String>;
 /// Short, since the metric counts an instance as soon as it is in service.
 const USUAL_WARMUP: f64 = 60.0;
 
-pub fn add(template: &mut Template, config: &Config) -> PolicyIds {
+/// Marks a policy on a scalable target that is not the stack's, so that the next template can tell.
+const BORROWED: &str = "OnExistingTarget";
+
+/// The services that get policies, each with the name that one has if the stack also registered the service.
+pub fn services(config: &Config) -> Vec<(&EcsService, String)> {
+    let tracked =
+        config.scalers.iter().filter(|scaler| scaler.is_tracked() && !scaler.shadow && scaler.metric.target.is_some());
+    let of_scalers = tracked.filter_map(|scaler| match (scaler.fleet()?, &scaler.mode) {
+        (Fleet::EcsService(service), Mode::Retarget { retarget, .. }) => Some((service, retarget.policy.clone())),
+        (Fleet::EcsService(service), _) => Some((service, logical_id("Policy", &scaler.name))),
+        _ => None,
+    });
+    let of_gauges = config
+        .gauges
+        .iter()
+        .filter_map(|gauge| Some((&gauge.scales.as_ref()?.service, logical_id("AddTasks", &gauge.name))));
+    let mut listed = BTreeSet::new();
+    of_scalers.chain(of_gauges).filter(|(service, _)| listed.insert(service.resource_id())).collect()
+}
+
+/// `borrowed` has the services that someone else has registered.
+pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>) -> PolicyIds {
     let mut policy_ids = PolicyIds::new();
-    let mut registered = BTreeSet::new();
+    let mut registered = borrowed.clone();
     for scaler in &config.scalers {
         if scaler.health {
-            add_health_alarm(template, config, scaler);
+            add_health_alarm(template, scaler);
         }
         if !scaler.is_tracked() || scaler.shadow {
             continue;
         }
-        let Some(target) = metric::configured_target(scaler, config.interval) else {
+        let Some(target) = scaler.metric.target else {
             eprintln!(
                 "note: {} gets no policy, since it has neither `target` nor `latency` and `duration`",
                 scaler.name
@@ -32,56 +53,60 @@ pub fn add(template: &mut Template, config: &Config) -> PolicyIds {
             continue;
         };
         let id = logical_id("Policy", &scaler.name);
-        let (target, name) = match &scaler.control {
-            Control::Retarget(retarget) => (retarget.bound(target), Some(retarget.policy.as_str())),
+        let (target, name) = match &scaler.mode {
+            Mode::Retarget { retarget, .. } => (retarget.bound(target), Some(retarget.policy.as_str())),
             _ => (target, None),
         };
-        let series = scaler.series(&config.namespace);
+        template.retargeted.extend(name.map(|name| (id.clone(), name.to_owned())));
+        let series = &scaler.metric.series;
         let mut tracking = json!({
             "TargetValue": target,
-            "DisableScaleIn": scaler.scale_in == Some(ScaleIn::Never),
+            "DisableScaleIn": scaler.scale_in == ScaleIn::Never,
             "CustomizedMetricSpecification": {
-                "Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(&series), "Statistic": "Average",
+                "Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(series), "Statistic": "Average",
             },
         });
-        let warmup = scaler.startup.map_or(USUAL_WARMUP, |startup| startup.0).ceil() as u32;
-        if let Some(Fleet::EcsService(service)) = &scaler.fleet {
+        let warmup = scaler.startup.unwrap_or(USUAL_WARMUP).ceil() as u32;
+        if let Some(Fleet::EcsService(service)) = scaler.fleet() {
             if registered.insert(service.resource_id()) {
-                let max = scaler.max.map_or_else(|| ask_for_max(template, scaler), Value::from);
-                register(template, service, scaler.min.unwrap_or(0), max);
+                let max = scaler
+                    .bounds
+                    .max
+                    .map(|usual| scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(usual, u32::max));
+                let max = max.map_or_else(|| ask_for_max(template, scaler), Value::from);
+                register(template, service, scaler.bounds.min, max);
             }
             tracking["ScaleOutCooldown"] = warmup.into();
             let rule =
                 json!({"PolicyType": "TargetTrackingScaling", "TargetTrackingScalingPolicyConfiguration": tracking});
             service_policy(template, &id, name, service, rule);
-        } else if let Some(Fleet::Asg(asg)) = &scaler.fleet {
+        } else if let Some(Fleet::Asg(group)) = scaler.fleet() {
             if config.interval < 60.0 {
                 tracking["CustomizedMetricSpecification"]["Period"] = (config.interval as u32).into();
             }
             let policy = json!({
-                "AutoScalingGroupName": asg.name,
+                "AutoScalingGroupName": group,
                 "PolicyType": "TargetTrackingScaling",
                 "EstimatedInstanceWarmup": warmup,
                 "TargetTrackingConfiguration": tracking,
             });
             template.resource(&id, "AWS::AutoScaling::ScalingPolicy", policy);
             if name.is_some() {
-                eprintln!(
-                    "note: {}: CloudFormation names a group's policy itself, so the function is given that name",
-                    scaler.name
-                );
                 policy_ids.insert(scaler.name.clone(), id);
             }
         }
     }
-    config.clusters.iter().filter(|cluster| !cluster.shadow).for_each(|cluster| add_cluster(template, config, cluster));
+    config.clusters.iter().filter(|cluster| !cluster.shadow).for_each(|cluster| add_cluster(template, cluster));
     for (gauge, scales) in config.gauges.iter().filter_map(|gauge| Some((gauge, gauge.scales.as_ref()?))) {
-        add_gauge(template, config, gauge, scales);
+        if registered.insert(scales.service.resource_id()) {
+            register(template, &scales.service, scales.min, scales.max.into());
+        }
+        add_gauge(template, gauge, scales);
     }
     policy_ids
 }
 
-fn add_health_alarm(template: &mut Template, config: &Config, scaler: &Scaler) {
+fn add_health_alarm(template: &mut Template, scaler: &Scaler) {
     let rule = json!({
         "AlarmDescription": format!("The scaler {} is unhealthy. The function's log says why.", scaler.name),
         "Statistic": "Maximum",
@@ -92,11 +117,7 @@ fn add_health_alarm(template: &mut Template, config: &Config, scaler: &Scaler) {
         "TreatMissingData": "breaching",
         "AlarmActions": notify(),
     });
-    template.alarm(
-        &logical_id("Health", &scaler.name),
-        &scaler.extra_series(&config.namespace, Extra::Unhealthy),
-        rule,
-    );
+    template.alarm(&logical_id("Health", &scaler.name), &scaler.series(Extra::Unhealthy), rule);
 }
 
 fn ask_for_max(template: &mut Template, scaler: &Scaler) -> Value {
@@ -111,24 +132,28 @@ fn target_id(service: &EcsService) -> String {
     logical_id("ScalableTarget", &format!("{}/{}", service.cluster, service.name))
 }
 
+fn address(service: &EcsService) -> Value {
+    json!({"ServiceNamespace": "ecs", "ResourceId": service.resource_id(), "ScalableDimension": "ecs:service:DesiredCount"})
+}
+
 fn register(template: &mut Template, service: &EcsService, min: u32, max: Value) {
-    let properties = json!({
-        "ServiceNamespace": "ecs",
-        "ResourceId": service.resource_id(),
-        "ScalableDimension": "ecs:service:DesiredCount",
-        "MinCapacity": min,
-        "MaxCapacity": max,
-    });
+    let properties = merged(address(service), json!({"MinCapacity": min, "MaxCapacity": max}));
     template.resource(&target_id(service), "AWS::ApplicationAutoScaling::ScalableTarget", properties);
 }
 
 fn service_policy(template: &mut Template, id: &str, name: Option<&str>, service: &EcsService, rule: Value) -> Value {
-    let owner = json!({"PolicyName": name.unwrap_or(id), "ScalingTargetId": {"Ref": target_id(service)}});
+    let owner = match template.resources.contains_key(&target_id(service)) {
+        true => json!({"PolicyName": name.unwrap_or(id), "ScalingTargetId": {"Ref": target_id(service)}}),
+        false => merged(
+            json!({"PolicyName": name.map_or_else(|| format!("{id}{BORROWED}"), str::to_owned)}),
+            address(service),
+        ),
+    };
     template.resource(id, "AWS::ApplicationAutoScaling::ScalingPolicy", merged(owner, rule))
 }
 
 /// Only scale-out is a policy. The function removes hosts itself, after draining them.
-fn add_cluster(template: &mut Template, config: &Config, cluster: &Cluster) {
+fn add_cluster(template: &mut Template, cluster: &Cluster) {
     let add_two = json!({
         "AutoScalingGroupName": cluster.asg,
         "PolicyType": "SimpleScaling",
@@ -141,16 +166,15 @@ fn add_cluster(template: &mut Template, config: &Config, cluster: &Cluster) {
         "Statistic": "Average",
         "EvaluationPeriods": 2,
         "ComparisonOperator": "GreaterThanThreshold",
-        "Threshold": cluster.scale_out_above(),
+        "Threshold": cluster.scale_out_above,
         "AlarmActions": [policy],
     });
-    template.alarm(&logical_id("HostsAreBusy", &cluster.name), &cluster.series(&config.namespace), rule);
+    template.alarm(&logical_id("HostsAreBusy", &cluster.name), &cluster.series, rule);
 }
 
 /// With no data the service grows toward its maximum and never shrinks: the safe way to be blind.
-fn add_gauge(template: &mut Template, config: &Config, gauge: &Gauge, scales: &Scales) {
-    let service = scales.service();
-    register(template, &service, scales.min, scales.max.into());
+fn add_gauge(template: &mut Template, gauge: &Gauge, scales: &Scales) {
+    let service = &scales.service;
     let (more, fewer) = (
         json!({"MetricIntervalLowerBound": 0, "ScalingAdjustment": 20}),
         json!({"MetricIntervalUpperBound": 0, "ScalingAdjustment": -10}),
@@ -165,7 +189,7 @@ fn add_gauge(template: &mut Template, config: &Config, gauge: &Gauge, scales: &S
             "Cooldown": 300,
             "StepAdjustments": [step],
         }});
-        let policy = service_policy(template, &logical_id(policy, &gauge.name), None, &service, rule);
+        let policy = service_policy(template, &logical_id(policy, &gauge.name), None, service, rule);
         let rule = json!({
             "Statistic": "Average",
             "EvaluationPeriods": minutes,
@@ -174,6 +198,10 @@ fn add_gauge(template: &mut Template, config: &Config, gauge: &Gauge, scales: &S
             "TreatMissingData": missing,
             "AlarmActions": [policy],
         });
-        template.alarm(&logical_id(alarm, &gauge.name), &gauge.series(&config.namespace), rule);
+        let id = logical_id(alarm, &gauge.name);
+        match missing {
+            "breaching" => template.filled_alarm(&id, &gauge.series, threshold + 1.0, rule),
+            _ => template.alarm(&id, &gauge.series, rule),
+        }
     }
 }

@@ -5,7 +5,8 @@ use serde_json::{Map, Value, json};
 
 use super::scaling::PolicyIds;
 use super::template::{Template, literal, logical_id, yaml};
-use crate::config::{Config, Entry, Secret};
+use crate::config::{Config, Entry};
+use crate::model::Secret;
 
 /// Lambda's environment holds 4,096 bytes in all; some are kept for secrets and policy names.
 const MOST_IN_ENVIRONMENT: usize = 3000;
@@ -19,13 +20,22 @@ const PLACEHOLDER: &str = "PolicyNameToBeFilledInFrom";
 
 pub struct Delivery {
     pub variables: Map<String, Value>,
-    /// The path of the parameters, and their logical ids.
-    pub parameters: Option<(&'static str, Vec<String>)>,
+    /// The name or path of the parameters, and the logical ids of those that the template makes.
+    pub parameters: Option<(String, Vec<String>)>,
 }
 
-pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Result<Delivery> {
+/// `kept_in` names the user's own parameters, if the configuration is there. The function then reads them itself.
+pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_in: Option<&str>) -> Result<Delivery> {
     let mut variables = secret_variables(template, config)?;
-    let header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
+    if let Some(name) = kept_in {
+        variables.insert("CONFIG".to_owned(), format!("ssm:{name}").into());
+        template.outputs.extend(
+            policies.values().map(|id| (format!("NameOf{id}"), json!({"Value": {"Fn::GetAtt": [id, "PolicyName"]}}))),
+        );
+        return Ok(Delivery { variables, parameters: Some((name.to_owned(), Vec::new())) });
+    }
+    let mut header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
+    config.holds.iter().for_each(|name| header["holds"] = name.as_str().into());
     let entries = config.entries.iter().map(|entry| (entry, as_deployed(entry, policies)));
 
     let mut whole = header.clone();
@@ -64,7 +74,7 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds) -> Re
         ids.push(id);
     }
     variables.insert("CONFIG".to_owned(), json!({"Fn::Sub": format!("ssm:{PATH}")}));
-    Ok(Delivery { variables, parameters: Some((PATH, ids)) })
+    Ok(Delivery { variables, parameters: Some((PATH.to_owned(), ids)) })
 }
 
 /// Each `env:` secret becomes a parameter of the stack that is not echoed.
@@ -90,7 +100,7 @@ fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<Stri
 }
 
 fn as_deployed(entry: &Entry, policies: &PolicyIds) -> Value {
-    let mut value = json!(entry.node);
+    let mut value = entry.as_written();
     let id = policies.get(&entry.name).filter(|_| entry.section == "scalers");
     let retarget =
         value.get_mut("control").and_then(Value::as_object_mut).and_then(|control| control.values_mut().next());

@@ -1,9 +1,11 @@
-//! A CloudFormation template under construction, and its limits.
+//! The description of a deployment, in CloudFormation's terms; and its limits.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::Series;
+use crate::model::Series;
 
 pub const SPLIT: &str = "split the configuration into smaller files, and deploy a stack for each";
 
@@ -14,8 +16,11 @@ const MOST_BYTES: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Template {
-    parameters: Map<String, Value>,
-    resources: Map<String, Value>,
+    pub(super) parameters: Map<String, Value>,
+    pub(super) resources: Map<String, Value>,
+    pub(super) outputs: Map<String, Value>,
+    /// The policies whose target the function changes: by logical id, the name that it knows each by.
+    pub(super) retargeted: BTreeMap<String, String>,
 }
 
 impl Template {
@@ -42,6 +47,18 @@ impl Template {
         self.resource(id, "AWS::CloudWatch::Alarm", merged(watched, rule));
     }
 
+    /// As [`Self::alarm`], with `filler` for each minute that has no value: a step policy acts only on a value.
+    pub fn filled_alarm(&mut self, id: &str, series: &Series, filler: f64, mut rule: Value) {
+        let statistic = rule.as_object_mut().and_then(|rule| rule.shift_remove("Statistic"));
+        let metric =
+            json!({"Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(series)});
+        let watched = json!({"Metrics": [
+            {"Id": "published", "ReturnData": false, "MetricStat": {"Metric": metric, "Period": 60, "Stat": statistic}},
+            {"Id": "filled", "ReturnData": true, "Expression": format!("FILL(published, {filler})")},
+        ]});
+        self.resource(id, "AWS::CloudWatch::Alarm", merged(watched, rule));
+    }
+
     pub fn render(self) -> Result<String> {
         let (resources, parameters) = (self.resources.len(), self.parameters.len());
         ensure!(resources <= MOST_RESOURCES, "{resources} resources are past CloudFormation's limit of 500; {SPLIT}");
@@ -60,7 +77,7 @@ impl Template {
                 "InVpc": is_set(json!({"Fn::Join": ["", {"Ref": "SubnetIds"}]})),
             },
             "Resources": self.resources,
-            "Outputs": {"FunctionName": {"Value": {"Ref": "Function"}}},
+            "Outputs": merged(json!({"FunctionName": {"Value": {"Ref": "Function"}}}), self.outputs.into()),
         });
         let text = yaml(&template)?;
         ensure!(!text.contains("{{"), "CloudFormation and Parameter Store give `{{{{` a meaning; rename what holds it");

@@ -1,32 +1,42 @@
 //! An EC2 Auto Scaling group.
 
-use std::collections::HashMap;
-
+use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status};
 
-use crate::io::aws::Aws;
-use crate::io::clock::{Deadline, each};
-use crate::model::failure::{Explain, Failure, Result};
-use crate::model::observation::{FleetState, Time};
+use super::Muster;
+use crate::io::aws::Explain;
+use crate::io::aws::{Aws, Quota};
+use crate::io::clock::each;
+use crate::model::{Failure, Result};
+use crate::model::{FleetState, Member, Time};
 
-const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
+pub const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 
 /// The most names that one call takes.
-const BATCH: usize = 50;
+pub const BATCH: usize = 50;
 
-pub async fn read_all<'a>(
-    aws: &Aws,
-    mut names: Vec<&'a str>,
-    deadline: Deadline,
-) -> HashMap<&'a str, Result<FleetState>> {
-    names.sort_unstable();
-    names.dedup();
-    let batches = each(names.chunks(BATCH), async |batch| {
-        let groups = deadline.limit(DESCRIBE, label(batch), describe(aws, batch)).await;
-        let read = |name| state(name, find(groups.as_ref().map_err(Clone::clone)?, name)?);
-        batch.iter().map(|&name| (name, read(name))).collect::<Vec<_>>()
-    });
-    batches.await.into_iter().flatten().collect()
+/// Each group in turn; its members only if they are wanted.
+pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<Muster>>> {
+    let groups = describe(aws, &batch.iter().map(|&(name, _)| name).collect::<Vec<_>>()).await?;
+    let read = |&(name, wants_members): &(&str, bool)| {
+        let group = find(&groups, name)?;
+        let members = group.instances().iter().filter(|_| wants_members).filter_map(member).collect();
+        Ok(Muster { state: state(name, group)?, members, last_resize: None })
+    };
+    Ok(batch.iter().map(read).collect())
+}
+
+/// Instances in standby, or on their way out, are no part of the desired capacity.
+fn member(instance: &Instance) -> Option<Member> {
+    let is_coming = instance.lifecycle_state()?.as_str().starts_with("Pending");
+    (is_coming || is_in_service(instance)).then_some(Member {
+        id: instance.instance_id.clone()?,
+        names: Vec::new(),
+        zone: instance.availability_zone.clone().unwrap_or_default(),
+        weight: weight(instance)?,
+        serving: is_in_service(instance),
+        protected: instance.protected_from_scale_in == Some(true),
+    })
 }
 
 pub async fn describe_one(aws: &Aws, name: &str) -> Result<AutoScalingGroup> {
@@ -36,7 +46,8 @@ pub async fn describe_one(aws: &Aws, name: &str) -> Result<AutoScalingGroup> {
 async fn describe(aws: &Aws, names: &[&str]) -> Result<Vec<AutoScalingGroup>> {
     let owned = names.iter().map(|&name| name.to_owned()).collect();
     let request = aws.autoscaling().describe_auto_scaling_groups().set_auto_scaling_group_names(Some(owned));
-    request.max_records(100).into_paginator().items().send().try_collect().await.explain(DESCRIBE, label(names))
+    let pages = request.max_records(100).into_paginator().items();
+    aws.paced(Quota::Scaling, || pages.send().try_collect()).await.explain(DESCRIBE, label(names))
 }
 
 /// An unknown group is simply absent from a successful reply.
@@ -78,16 +89,44 @@ pub fn is_in_service(instance: &Instance) -> bool {
 
 pub async fn last_resize(aws: &Aws, name: &str) -> Result<Option<Time>> {
     let request = aws.autoscaling().describe_scaling_activities().auto_scaling_group_name(name).max_records(20);
-    let reply = request.send().await.explain("autoscaling:DescribeScalingActivities", label(&[name]))?;
-    // A launch that keeps failing would otherwise keep the cooldown going for ever.
-    let real =
-        reply.activities().iter().filter(|a| !matches!(a.status_code(), Some(Status::Failed | Status::Cancelled)));
+    let reply = aws.paced(Quota::Scaling, || request.send()).await;
+    let reply = reply.explain("autoscaling:DescribeScalingActivities", label(&[name]))?;
+    // Replacements, and a launch that keeps failing, would otherwise keep the cooldown going for ever.
+    let real = reply.activities().iter().filter(|activity| {
+        !matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled))
+            && activity.cause().is_none_or(|cause| cause.contains("desired capacity") || cause.contains("user request"))
+    });
     Ok(real.filter_map(|activity| activity.start_time()).map(|time| time.as_secs_f64()).reduce(f64::max))
 }
 
-pub async fn resize(aws: &Aws, name: &str, size: i32) -> Result<()> {
+pub async fn resize(aws: &Aws, name: &str, size: u32) -> Result<()> {
+    let size = i32::try_from(size).unwrap_or(i32::MAX);
     let request = aws.autoscaling().set_desired_capacity().auto_scaling_group_name(name).desired_capacity(size);
-    request.send().await.explain("autoscaling:SetDesiredCapacity", label(&[name])).map(drop)
+    let reply = aws.paced(Quota::Scaling, || request.send()).await;
+    reply.explain("autoscaling:SetDesiredCapacity", label(&[name])).map(drop)
+}
+
+/// Goes from `desired` to `size` by ending these instances. Lowering the capacity itself would let AWS pick others.
+pub async fn remove(aws: &Aws, name: &str, leaving: Vec<&Member>, mut desired: u32, size: u32) -> Result<()> {
+    let leaving = leaving.into_iter().map(|member| {
+        let lowers = desired.checked_sub(member.weight).is_some_and(|lower| lower >= size);
+        desired -= if lowers { member.weight } else { 0 };
+        (member, lowers)
+    });
+    let ended = each(leaving.collect::<Vec<_>>(), |(member, lowers)| terminate(aws, &member.id, lowers)).await;
+    if size > desired {
+        resize(aws, name, size).await?;
+    }
+    ended.into_iter().collect()
+}
+
+pub async fn terminate(aws: &Aws, instance: &str, lowers_capacity: bool) -> Result<()> {
+    // The call has no idempotency token, so it is never retried without reading again.
+    let once = aws_sdk_autoscaling::Config::builder().retry_config(RetryConfig::disabled());
+    let request = aws.autoscaling().terminate_instance_in_auto_scaling_group().instance_id(instance);
+    let request = request.should_decrement_desired_capacity(lowers_capacity).customize().config_override(once);
+    let reply = aws.paced(Quota::Scaling, || request.send()).await;
+    reply.explain("autoscaling:TerminateInstanceInAutoScalingGroup", instance).map(drop)
 }
 
 pub fn label(names: &[&str]) -> String {

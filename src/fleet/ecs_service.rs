@@ -1,42 +1,29 @@
 //! An ECS service.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
 use aws_sdk_ecs::types::{DeploymentRolloutState, Service};
 
-use crate::config::EcsService;
-use crate::io::aws::Aws;
-use crate::io::clock::{Deadline, each};
-use crate::model::failure::{Explain, Failure, Result};
-use crate::model::observation::{FleetState, Time};
+use super::Muster;
+use crate::io::aws::ecs::{describe_failure, member};
+use crate::io::aws::{Aws, Explain, Quota};
+use crate::io::clock::each;
+use crate::model::{Departures, EcsService, Failure, FleetState, Member, Result, Time};
 
-const DESCRIBE: &str = "ecs:DescribeServices";
+pub const DESCRIBE: &str = "ecs:DescribeServices";
 
-/// The most names that one call takes.
-const BATCH: usize = 10;
+/// The most services, or tasks to protect, that one call takes.
+pub const BATCH: usize = 10;
 
-pub async fn read_all<'a>(
-    aws: &Aws,
-    services: Vec<&'a EcsService>,
-    deadline: Deadline,
-) -> HashMap<&'a EcsService, Result<FleetState>> {
-    let mut by_cluster: BTreeMap<&str, Vec<&EcsService>> = BTreeMap::new();
-    for service in services {
-        by_cluster.entry(&service.cluster.0).or_default().push(service);
-    }
-    let batches = by_cluster.iter().flat_map(|(cluster, services)| services.chunks(BATCH).map(move |b| (cluster, b)));
-    let batches = each(batches, async |(cluster, batch)| {
-        let found = deadline.limit(DESCRIBE, format!("cluster {cluster}"), describe(aws, cluster, batch)).await;
-        let read = |wanted| state(wanted, find(found.as_ref().map_err(Clone::clone)?, wanted)?);
-        batch.iter().map(|&wanted| (wanted, read(wanted))).collect::<Vec<_>>()
-    });
-    batches.await.into_iter().flatten().collect()
-}
-
-async fn describe(aws: &Aws, cluster: &str, services: &[&EcsService]) -> Result<Vec<Service>> {
-    let names: BTreeSet<_> = services.iter().map(|service| service.name.0.clone()).collect();
-    let request = aws.ecs().describe_services().cluster(cluster).set_services(Some(names.into_iter().collect()));
-    Ok(request.send().await.explain(DESCRIBE, format!("cluster {cluster}"))?.services.unwrap_or_default())
+/// Each in turn. They share a cluster.
+pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<Muster>>> {
+    let (cluster, names) = (&batch[0].cluster, batch.iter().map(|service| service.name.0.clone()).collect());
+    let request = aws.ecs().describe_services().cluster(&cluster.0).set_services(Some(names));
+    let reply =
+        aws.paced(Quota::ServiceReads, || request.send()).await.explain(DESCRIBE, format!("cluster {cluster}"))?;
+    let read = |wanted: &&EcsService| {
+        let service = find(reply.services(), wanted)?;
+        Ok(Muster { state: state(wanted, service)?, members: Vec::new(), last_resize: last_resize(service) })
+    };
+    Ok(batch.iter().map(read).collect())
 }
 
 fn find<'a>(services: &'a [Service], wanted: &EcsService) -> Result<&'a Service> {
@@ -64,17 +51,51 @@ fn state(wanted: &EcsService, service: &Service) -> Result<FleetState> {
     })
 }
 
-pub async fn last_resize(aws: &Aws, wanted: &EcsService) -> Result<Option<Time>> {
-    let services = describe(aws, &wanted.cluster.0, &[wanted]).await?;
-    let service = find(&services, wanted)?;
+fn last_resize(service: &Service) -> Option<Time> {
     let changes = service.events().iter().filter(|event| {
-        event.message().is_some_and(|text| text.contains("has started") || text.contains("has stopped"))
+        let text = event.message().unwrap_or_default();
+        (text.contains("has started") || text.contains("has stopped")) && !text.contains("replace")
     });
     let times = changes.map(|event| event.created_at).chain(service.deployments().iter().map(|d| d.updated_at));
-    Ok(times.flatten().map(|time| time.as_secs_f64()).reduce(f64::max))
+    times.flatten().map(|time| time.as_secs_f64()).reduce(f64::max)
 }
 
-pub async fn resize(aws: &Aws, service: &EcsService, size: i32) -> Result<()> {
-    let request = aws.ecs().update_service().cluster(&service.cluster.0).service(&service.name.0).desired_count(size);
-    request.send().await.explain("ecs:UpdateService", service.resource_id()).map(drop)
+/// The oldest first.
+pub async fn members(aws: &Aws, service: &EcsService) -> Result<Vec<Member>> {
+    let arns = aws.list_tasks(&service.cluster, |list| list.service_name(&service.name.0)).await?;
+    let mut tasks = aws.describe_tasks(&service.cluster, &arns).await?;
+    if tasks.len() < arns.len() {
+        return Err(Failure::nonsense("ecs:DescribeTasks", service.resource_id(), "a listed task is missing"));
+    }
+    tasks.retain(|task| task.desired_status() != Some("STOPPED"));
+    tasks.sort_by_key(|task| task.created_at);
+    Ok(tasks.iter().filter_map(member).collect())
+}
+
+/// A service picks the tasks to stop itself, so it is left only the chosen ones to pick from.
+pub async fn carry_out(aws: &Aws, service: &EcsService, size: Option<u32>, departures: &Departures) -> Result<()> {
+    if let Some((staying, minutes)) = &departures.protect {
+        protect(aws, service, staying, Some(*minutes)).await?;
+        protect(aws, service, &departures.remove, None).await?;
+    }
+    if let Some(size) = size {
+        let request = aws.ecs().update_service().cluster(&service.cluster.0).service(&service.name.0);
+        let request = request.desired_count(i32::try_from(size).unwrap_or(i32::MAX));
+        aws.paced(Quota::ServiceWrites, || request.send()).await.explain("ecs:UpdateService", service.resource_id())?;
+    }
+    let replaced = if departures.protect.is_none() { &departures.remove[..] } else { &[] };
+    aws.stop_tasks(&service.cluster, replaced, "it takes no more jobs").await.into_iter().collect()
+}
+
+/// For so many minutes, or not at all.
+async fn protect(aws: &Aws, service: &EcsService, tasks: &[String], minutes: Option<u32>) -> Result<()> {
+    let (call, resource) = ("ecs:UpdateTaskProtection", service.resource_id());
+    let batches = each(tasks.chunks(BATCH), async |batch| {
+        let request = aws.ecs().update_task_protection().cluster(&service.cluster.0).set_tasks(Some(batch.to_vec()));
+        let request = request.protection_enabled(minutes.is_some()).set_expires_in_minutes(minutes.map(|m| m as i32));
+        let reply = aws.paced(Quota::TaskStops, || request.send()).await.explain(call, &resource)?;
+        let refusal = reply.failures().first().map(describe_failure);
+        refusal.map_or(Ok(()), |cause| Err(Failure::new(call, &resource, cause, "The next tick tries again")))
+    });
+    batches.await.into_iter().collect()
 }

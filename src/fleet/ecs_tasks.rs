@@ -1,17 +1,16 @@
 //! Standalone ECS tasks, told from all others by their `startedBy` mark.
 
-use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use aws_sdk_ecs::operation::run_task::RunTaskError;
 use aws_sdk_ecs::types::{self as api, AssignPublicIp, AwsVpcConfiguration, DesiredStatus, NetworkConfiguration, Task};
 
-use crate::config::{EcsTasks, LaunchType, started_by};
-use crate::io::aws::Aws;
-use crate::io::aws::ecs::describe_failure;
+use super::Muster;
+use crate::io::aws::ecs::{describe_failure, member};
+use crate::io::aws::{Aws, Explain};
 use crate::io::clock::each;
-use crate::model::failure::{Explain, Failure, Result};
-use crate::model::observation::{FleetState, Time};
+use crate::model::{EcsTasks, Failure, FleetState, LaunchType, Member, Result, Time, minute_of};
 
 /// How long ECS may take to show a start or a stop, in seconds.
 const CONSISTENT_AFTER: f64 = 300.0;
@@ -19,38 +18,42 @@ const CONSISTENT_AFTER: f64 = 300.0;
 /// Starts or stops in one tick: ECS's burst limit. The rest follow at the next.
 const MOST_PER_TICK: usize = 100;
 
-/// What this scaler knows of its tasks that ECS may not show yet.
+/// The most tasks that one call starts.
+const BATCH: usize = 10;
+
+/// What this scaler has done that ECS may not show yet.
 #[derive(Default)]
-pub struct Roster {
-    started: RefCell<HashMap<String, Time>>,
-    stopped: RefCell<HashMap<String, Time>>,
-    /// As of the last read, in the order in which they would be stopped.
-    live: RefCell<Vec<String>>,
+pub struct Recent {
+    started: HashMap<String, Time>,
+    stopped: HashMap<String, Time>,
+    /// A minute, and the calls to start tasks that were made in it.
+    calls: (Time, usize),
 }
 
-pub async fn read(aws: &Aws, scaler: &str, fleet: &EcsTasks, roster: &Roster, now: Time) -> Result<FleetState> {
-    for recent in [&roster.started, &roster.stopped] {
-        recent.borrow_mut().retain(|_, at| (0.0..CONSISTENT_AFTER).contains(&(now - *at)));
+pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -> Result<Muster> {
+    for changes in [&mut recent.started, &mut recent.stopped] {
+        changes.retain(|_, at| (0.0..CONSISTENT_AFTER).contains(&(now - *at)));
     }
-    let mark = started_by(scaler);
-    let mut arns: BTreeSet<_> =
-        aws.list_tasks(&fleet.cluster, |list| list.started_by(&mark)).await?.into_iter().collect();
-    arns.extend(roster.started.borrow().keys().cloned());
-    arns.retain(|arn| !roster.stopped.borrow().contains_key(arn));
+    let listed = aws.list_tasks(&fleet.cluster, |list| list.started_by(&fleet.started_by)).await?;
+    let mut arns: BTreeSet<_> = listed.into_iter().chain(recent.started.keys().cloned()).collect();
+    arns.retain(|arn| !recent.stopped.contains_key(arn));
     let mut tasks = aws.describe_tasks(&fleet.cluster, &Vec::from_iter(arns.iter().cloned())).await?;
 
     // What remains in `arns` is too new for ECS to describe, and counts as pending.
     for arn in tasks.iter().filter_map(Task::task_arn) {
         arns.remove(arn);
     }
-    tasks.retain(|task| task.started_by() == Some(&mark) && task.desired_status() != Some("STOPPED"));
-    let is_running = |task: &Task| task.last_status() == Some("RUNNING");
-    tasks.sort_by_key(|task| (revision(task, fleet), is_running(task), task.created_at));
-    let serving = tasks.iter().filter(|task| is_running(task)).count() as u32;
-    let live: Vec<_> = tasks.into_iter().filter_map(|task| task.task_arn).chain(arns).collect();
-    let size = live.len() as u32;
-    roster.live.replace(live);
-    Ok(FleetState { desired: size, all: size, serving, ..FleetState::default() })
+    let has_ended = |task: &Task| [task.desired_status(), task.last_status()].contains(&Some("STOPPED"));
+    tasks.retain(|task| task.started_by() == Some(&fleet.started_by) && !has_ended(task));
+    tasks.sort_by_key(|task| (revision(task, fleet), task.last_status() == Some("RUNNING"), task.created_at));
+    let pending = arns.into_iter().map(|id| Member { id, weight: 1, ..Member::default() });
+    let members: Vec<_> = tasks.iter().filter_map(member).chain(pending).collect();
+    let (size, serving) = (members.len() as u32, members.iter().filter(|member| member.serving).count() as u32);
+    Ok(Muster {
+        state: FleetState { desired: size, all: size, serving, ..FleetState::default() },
+        members,
+        last_resize: None,
+    })
 }
 
 /// `None`, the oldest, for a task of some earlier family.
@@ -59,44 +62,59 @@ fn revision(task: &Task, fleet: &EcsTasks) -> Option<u32> {
     revision.parse().ok().filter(|_| family == fleet.family())
 }
 
-pub async fn last_resize(aws: &Aws, scaler: &str, fleet: &EcsTasks) -> Result<Option<Time>> {
-    let mark = started_by(scaler);
+pub async fn last_resize(aws: &Aws, fleet: &EcsTasks) -> Result<Option<Time>> {
     // `startedBy` must be the only filter, so stopped tasks are found by family.
     let (live, stopped) = tokio::try_join!(
-        aws.list_tasks(&fleet.cluster, |list| list.started_by(&mark)),
+        aws.list_tasks(&fleet.cluster, |list| list.started_by(&fleet.started_by)),
         aws.list_tasks(&fleet.cluster, |list| list.family(fleet.family()).desired_status(DesiredStatus::Stopped)),
     )?;
     let tasks = aws.describe_tasks(&fleet.cluster, &[live, stopped].concat()).await?;
-    let ours = tasks.iter().filter(|task| task.started_by() == Some(&mark));
+    let ours = tasks.iter().filter(|task| task.started_by() == Some(&fleet.started_by));
     let times = ours.flat_map(|task| [task.created_at, task.stopping_at]).flatten();
     Ok(times.map(|time| time.as_secs_f64()).reduce(f64::max))
 }
 
-pub async fn resize(aws: &Aws, scaler: &str, fleet: &EcsTasks, roster: &Roster, size: usize, now: Time) -> Result<()> {
-    let live = roster.live.take();
-    let (call, results) = if size < live.len() {
-        let surplus = &live[..(live.len() - size).min(MOST_PER_TICK)];
-        let results = aws.stop_tasks(&fleet.cluster, surplus, "scaling in").await;
-        let stopped = surplus.iter().zip(&results).filter(|(_, result)| result.is_ok());
-        roster.stopped.borrow_mut().extend(stopped.map(|(arn, _)| (arn.clone(), now)));
-        ("stopping tasks", results)
-    } else {
-        let places = (live.len()..size).take(MOST_PER_TICK);
-        ("starting tasks", each(places, |place| start(aws, scaler, fleet, roster, place, now)).await)
+pub async fn carry_out(
+    aws: &Aws,
+    fleet: &EcsTasks,
+    stop: &[String],
+    start: usize,
+    recent: &mut Recent,
+    now: Time,
+) -> Result<()> {
+    let summarise = |call, failed: usize, of: usize, first: Option<Failure>| {
+        let cause = first.map(|first| format!("{failed} of {of} failed, first {first}"));
+        let fix = "The next tick tries the rest again";
+        cause.map_or(Ok(()), |cause| Err(Failure::new(call, format!("cluster {}", fleet.cluster), cause, fix)))
     };
-    let failures: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
-    failures.first().map_or(Ok(()), |first| {
-        let cause = format!("{} of {} failed, first {first}", failures.len(), results.len());
-        Err(Failure::new(call, format!("cluster {}", fleet.cluster), cause, "The next tick tries the rest again"))
-    })
+    let stop = &stop[..stop.len().min(MOST_PER_TICK)];
+    let stops = aws.stop_tasks(&fleet.cluster, stop, "scaling in").await;
+    recent
+        .stopped
+        .extend(stop.iter().zip(&stops).filter(|(_, result)| result.is_ok()).map(|(arn, _)| (arn.clone(), now)));
+    let refused: Vec<_> = stops.into_iter().filter_map(Result::err).collect();
+
+    let (start, minute) = (start.min(MOST_PER_TICK), minute_of(now));
+    let first_call = if recent.calls.0 == minute { recent.calls.1 } else { 0 };
+    recent.calls = (minute, first_call + start.div_ceil(BATCH));
+    let launches = each(0..start.div_ceil(BATCH), |call| {
+        launch(aws, fleet, (start - call * BATCH).min(BATCH), format!("{}-{}", minute / 60.0, first_call + call))
+    });
+    let (mut missing, mut first) = (0, None);
+    for (arns, shortfall) in launches.await {
+        recent.started.extend(arns.into_iter().map(|arn| (arn, now)));
+        if let Some((count, failure)) = shortfall {
+            (missing, first) = (missing + count, first.or(Some(failure)));
+        }
+    }
+    summarise("stopping tasks", refused.len(), stop.len(), refused.first().cloned())?;
+    summarise("starting tasks", missing, start, first)
 }
 
-/// Starts the task for one place in the fleet. A duplicate tick in the same minute sends the same
-/// token for it, whatever size that tick wants, and ECS starts nothing more.
-async fn start(aws: &Aws, scaler: &str, fleet: &EcsTasks, roster: &Roster, place: usize, now: Time) -> Result<()> {
-    let mut settings = DefaultHasher::new();
-    (scaler, fleet).hash(&mut settings);
-    let token = format!("{:x}-{}-{place}", settings.finish(), (now / 60.0).floor());
+/// The tasks that were started, and how many were not and why. A duplicate tick in the same minute sends the same
+/// token, whatever size it wants, and ECS starts nothing more.
+async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> (Vec<String>, Option<(usize, Failure)>) {
+    let token = format!("{:x}-{call}", BuildHasherDefault::<DefaultHasher>::default().hash_one(fleet));
     let network = AwsVpcConfiguration::builder()
         .set_subnets(Some(fleet.subnets.clone()).filter(|subnets| !subnets.is_empty()))
         .set_security_groups(Some(fleet.security_groups.clone()).filter(|groups| !groups.is_empty()))
@@ -107,14 +125,26 @@ async fn start(aws: &Aws, scaler: &str, fleet: &EcsTasks, roster: &Roster, place
         LaunchType::Ec2 => api::LaunchType::Ec2,
         LaunchType::Fargate => api::LaunchType::Fargate,
     });
-    let request = aws.ecs().run_task().cluster(&fleet.cluster.0).task_definition(&fleet.task_definition.0).count(1);
-    let request = request.started_by(started_by(scaler)).client_token(token);
-    let reply = request.set_launch_type(launch_type).set_network_configuration(network).send().await;
-    let reply = reply.explain("ecs:RunTask", &fleet.task_definition)?;
-    let Some(arn) = reply.tasks().first().and_then(Task::task_arn) else {
-        let cause = reply.failures().first().map_or_else(|| "no task was started".to_owned(), describe_failure);
-        return Err(Failure::new("ecs:RunTask", &fleet.task_definition, cause, "Check the cluster's room and quotas"));
+    let request = aws.ecs().run_task().cluster(&fleet.cluster.0).task_definition(&fleet.task_definition.0);
+    let request = request.count(count as i32).started_by(&fleet.started_by).client_token(token);
+    let request = request.set_launch_type(launch_type).set_network_configuration(network);
+    let reply = aws.launching(count, || request.send()).await;
+    if let Some(RunTaskError::ConflictException(earlier)) =
+        reply.as_ref().err().and_then(|error| error.as_service_error())
+    {
+        return (earlier.resource_ids().iter().filter(|id| id.starts_with("arn:")).cloned().collect(), None);
+    }
+    let reply = match reply.explain("ecs:RunTask", &fleet.task_definition) {
+        Ok(reply) => reply,
+        Err(failure) => return (Vec::new(), Some((count, failure))),
     };
-    roster.started.borrow_mut().insert(arn.to_owned(), now);
-    Ok(())
+    let arns: Vec<_> = reply.tasks().iter().filter_map(|task| task.task_arn.clone()).collect();
+    let shortfall = (arns.len() < count).then(|| {
+        let cause = reply.failures().first().map_or_else(|| "fewer tasks were started".to_owned(), describe_failure);
+        (
+            count - arns.len(),
+            Failure::new("ecs:RunTask", &fleet.task_definition, cause, "Check the cluster's room and quotas"),
+        )
+    });
+    (arns, shortfall)
 }

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_ecs::types::{self as api, Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus};
 
 use super::asg;
-use crate::config::{Cluster, Series, Statistic, dimension};
 use crate::control::hosts::{ClusterState, FRESH, Host, Mark, Owner, Resources, Step, Task, Utilization};
-use crate::io::aws::Aws;
+use crate::io::aws::Explain;
 use crate::io::aws::ecs::describe_failure;
-use crate::model::failure::{Explain, Failure, Result};
-use crate::model::observation::Time;
+use crate::io::aws::{Aws, Quota};
+use crate::model::Time;
+use crate::model::{Cluster, Series, Statistic, dimension};
+use crate::model::{Failure, Result};
 
 /// The attribute that tells our drains from an operator's.
 const MARK: &str = "backlog-scaler.drain";
@@ -20,7 +20,7 @@ const MARK: &str = "backlog-scaler.drain";
 pub async fn load(aws: &Aws, cluster: &Cluster, now: Time) -> Result<Vec<Utilization>> {
     let read = async |name| {
         let series = Series::new("AWS/ECS", name, dimension("ClusterName", &cluster.cluster.0));
-        aws.minutes(&series, Statistic::Average, now - cluster.low_for() - FRESH, now).await
+        aws.minutes(&series, Statistic::Average, now - cluster.low_for - FRESH, now).await
     };
     let (cpu, memory) = tokio::try_join!(read("CPUUtilization"), read("MemoryUtilization"))?;
     let with_memory = |&(start, cpu): &(Time, f64)| {
@@ -51,12 +51,13 @@ pub async fn read(aws: &Aws, cluster: &Cluster) -> Result<ClusterState> {
 async fn container_instances(aws: &Aws, cluster: &Cluster) -> Result<Vec<ContainerInstance>> {
     let (name, resource) = (&cluster.cluster.0, format!("cluster {}", cluster.cluster));
     let listing = aws.ecs().list_container_instances().cluster(name).into_paginator().items().send();
-    let arns = listing.try_collect().await.explain("ecs:ListContainerInstances", &resource)?;
+    let arns =
+        aws.paced(Quota::TaskReads, || listing.try_collect()).await.explain("ecs:ListContainerInstances", &resource)?;
     let (call, mut instances) = ("ecs:DescribeContainerInstances", Vec::new());
     for batch in arns.chunks(100) {
         let request =
             aws.ecs().describe_container_instances().cluster(name).set_container_instances(Some(batch.to_vec()));
-        let reply = request.send().await.explain(call, &resource)?;
+        let reply = aws.paced(Quota::TaskReads, || request.send()).await.explain(call, &resource)?;
         refuse_partial(call, &resource, reply.failures())?;
         instances.extend(reply.container_instances.unwrap_or_default());
     }
@@ -157,13 +158,7 @@ pub async fn take(aws: &Aws, cluster: &Cluster, step: &Step, now: Time) -> Resul
         Step::StopTasks(arns) => {
             aws.stop_tasks(&cluster.cluster, arns, "its host is draining").await.into_iter().collect()
         }
-        Step::Terminate(instance) => {
-            // The call has no idempotency token, so it is never retried without reading again.
-            let once = aws_sdk_autoscaling::Config::builder().retry_config(RetryConfig::disabled());
-            let request = aws.autoscaling().terminate_instance_in_auto_scaling_group().instance_id(instance);
-            let reply = request.should_decrement_desired_capacity(true).customize().config_override(once).send().await;
-            reply.explain("autoscaling:TerminateInstanceInAutoScalingGroup", instance).map(drop)
-        }
+        Step::Terminate(instance) => asg::terminate(aws, instance, true).await,
     }
 }
 

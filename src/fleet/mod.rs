@@ -1,4 +1,4 @@
-//! One file for each kind of fleet: read it, resize it.
+//! One file for each kind of fleet: read it, carry out a plan.
 
 pub mod asg;
 mod ecs_service;
@@ -6,59 +6,171 @@ mod ecs_tasks;
 pub mod hosts;
 pub mod policy;
 
-pub use self::ecs_tasks::Roster;
-use crate::config::{Fleet, Scaler};
-use crate::io::aws::Aws;
-use crate::io::clock::{Deadline, each};
-use crate::model::failure::Result;
-use crate::model::observation::{FleetState, Time};
+use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 
-/// Reads each scaler's fleet, in as few calls as the services allow.
-pub async fn read_all(
-    aws: &Aws,
-    scalers: &[(&Scaler, &Roster)],
+use crate::io::Services;
+use crate::io::aws::Aws;
+use crate::io::clock::Deadline;
+use crate::io::sharing::Once;
+use crate::model::{Action, EcsService, Fleet, FleetState, Member, Plan, Result, ScaleIn, Scaler, Time};
+
+/// A fleet as it was read.
+#[derive(Debug, Clone, Default)]
+pub struct Muster {
+    pub state: FleetState,
+    /// Where single workers are removed. The least wanted come first.
+    pub members: Vec<Member>,
+    /// Where the same read shows it.
+    pub last_resize: Option<Time>,
+}
+
+/// What one scaler keeps of its fleet from tick to tick.
+#[derive(Default)]
+pub struct Roster {
+    tasks: ecs_tasks::Recent,
+    /// By instance. They never change.
+    host_names: HashMap<String, Vec<String>>,
+}
+
+enum Batch<'a> {
+    /// Each with whether its members are wanted.
+    Groups(Vec<(&'a str, bool)>),
+    Services(Vec<&'a EcsService>),
+}
+
+/// One look at all fleets, in as few calls as the services allow. A scaler waits only for its own batch.
+pub struct Inspection<'a> {
+    services: &'a Services,
     now: Time,
     deadline: Deadline,
-) -> Vec<Option<Result<FleetState>>> {
-    let (mut groups, mut services, mut standalone) = (Vec::new(), Vec::new(), Vec::new());
-    for &(scaler, roster) in scalers {
-        match &scaler.fleet {
-            Some(Fleet::Asg(asg)) => groups.push(asg.name.as_str()),
-            Some(Fleet::EcsService(service)) => services.push(service),
-            Some(fleet @ Fleet::EcsTasks(tasks)) => standalone.push((&scaler.name, fleet, tasks, roster)),
-            None => {}
+    batches: Vec<Batch<'a>>,
+    /// Each fleet's batch, and its place in it.
+    places: HashMap<&'a Fleet, (usize, usize)>,
+    read: Once<usize, Result<Rc<Vec<Result<Muster>>>>>,
+}
+
+impl<'a> Inspection<'a> {
+    pub fn new(services: &'a Services, scalers: &'a [Scaler], now: Time, deadline: Deadline) -> Self {
+        let fleets = scalers.iter().filter_map(|scaler| Some((scaler.fleet()?, scaler.scale_in == ScaleIn::Drain)));
+        Self::of(services, fleets, now, deadline)
+    }
+
+    /// Each fleet with whether its members are wanted.
+    pub fn of(
+        services: &'a Services,
+        fleets: impl IntoIterator<Item = (&'a Fleet, bool)>,
+        now: Time,
+        deadline: Deadline,
+    ) -> Self {
+        let (mut groups, mut clusters) = (BTreeMap::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for (fleet, wants_members) in fleets {
+            match fleet {
+                Fleet::Asg(name) => {
+                    groups.entry(name.as_str()).or_insert((fleet, false)).1 |= wants_members;
+                }
+                Fleet::EcsService(service) => {
+                    clusters.entry(&service.cluster).or_default().insert(&service.name, (fleet, service));
+                }
+                Fleet::EcsTasks(_) => {}
+            }
         }
+        let (mut batches, mut places) = (Vec::new(), HashMap::new());
+        let mut add = |fleets: Vec<&'a Fleet>, batch| {
+            places.extend(fleets.into_iter().enumerate().map(|(place, fleet)| (fleet, (batches.len(), place))));
+            batches.push(batch);
+        };
+        for chunk in Vec::from_iter(groups).chunks(asg::BATCH) {
+            let (fleets, groups) =
+                chunk.iter().map(|&(name, (fleet, wants_members))| (fleet, (name, wants_members))).unzip();
+            add(fleets, Batch::Groups(groups));
+        }
+        for of_cluster in clusters.into_values() {
+            for chunk in Vec::from_iter(of_cluster.into_values()).chunks(ecs_service::BATCH) {
+                let (fleets, services) = chunk.iter().copied().unzip();
+                add(fleets, Batch::Services(services));
+            }
+        }
+        Self { services, now, deadline, batches, places, read: Once::default() }
     }
-    let (groups, services, standalone) = tokio::join!(
-        asg::read_all(aws, groups, deadline),
-        ecs_service::read_all(aws, services, deadline),
-        each(standalone, |(name, fleet, tasks, roster)| {
-            deadline.limit("ecs:ListTasks", fleet, ecs_tasks::read(aws, name, tasks, roster, now))
-        }),
-    );
-    let mut standalone = standalone.into_iter();
-    let states = scalers.iter().map(|(scaler, _)| match scaler.fleet.as_ref()? {
-        Fleet::Asg(asg) => groups.get(asg.name.as_str()).cloned(),
-        Fleet::EcsService(service) => services.get(service).cloned(),
-        Fleet::EcsTasks(_) => standalone.next(),
-    });
-    states.collect()
+
+    pub async fn read(&self, fleet: &Fleet, roster: &mut Roster) -> Result<Muster> {
+        let aws = &self.services.aws;
+        if let Fleet::EcsTasks(tasks) = fleet {
+            let read = Box::pin(ecs_tasks::read(aws, tasks, &mut roster.tasks, self.now));
+            return self.deadline.limit("ecs:ListTasks", fleet, read).await;
+        }
+        let (batch, place) = self.places[fleet];
+        let read = async || match &self.batches[batch] {
+            Batch::Groups(groups) => {
+                let names: Vec<_> = groups.iter().map(|&(name, _)| name).collect();
+                self.deadline.limit(asg::DESCRIBE, asg::label(&names), asg::read(aws, groups)).await.map(Rc::new)
+            }
+            Batch::Services(services) => {
+                let cluster = format!("cluster {}", services[0].cluster);
+                self.deadline.limit(ecs_service::DESCRIBE, cluster, ecs_service::read(aws, services)).await.map(Rc::new)
+            }
+        };
+        self.read.get(batch, read).await?[place].clone()
+    }
+
+    /// The members, with the names by which their processes know them.
+    pub async fn named_members(&self, fleet: &Fleet, muster: &Muster, roster: &mut Roster) -> Result<Vec<Member>> {
+        let Services { aws, web, .. } = self.services;
+        let read = async {
+            match fleet {
+                Fleet::Asg(_) => {
+                    let known = &mut roster.host_names;
+                    known.retain(|id, names| !names.is_empty() && muster.members.iter().any(|member| member.id == *id));
+                    let ids = muster.members.iter().map(|member| member.id.as_str());
+                    let new: Vec<_> = ids.filter(|id| !known.contains_key(*id)).collect();
+                    known.extend(aws.host_names(web, &new).await?);
+                    let named = |member: &Member| Member {
+                        names: known.get(&member.id).cloned().unwrap_or_default(),
+                        ..member.clone()
+                    };
+                    Ok(muster.members.iter().map(named).collect())
+                }
+                Fleet::EcsService(service) => ecs_service::members(aws, service).await,
+                Fleet::EcsTasks(_) => Ok(muster.members.clone()),
+            }
+        };
+        self.deadline.limit("listing members", fleet, Box::pin(read)).await
+    }
 }
 
-/// When the fleet last changed, by its own account.
-pub async fn last_resize(aws: &Aws, scaler: &str, fleet: &Fleet) -> Result<Option<Time>> {
+/// When the fleet last changed size, by its own account.
+pub async fn last_resize(aws: &Aws, fleet: &Fleet, muster: &Muster) -> Result<Option<Time>> {
     match fleet {
-        Fleet::Asg(asg) => asg::last_resize(aws, &asg.name).await,
-        Fleet::EcsService(service) => ecs_service::last_resize(aws, service).await,
-        Fleet::EcsTasks(tasks) => ecs_tasks::last_resize(aws, scaler, tasks).await,
+        Fleet::Asg(name) => asg::last_resize(aws, name).await,
+        Fleet::EcsService(_) => Ok(muster.last_resize),
+        Fleet::EcsTasks(tasks) => ecs_tasks::last_resize(aws, tasks).await,
     }
 }
 
-pub async fn resize(aws: &Aws, scaler: &str, fleet: &Fleet, roster: &Roster, size: u32, now: Time) -> Result<()> {
-    let signed = i32::try_from(size).unwrap_or(i32::MAX);
+pub async fn carry_out(
+    aws: &Aws,
+    fleet: &Fleet,
+    muster: &Muster,
+    plan: &Plan,
+    roster: &mut Roster,
+    now: Time,
+) -> Result<()> {
+    let (desired, departures) = (muster.state.desired, &plan.departures);
+    let size = if let Some(Action::Resize(size)) = plan.action { size } else { desired };
     match fleet {
-        Fleet::Asg(asg) => asg::resize(aws, &asg.name, signed).await,
-        Fleet::EcsService(service) => ecs_service::resize(aws, service, signed).await,
-        Fleet::EcsTasks(tasks) => ecs_tasks::resize(aws, scaler, tasks, roster, size as usize, now).await,
+        Fleet::Asg(name) if !departures.remove.is_empty() => {
+            let leaving = muster.members.iter().filter(|member| departures.remove.contains(&member.id));
+            asg::remove(aws, name, leaving.collect(), desired, size).await
+        }
+        Fleet::Asg(_) if size == desired => Ok(()),
+        Fleet::Asg(name) => asg::resize(aws, name, size).await,
+        Fleet::EcsService(service) => {
+            ecs_service::carry_out(aws, service, (size != desired).then_some(size), departures).await
+        }
+        Fleet::EcsTasks(tasks) => {
+            let more = size.saturating_sub(desired.saturating_sub(departures.remove.len() as u32));
+            ecs_tasks::carry_out(aws, tasks, &departures.remove, more as usize, &mut roster.tasks, now).await
+        }
     }
 }

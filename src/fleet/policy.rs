@@ -3,9 +3,10 @@
 use aws_sdk_applicationautoscaling::types::{self as ecs, ScalableDimension, ServiceNamespace};
 use aws_sdk_autoscaling::types as ec2;
 
-use crate::config::{Fleet, Series};
-use crate::io::aws::Aws;
-use crate::model::failure::{Explain, Failure, Result};
+use crate::io::aws::Explain;
+use crate::io::aws::{Aws, Quota};
+use crate::model::{Bounds, EcsName, EcsService, Fleet, Series};
+use crate::model::{Failure, Result};
 
 #[derive(Debug, Clone)]
 pub struct Policy {
@@ -32,25 +33,109 @@ enum Original {
     Service(Box<ecs::ScalingPolicy>),
 }
 
+impl Policy {
+    pub fn arn(&self) -> Option<&str> {
+        match &self.original {
+            Original::Group(policy) => policy.policy_arn(),
+            Original::Service(policy) => Some(policy.policy_arn()),
+        }
+    }
+
+    /// Of every metric that it tracks, arithmetic included.
+    pub fn dimensions(&self) -> Vec<(String, String)> {
+        let mut pairs = Vec::new();
+        match &self.original {
+            Original::Group(policy) => {
+                let Some(metric) =
+                    policy.target_tracking_configuration().and_then(|t| t.customized_metric_specification())
+                else {
+                    return pairs;
+                };
+                let of_queries = metric
+                    .metrics()
+                    .iter()
+                    .filter_map(|query| query.metric_stat()?.metric())
+                    .flat_map(|m| m.dimensions());
+                pairs.extend(
+                    metric.dimensions().iter().chain(of_queries).filter_map(|d| d.name.clone().zip(d.value.clone())),
+                );
+            }
+            Original::Service(policy) => {
+                let tracking = policy.target_tracking_scaling_policy_configuration();
+                let Some(metric) = tracking.and_then(|t| t.customized_metric_specification()) else { return pairs };
+                let of_queries = metric
+                    .metrics()
+                    .iter()
+                    .filter_map(|query| query.metric_stat()?.metric())
+                    .flat_map(|m| m.dimensions());
+                pairs.extend(metric.dimensions().iter().map(|d| (d.name.clone(), d.value.clone())));
+                pairs.extend(of_queries.map(|d| (d.name.clone(), d.value.clone())));
+            }
+        }
+        pairs
+    }
+}
+
 /// The fleet's policies; or with `name`, that one if it exists.
 pub async fn list(aws: &Aws, fleet: &Fleet, name: Option<&str>) -> Result<Vec<Policy>> {
     let names = name.map(|name| vec![name.to_owned()]);
     match fleet {
-        Fleet::Asg(asg) => {
-            let request = aws.autoscaling().describe_policies().auto_scaling_group_name(&asg.name);
-            let found = request.set_policy_names(names).into_paginator().items().send().try_collect().await;
+        Fleet::Asg(group) => {
+            let request = aws.autoscaling().describe_policies().auto_scaling_group_name(group);
+            let pages = request.set_policy_names(names).into_paginator().items();
+            let found = aws.paced(Quota::Scaling, || pages.send().try_collect()).await;
             Ok(found.explain("autoscaling:DescribePolicies", fleet)?.into_iter().map(of_group).collect())
         }
         Fleet::EcsService(service) => {
             let request = aws.application_autoscaling().describe_scaling_policies().set_policy_names(names);
             let request = request.service_namespace(ServiceNamespace::Ecs).resource_id(service.resource_id());
             let request = request.scalable_dimension(ScalableDimension::EcsServiceDesiredCount);
-            let found = request.into_paginator().items().send().try_collect().await;
+            let found = aws.paced(Quota::Scaling, || request.into_paginator().items().send().try_collect()).await;
             let found = found.explain("application-autoscaling:DescribeScalingPolicies", fleet)?;
             Ok(found.into_iter().map(of_service).collect())
         }
         Fleet::EcsTasks(_) => Ok(Vec::new()),
     }
+}
+
+/// Every policy in the account, with its fleet.
+pub async fn list_all(aws: &Aws) -> Result<Vec<(Fleet, Policy)>> {
+    let groups = aws.autoscaling().describe_policies().into_paginator().items().send();
+    let services = aws.application_autoscaling().describe_scaling_policies().service_namespace(ServiceNamespace::Ecs);
+    let (groups, services) = tokio::join!(groups.try_collect(), services.into_paginator().items().send().try_collect());
+    let groups = groups.explain("autoscaling:DescribePolicies", "the account")?.into_iter();
+    let services = services.explain("application-autoscaling:DescribeScalingPolicies", "the account")?.into_iter();
+    let services = services.filter_map(|policy| {
+        let (cluster, name) = policy.resource_id.strip_prefix("service/")?.split_once('/')?;
+        let service = EcsService { cluster: EcsName(cluster.to_owned()), name: EcsName(name.to_owned()) };
+        Some((Fleet::EcsService(service), of_service(policy)))
+    });
+    Ok(groups
+        .filter_map(|policy| Some((Fleet::Asg(policy.auto_scaling_group_name.clone()?), of_group(policy))))
+        .chain(services)
+        .collect())
+}
+
+/// A service's registration with Application Auto Scaling.
+pub struct ScalableTarget {
+    pub bounds: Bounds,
+    /// Whether its policies are kept from growing it, and from shrinking it.
+    pub suspended: [bool; 2],
+}
+
+pub async fn scalable_target(aws: &Aws, service: &EcsService) -> Result<Option<ScalableTarget>> {
+    let (id, request) = (service.resource_id(), aws.application_autoscaling().describe_scalable_targets());
+    let request = request.service_namespace(ServiceNamespace::Ecs).resource_ids(&id);
+    let reply = aws
+        .paced(Quota::Scaling, || request.send())
+        .await
+        .explain("application-autoscaling:DescribeScalableTargets", &id)?;
+    Ok(reply.scalable_targets().iter().find(|target| target.resource_id == id).map(|target| ScalableTarget {
+        bounds: Bounds { min: target.min_capacity.unsigned_abs(), max: Some(target.max_capacity.unsigned_abs()) },
+        suspended: target.suspended_state().map_or([false; 2], |state| {
+            [state.dynamic_scaling_out_suspended, state.dynamic_scaling_in_suspended].map(|is| is == Some(true))
+        }),
+    }))
 }
 
 /// The named policy, provided that it tracks `series`.

@@ -1,4 +1,4 @@
-//! The system clock, and deadlines for calls.
+//! The system clock for dates, and the monotonic clock for deadlines and waits.
 
 use std::fmt::Display;
 use std::time::{Duration, SystemTime};
@@ -7,18 +7,14 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use crate::model::failure::{Failure, Result};
-use crate::model::observation::Time;
+use crate::model::Time;
+use crate::model::{Failure, Result};
 
 /// Calls of one kind in flight at once.
 const AT_ONCE: usize = 40;
 
 pub fn now() -> Time {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
-}
-
-pub fn minute_of(time: Time) -> Time {
-    (time / 60.0).floor() * 60.0
 }
 
 pub fn span(seconds: f64) -> Duration {
@@ -31,6 +27,15 @@ pub struct Deadline(Instant);
 impl Deadline {
     pub fn after(seconds: f64) -> Self {
         Self(Instant::now() + span(seconds))
+    }
+
+    /// This one, or so many seconds from now if that is sooner.
+    pub fn within(self, seconds: f64) -> Self {
+        Self(self.0.min(Self::after(seconds).0))
+    }
+
+    pub fn seconds_left(self) -> f64 {
+        self.0.saturating_duration_since(Instant::now()).as_secs_f64()
     }
 
     /// The deadline for a first attempt that must leave time for a second.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
 
-use crate::model::failure::{Failure, Result, causes};
+use crate::model::{Failure, Result, causes};
 
 /// How long one attempt at any call may take.
 pub const ATTEMPT: Duration = Duration::from_secs(5);

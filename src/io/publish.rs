@@ -2,46 +2,33 @@
 
 use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{MetricDatum, StandardUnit};
-use serde::Serialize;
 
-use crate::config::{Config, Dimensions, Series};
+use crate::io::aws::Explain;
 use crate::io::aws::{Aws, cloudwatch};
 use crate::io::clock::{Deadline, each};
-use crate::model::failure::{Explain, Failure};
-use crate::model::observation::Time;
+use crate::model::Datum;
+use crate::model::Failure;
+use crate::model::Time;
 
 const MOST_DATA: usize = 1000;
 
 /// A call takes 1 MB; the rest is left for the encoding.
 const MOST_TEXT_BYTES: usize = 500_000;
 
-#[derive(Debug, Clone, Serialize)]
-pub struct Datum {
-    pub name: String,
-    pub dimensions: Dimensions,
-    pub value: f64,
-    pub unit: &'static str,
-}
-
-impl Datum {
-    pub fn new(series: Series, value: f64, unit: &'static str) -> Self {
-        Self { name: series.name, dimensions: series.dimensions, value, unit }
-    }
-
-    fn text_bytes(&self) -> usize {
-        self.name.len() + self.dimensions.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
-    }
+fn text_bytes(datum: &Datum) -> usize {
+    datum.name.len() + datum.dimensions.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>()
 }
 
 /// Publishes the data of each owner, and returns the owners whose data were refused.
 pub async fn publish(
     aws: &Aws,
-    config: &Config,
+    namespace: &str,
+    interval: f64,
     owners: &[&[Datum]],
     now: Time,
     deadline: Deadline,
 ) -> Vec<(usize, Failure)> {
-    let (call, resource) = ("cloudwatch:PutMetricData", format!("namespace {:?}", config.namespace));
+    let (call, resource) = ("cloudwatch:PutMetricData", format!("namespace {namespace:?}"));
     let encode = |datum: &Datum| {
         MetricDatum::builder()
             .metric_name(&datum.name)
@@ -49,12 +36,12 @@ pub async fn publish(
             .value(datum.value)
             .unit(StandardUnit::from(datum.unit))
             .timestamp(DateTime::from_secs(now as i64))
-            .storage_resolution(if config.interval < 60.0 { 1 } else { 60 })
+            .storage_resolution(if interval < 60.0 { 1 } else { 60 })
             .build()
     };
     let refused = each(batches(owners), async |batch| {
         let data = batch.iter().flat_map(|&owner| owners[owner]).map(encode).collect();
-        let request = aws.cloudwatch().put_metric_data().namespace(&config.namespace).set_metric_data(Some(data));
+        let request = aws.cloudwatch().put_metric_data().namespace(namespace).set_metric_data(Some(data));
         let sent = deadline.limit(call, &resource, async { request.send().await.explain(call, &resource) }).await;
         sent.err().map(|failure| batch.into_iter().map(move |owner| (owner, failure.clone())))
     });
@@ -66,7 +53,7 @@ fn batches(owners: &[&[Datum]]) -> Vec<Vec<usize>> {
     let mut batches: Vec<Vec<usize>> = Vec::new();
     let (mut count, mut bytes) = (0, 0);
     for (owner, data) in owners.iter().enumerate().filter(|(_, data)| !data.is_empty()) {
-        let size = data.iter().map(Datum::text_bytes).sum::<usize>();
+        let size = data.iter().map(text_bytes).sum::<usize>();
         (count, bytes) = (count + data.len(), bytes + size);
         match batches.last_mut() {
             Some(batch) if count <= MOST_DATA && bytes <= MOST_TEXT_BYTES => batch.push(owner),
@@ -82,7 +69,7 @@ fn batches(owners: &[&[Datum]]) -> Vec<Vec<usize>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::dimension;
+    use crate::model::{Series, dimension};
 
     #[test]
     fn batches_respect_both_limits() {

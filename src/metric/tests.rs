@@ -2,13 +2,18 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::config::tests::scaler;
+use crate::config::tests::{scaler, scaler_every};
+use crate::model::Counts;
 
 fn measured(scaler: &Scaler, [waiting, running, delayed]: [u64; 3], serving: u32) -> (Measure, Vec<Code>) {
-    let counts = Counts { waiting, running: Some(running), delayed: Some(delayed) };
+    let backlog = Counts::exactly([waiting, running, delayed]).total(&scaler.counted);
+    let (work, frame) = (
+        Work { backlog, running: running as f64, is_abandoned: false },
+        Frame { bounds: scaler.bounds, ..Frame::default() },
+    );
     let fleet = FleetState { serving, all: serving, desired: serving, ..FleetState::default() };
     let mut reasons = Vec::new();
-    let measure = measure(scaler, counts, Some(fleet), configured_target(scaler, 60.0), &mut reasons);
+    let measure = measure(scaler, work, Some(fleet), scaler.metric.target, frame, &mut reasons);
     (measure, reasons.iter().skip(1).map(|reason| reason.code).collect())
 }
 
@@ -50,17 +55,17 @@ fn derived_targets() {
         ("latency: 10; duration: 25", 60.0, 1.0),
         ("latency: 300; duration: 10; target: 0.7", 60.0, 0.7),
     ] {
-        assert_eq!(configured_target(&scaler(settings), interval), Some(target), "{settings}");
+        assert_eq!(scaler_every(interval, settings).metric.target, Some(target), "{settings}");
     }
 }
 
 prop_compose! {
     fn any_scaler()(
-        target in 0.1..3000.0, concurrency in 1..20u32, min in 0..5u32, room in prop::option::of(0..50u32),
+        target in 0.1..3000.0f64, concurrency in 1..20u32, min in 0..5u32, room in prop::option::of(0..50u32),
         scale_in in prop::sample::select(vec![ScaleIn::Gradual, ScaleIn::WhenIdle, ScaleIn::Never]),
     ) -> Scaler {
-        let (target, concurrency, scale_in) = (Some(target), Some(concurrency), Some(scale_in));
-        Scaler { target, concurrency, scale_in, min: Some(min), max: room.map(|room| min + room), ..scaler("") }
+        let bounds = Bounds { min, max: room.map(|room| min + room) };
+        Scaler { slots: concurrency.into(), scale_in, bounds, ..scaler(&format!("target: {target}")) }
     }
 }
 
@@ -77,18 +82,18 @@ proptest! {
     ) {
         let value = measured(&scaler, [waiting, running, 0], workers).0.value;
         prop_assert!(value.is_finite() && value >= 0.0);
-        let target = scaler.target.unwrap();
+        let target = scaler.metric.target.unwrap();
         let asked = (value * f64::from(workers.max(1)) / target).ceil();
         let held = match scaler.scale_in {
-            Some(ScaleIn::Gradual) => (running as f64 / scaler.concurrency()).ceil().min(f64::from(workers)),
-            Some(ScaleIn::WhenIdle) if running == 0 => 0.0,
+            ScaleIn::Gradual => (running as f64 / scaler.slots).ceil().min(f64::from(workers)),
+            ScaleIn::WhenIdle if running == 0 => 0.0,
             _ => f64::from(workers),
         };
         let wakes = workers == 0 && (waiting > 0 || running > 0);
         prop_assert!(!wakes || value > target);
-        prop_assert!(asked >= held.max(f64::from(scaler.min.unwrap())));
+        prop_assert!(asked >= held.max(f64::from(scaler.bounds.min)));
         let to_wake = if wakes { 2.0 } else { 0.0 };
-        prop_assert!(asked <= scaler.max.map_or(f64::MAX, f64::from).max(held).max(to_wake));
+        prop_assert!(asked <= scaler.bounds.max.map_or(f64::MAX, f64::from).max(held).max(to_wake));
     }
 
     /// A replaced value sits in the middle of its need's range, so under guards it is the need that never falls.

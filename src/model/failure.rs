@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::fmt::Display;
 
-use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
 use serde::{Serialize, Serializer};
 
 /// Services echo requests and pages of HTML in their errors; this many characters name the cause.
@@ -15,6 +14,8 @@ pub struct Failure {
     pub what: String,
     /// Empty where `what` already says it.
     pub fix: String,
+    /// IAM refused the call, so trying again will not help.
+    pub denied: bool,
 }
 
 impl Serialize for Failure {
@@ -29,7 +30,8 @@ impl Failure {
     pub fn new(call: &str, resource: impl Display, cause: impl Display, fix: impl Display) -> Self {
         let cause = cause.to_string().replace(char::is_control, " ");
         let cause: String = cause.chars().take(LONGEST_CAUSE).collect();
-        Self { what: format!("{call} on {resource}: {}.", cause.trim_end_matches(['.', ' '])), fix: format!("{fix}.") }
+        let what = format!("{call} on {resource}: {}.", cause.trim_end_matches(['.', ' ']));
+        Self { what, fix: format!("{fix}."), denied: false }
     }
 
     /// A reply that succeeded, but cannot be true.
@@ -38,48 +40,13 @@ impl Failure {
     }
 }
 
-impl From<crate::config::Problem> for Failure {
-    fn from(problem: crate::config::Problem) -> Self {
-        Self { what: problem.to_string(), fix: String::new() }
-    }
+/// The start of a text that may be of any length.
+pub fn excerpt(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// An error and its causes, on one line.
 pub fn causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |&error| error.source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-pub trait Explain<T> {
-    /// `action` is the call's name in IAM.
-    fn explain(self, action: &str, resource: impl Display) -> Result<T>;
-}
-
-impl<T, E: ProvideErrorMetadata + Error + 'static> Explain<T> for Result<T, SdkError<E>> {
-    fn explain(self, action: &str, resource: impl Display) -> Result<T> {
-        self.map_err(|error| match error.code() {
-            Some(code) => {
-                let cause = format!("{code}: {}", error.message().unwrap_or("no message"));
-                Failure::new(action, resource, cause, fix_for(code, action))
-            }
-            None => Failure::new(action, resource, causes(&error), UNREACHED),
-        })
-    }
-}
-
-const UNREACHED: &str = "Check the credentials, the region and the route to the service (in a VPC, NAT or an endpoint)";
-
-fn fix_for(code: &str, action: &str) -> String {
-    let says = |words: &[&str]| words.iter().any(|word| code.contains(word));
-    if says(&["AccessDenied", "Unauthorized"]) {
-        format!("Allow {action} on it in IAM")
-    } else if says(&["NotFound", "NonExistent", "DoesNotExist"]) {
-        "Check its name, region and account, and that this role may see it".to_owned()
-    } else if says(&["Throttl", "RateExceeded"]) {
-        "The next tick tries again; if this lasts, find what else is calling this API".to_owned()
-    } else if says(&["Token", "Signature"]) {
-        "Renew the credentials".to_owned()
-    } else {
-        "The next tick tries again; `backlog-scaler doctor` may find the cause".to_owned()
-    }
 }

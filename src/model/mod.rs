@@ -1,5 +1,28 @@
-//! The nouns.
+//! The nouns. Nothing here reads, writes or imports another layer.
 
-pub mod failure;
-pub mod observation;
-pub mod reason;
+mod address;
+mod cluster;
+mod count;
+mod database;
+mod failure;
+mod fleet;
+mod gauge;
+mod hold;
+mod needs;
+mod plan;
+mod promise;
+mod reading;
+mod reason;
+mod scaler;
+mod schedule;
+mod secret;
+mod series;
+mod snapshot;
+mod source;
+mod time;
+
+pub use self::{
+    address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, needs::*, plan::*,
+};
+pub use self::{promise::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*};
+pub use self::{source::*, time::*};

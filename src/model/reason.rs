@@ -47,6 +47,26 @@ pub enum Code {
     HostsKept,
     NewRelic,
     Fallback,
+    Late,
+    Failing,
+    Saturated,
+    Crashing,
+    Parked,
+    Abandoned,
+    Limited,
+    Startup,
+    TooLate,
+    Probe,
+    Deferred,
+    NoPolicy,
+    Reserve,
+    Unreachable,
+    Expected,
+    Schedule,
+    Hold,
+    Quieten,
+    Remove,
+    Unmatched,
 }
 
 impl Code {
@@ -62,10 +82,18 @@ impl Code {
         serde_json::json!(self).as_str().unwrap_or_default().to_owned()
     }
 
-    /// Worth an operator's attention, though nothing failed.
+    /// Raises `Unhealthy`.
+    pub fn is_trouble(self) -> bool {
+        use Code::*;
+        matches!(self, Capped | Stalled | NotDelivered | Late | Failing | Saturated | Crashing)
+    }
+
+    /// Worth an operator's attention, though no call failed.
     pub fn is_warning(self) -> bool {
         use Code::*;
-        matches!(self, NoStartup | Capped | OutOfTime | WildDuration | Stalled | NotDelivered | DrainUndone | Fallback)
+        self.is_trouble()
+            || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback)
+            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched)
     }
 }
 

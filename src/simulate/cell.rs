@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use crate::config::Seconds;
+use crate::model::Seconds;
 
 /// Thousands separators that are never decimal marks.
 const SPACERS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];

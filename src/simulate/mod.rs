@@ -1,8 +1,14 @@
 //! A model world around the same decisions that the function makes.
 
 mod cell;
+mod conditions;
+mod configured;
 pub mod html;
-mod rules;
+mod machines;
+mod queues;
+mod rivals;
+mod score;
+mod sight;
 #[cfg(test)]
 mod tests;
 pub mod trace;
@@ -10,18 +16,22 @@ mod world;
 
 use serde::Serialize;
 
-use self::rules::{Configured, Keda, Recipe};
-use self::trace::Message;
-pub use self::world::Conditions;
-use self::world::{Sample, Score};
-use crate::config::Scaler;
+pub use self::conditions::{Conditions, Mishaps};
+use self::configured::Configured;
+use self::rivals::{Handover, Keda, Recipe};
+use self::score::{Sample, Score};
+use self::trace::Trace;
+use self::world::Rule;
+use crate::model::{DurationFrom, Fleet, HOUR, Mode, Promise, Scaler, policy_period};
 
 /// The share of messages on time that counts as keeping the promise.
 const GOOD_ENOUGH: f64 = 0.99;
 
+/// Where a run has history, each rule takes the fleet over this long before scoring starts.
+const TAKEOVER: f64 = 2.0 * HOUR;
+
 pub struct Experiment<'a> {
     pub scaler: &'a Scaler,
-    pub interval: f64,
     pub conditions: Conditions,
     /// The duration from which the recipe takes its target.
     pub duration: f64,
@@ -37,7 +47,13 @@ pub struct Trial {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue_length: Option<f64>,
     #[serde(flatten)]
-    pub outcome: Score,
+    pub score: Score,
+    /// What the workers cost, where the scaler has a `price`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub money: Option<f64>,
+    /// The reasons for which the scaler raised `Unhealthy`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub codes: Option<Vec<String>>,
     #[serde(skip)]
     pub samples: Vec<Sample>,
 }
@@ -47,32 +63,67 @@ impl Trial {
         self.queue_length
             .map_or_else(|| self.rule.to_owned(), |length| format!("{} (queue length {length})", self.rule))
     }
+}
 
-    /// Rounded down, so that 100 % means all.
-    pub fn percent_on_time(&self) -> String {
-        format!("{:.1} %", (self.outcome.on_time * 1000.0 + 1e-9).floor() / 10.0)
+/// Rounded down, so that 100 % means all.
+pub fn percent(share: f64) -> String {
+    format!("{:.1} %", (share * 1000.0 + 1e-9).floor() / 10.0)
+}
+
+/// The scaler as the model can run it: live, with a fleet to act on, a target, and no workers' metric.
+pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> Scaler {
+    let mut scaler = Scaler { shadow: false, ..scaler.clone() };
+    let (group, drains) = (Fleet::Asg(String::new()), scaler.exit().is_some());
+    let period = policy_period(scaler.fleet(), scaler.interval);
+    let from_queue = |from: &mut DurationFrom| {
+        if matches!(from, DurationFrom::Metric(_)) {
+            *from = DurationFrom::Queue;
+        }
+    };
+    match &mut scaler.mode {
+        Mode::Count => scaler.mode = Mode::Publish { fleet: group.clone(), target: None, promise: None },
+        Mode::Retarget { retarget, .. } => from_queue(&mut retarget.line.duration_from),
+        Mode::Direct { direct, .. } => direct.lines.iter_mut().for_each(|line| from_queue(&mut line.duration_from)),
+        Mode::Publish { .. } | Mode::Steps { .. } => {}
     }
+    // A service differs from a group only in how it is made to give up the chosen workers.
+    if let (Mode::Direct { fleet, .. } | Mode::Steps { fleet, .. }, true) = (&mut scaler.mode, drains) {
+        *fleet = group;
+    }
+    if !scaler.sets_size() {
+        scaler.metric.target.get_or_insert(Promise { latency, duration, startup: scaler.startup, period }.target());
+    }
+    scaler.schedules.retain(|_| is_dated);
+    scaler
 }
 
 impl Experiment<'_> {
     /// Runs the three rules. `progress` hears of each finished run, and of how many there will be.
-    pub fn run(&self, messages: &[Message], progress: impl Fn(usize)) -> [Trial; 3] {
+    pub fn run(&self, trace: &Trace, progress: impl Fn(usize)) -> [Trial; 3] {
         let lengths = self.queue_length.map_or_else(|| self.queue_lengths(), |length| vec![length]);
-        let run = |rule, queue_length, controller: &mut dyn world::Rule| {
-            let (outcome, samples) = world::run(messages, self.conditions, controller);
+        let run = |rule, queue_length, controller: &mut dyn Rule| {
+            let (score, samples) = world::run(&trace.messages, &self.conditions, controller);
             progress(lengths.len() + 2);
-            Trial { rule, queue_length, outcome, samples }
+            let money = self.scaler.price.map(|price| price * score.instance_minutes / 60.0);
+            Trial { rule, queue_length, score, money, codes: None, samples }
         };
-        let configured = run("configured", None, &mut Configured::new(self.scaler, self.interval, self.forget_every));
-        let recipe = run("recipe", None, &mut Recipe::new(self.recipe_target()));
         let keda = |&length: &f64| run("keda", Some(length), &mut Keda::new(length));
-        let merit = |run: &Trial| (run.outcome.on_time.min(GOOD_ENOUGH), -run.outcome.instance_minutes);
-        let better = |best: Trial, run: Trial| if merit(&run) > merit(&best) { run } else { best };
-        [configured, recipe, lengths[1..].iter().map(keda).fold(keda(&lengths[0]), better)]
+        let merit = |trial: &Trial| (trial.score.on_time.min(GOOD_ENOUGH), -trial.score.instance_minutes);
+        let better = |best: Trial, trial: Trial| if merit(&trial) > merit(&best) { trial } else { best };
+        let keda = lengths[1..].iter().map(keda).fold(keda(&lengths[0]), better);
+
+        let at = self.conditions.scored_from - TAKEOVER;
+        let after_keda = |rule, then: &mut dyn Rule| {
+            run(rule, None, &mut Handover::new(Keda::new(keda.queue_length.unwrap_or(1.0)), at, then))
+        };
+        let mut ours = Configured::new(self.scaler, trace.origin.unwrap_or(0.0), self.forget_every);
+        let configured = after_keda("configured", &mut ours);
+        let recipe = after_keda("recipe", &mut Recipe::new(self.recipe_target()));
+        [Trial { codes: Some(ours.troubles()), ..configured }, recipe, keda]
     }
 
     fn recipe_target(&self) -> f64 {
-        self.conditions.latency / self.duration * f64::from(self.conditions.concurrency)
+        self.conditions.tightest() / self.duration * self.conditions.concurrency as f64
     }
 
     /// From 1 in steps of a quarter, up to twice what one worker can finish within the latency.

@@ -1,13 +1,9 @@
 //! Any CloudWatch metric as the number of waiting jobs.
 
-use super::Reading;
-use crate::config::Latest;
-use crate::model::failure::Result;
-use crate::model::observation::{Counts, Time};
-use crate::tick::services::Services;
+use super::Round;
+use crate::model::{Counts, Latest, Reading, Result};
 
-pub async fn read(services: &Services, metric: &Latest, now: Time) -> Result<Reading> {
-    let waiting = services.aws.latest(metric, now).await?.ceil() as u64;
-    let counts = Counts { waiting, ..Counts::default() };
-    Ok(Reading { identity: metric.series().to_string(), counts, ..Reading::default() })
+pub async fn read(round: &Round<'_>, metric: &Latest) -> Result<Reading> {
+    let waiting = round.services.aws.latest(metric, round.now).await?.ceil() as u64;
+    Ok(Reading { identity: metric.series.to_string(), ..Reading::of(Counts::only_waiting(waiting)) })
 }

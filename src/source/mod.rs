@@ -1,39 +1,111 @@
 //! One file for each kind of queue. Each has a `read` that gives a [`Reading`].
 
 mod cloudwatch;
+pub mod database;
+mod msk;
 pub mod new_relic;
 mod rabbitmq;
 pub mod redis;
 pub mod sqs;
 
-use crate::config::Source;
-use crate::control::history::Totals;
-use crate::io::clock::Deadline;
-use crate::model::failure::{Failure, Result};
-use crate::model::observation::{Counts, Time};
-use crate::tick::services::Services;
+use std::rc::Rc;
 
-#[derive(Debug, Clone, Default)]
-pub struct Reading {
-    /// The same for every spelling of one queue, so that it counts once.
-    pub identity: String,
-    pub counts: Counts,
-    pub totals: Option<Totals>,
-    /// Its waiting jobs are left out of `counts`: no worker would take them.
-    pub paused: bool,
-    /// Why the true counts may be higher.
-    pub doubt: Option<Failure>,
+use futures_util::future::LocalBoxFuture;
+
+use crate::io::clock::{self, Deadline};
+use crate::io::sharing::{Gate, Once};
+use crate::io::{Services, aws};
+use crate::model::{Departures, HOUR, Reading, Result, ScaleIn, Scaler, Source, Stage, Time};
+
+/// What is kept from tick to tick.
+#[derive(Default)]
+pub struct Connections {
+    queue_urls: sqs::Urls,
+    redis: redis::Links,
+    databases: database::Sessions,
 }
 
-pub async fn read(services: &Services, source: &Source, now: Time, deadline: Deadline) -> Result<Reading> {
-    // Boxed, so that a tick pays only for the kinds that it reads.
-    let (call, work): (_, futures_util::future::LocalBoxFuture<_>) = match source {
-        Source::Sqs(sqs) => (sqs::READ, Box::pin(sqs::read(services, sqs))),
-        Source::Redis(redis) => (redis::READ, Box::pin(redis::read(services, redis, now, deadline))),
-        Source::Rabbitmq(rabbitmq) => (rabbitmq::READ, Box::pin(rabbitmq::read(services, rabbitmq))),
-        Source::Cloudwatch(metric) => {
-            (crate::io::aws::cloudwatch::READ, Box::pin(cloudwatch::read(services, metric, now)))
+/// What a scaler wants read beyond the usual.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Wishes {
+    /// Jobs that are not yet due.
+    pub ahead: bool,
+    pub workers: bool,
+    /// Where nothing shows whether a job's worker is alive: the seconds after which it is taken for dead.
+    pub abandoned_after: u64,
+}
+
+impl Wishes {
+    pub fn of(scaler: &Scaler) -> Self {
+        Self {
+            ahead: scaler.on_time().is_some() || scaler.counted.contains(&Stage::Delayed),
+            workers: scaler.scale_in == ScaleIn::Drain,
+            abandoned_after: scaler.slowest().map_or(HOUR, |slowest| (10.0 * slowest).max(600.0)) as u64,
         }
-    };
-    deadline.limit(call, source, work).await
+    }
+}
+
+/// One look at the queues, in which whatever several share is read once.
+pub struct Round<'a> {
+    services: &'a Services,
+    connections: &'a Connections,
+    now: Time,
+    deadline: Deadline,
+    gate: Gate,
+    readings: Once<(Source, Wishes), Result<Rc<Reading>>>,
+    redis: redis::Commons,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(services: &'a Services, connections: &'a Connections, deadline: Deadline) -> Self {
+        let (gate, readings, redis) = Default::default();
+        Self { services, connections, now: clock::now(), deadline, gate, readings, redis }
+    }
+
+    pub async fn read(&self, source: &Source, wishes: Wishes) -> Result<Rc<Reading>> {
+        let call = match source {
+            Source::Sqs(_) => sqs::READ,
+            Source::Redis(_) => redis::READ,
+            Source::Rabbitmq(_) => rabbitmq::READ,
+            Source::Cloudwatch(_) | Source::Msk(_) => aws::cloudwatch::READ,
+            Source::Database(_) => database::READ,
+        };
+        // Boxed, so that a tick pays only for the kinds that it reads.
+        let work = || -> LocalBoxFuture<Result<Reading>> {
+            match source {
+                Source::Sqs(sqs) => Box::pin(sqs::read(self, sqs)),
+                Source::Redis(redis) => Box::pin(redis::read(self, redis, wishes)),
+                Source::Rabbitmq(rabbitmq) => Box::pin(rabbitmq::read(self, rabbitmq)),
+                Source::Database(database) => Box::pin(database::read(self, database, wishes)),
+                Source::Msk(msk) => Box::pin(msk::read(self, msk)),
+                Source::Cloudwatch(metric) => Box::pin(cloudwatch::read(self, metric)),
+            }
+        };
+        let wishes = if source.server().is_some() {
+            wishes
+        } else {
+            Wishes { ahead: false, workers: false, abandoned_after: 0 }
+        };
+        let read = async || {
+            self.deadline
+                .limit(call, source, self.gate.pass(work))
+                .await
+                .map(|reading| Rc::new(reading.unless_paused()))
+        };
+        self.readings.get((source.clone(), wishes), read).await
+    }
+
+    /// Tells those of the departing processes that `reading` lists. Nothing else is ever written to a broker.
+    pub async fn tell(&self, source: &Source, reading: &Reading, departures: &Departures) -> Result<()> {
+        let listed = |ids: &[String]| -> Vec<String> {
+            ids.iter().filter(|id| reading.workers.iter().any(|worker| worker.id == **id)).cloned().collect()
+        };
+        let (quieten, forget) = (listed(&departures.quieten), listed(&departures.forget));
+        match source {
+            Source::Redis(redis) if quieten.len() + forget.len() > 0 => {
+                self.deadline.limit(redis::TELL, source, Box::pin(redis::tell(self, redis, &quieten, &forget))).await
+            }
+            _ => Ok(()),
+        }
+    }
 }

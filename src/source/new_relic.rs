@@ -3,10 +3,10 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use crate::config::NewRelic;
+use crate::io::Services;
 use crate::io::net;
-use crate::model::failure::{Failure, Result};
-use crate::tick::services::Services;
+use crate::model::NewRelic;
+use crate::model::{Failure, Result};
 
 pub const READ: &str = "NerdGraph query";
 
@@ -18,7 +18,7 @@ pub fn label(source: &NewRelic) -> String {
 }
 
 pub async fn read(services: &Services, source: &NewRelic) -> Result<f64> {
-    let key = services.secrets.reveal(&services.aws, &source.key).await?;
+    let key = services.reveal(&source.key).await?;
     let key = key.expose_secret();
     // An error may quote the request.
     let fail = |cause: &str, fix: &str| Failure::new(READ, label(source), cause.replace(key, "(hidden)"), fix);
@@ -29,7 +29,7 @@ pub async fn read(services: &Services, source: &NewRelic) -> Result<f64> {
     );
     let body = json!({"query": QUERY, "variables": {"account": source.account, "nrql": nrql}});
     let client = services.web.client(None)?;
-    let reply = net::fetch(|| client.post(source.url()).header("Api-Key", key).json(&body)).await;
+    let reply = net::fetch(|| client.post(&source.url).header("Api-Key", key).json(&body)).await;
     let (status, body) = reply.map_err(|cause| fail(&cause, "Check New Relic's status and the route to it"))?;
 
     let check_access = "Check the key, the account and the region";

@@ -1,94 +1,101 @@
 //! SQS: counts from the queue's attributes, and its past from CloudWatch. No message is ever received.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 
-use super::Reading;
-use crate::config::{Queue, Series, Sqs, Statistic, dimension};
-use crate::io::aws::Aws;
-use crate::io::clock::minute_of;
-use crate::model::failure::{Explain, Failure, Result};
-use crate::model::observation::{Counts, Minute, Time};
-use crate::tick::services::Services;
+use super::Round;
+use crate::io::aws::{Aws, Explain, Quota};
+use crate::io::sharing::Once;
+use crate::model::{Counts, Failure, Minute, Points, Reading, Result, Sqs, SqsAddress, Statistic, Time, minute_of};
 
 pub const READ: &str = "sqs:GetQueueAttributes";
 
+/// The series that make up a queue's history.
+pub const HISTORY_READS: usize = 5;
+
+pub const SENT: &str = "NumberOfMessagesSent";
+pub const AGE: &str = "ApproximateAgeOfOldestMessage";
+
+const COUNTS: [Attribute; 3] = [
+    Attribute::ApproximateNumberOfMessages,
+    Attribute::ApproximateNumberOfMessagesNotVisible,
+    Attribute::ApproximateNumberOfMessagesDelayed,
+];
+
 /// A queue's URL never changes, even if the queue is made anew.
-#[derive(Default)]
-pub struct Urls(RefCell<HashMap<Sqs, Queue>>);
+pub type Urls = Once<Sqs, SqsAddress>;
 
-pub async fn read(services: &Services, source: &Sqs) -> Result<Reading> {
-    let wanted = [
-        Attribute::ApproximateNumberOfMessages,
-        Attribute::ApproximateNumberOfMessagesNotVisible,
-        Attribute::ApproximateNumberOfMessagesDelayed,
-    ];
-    let (identity, [waiting, running, delayed]) = numbers(services, source, wanted).await?;
-    let counts = Counts { waiting, running: Some(running), delayed: Some(delayed) };
-    Ok(Reading { identity, counts, ..Reading::default() })
-}
-
-/// The queue's identity, and the values of its numeric attributes.
-pub async fn numbers<const N: usize>(
-    services: &Services,
-    source: &Sqs,
-    wanted: [Attribute; N],
-) -> Result<(String, [u64; N])> {
-    let aws = services.aws.for_queue(source).await;
-    let Queue { name, account, url, .. } = locate(services, &aws, source).await?;
-    let request = aws.sqs().get_queue_attributes().set_queue_url(url).set_attribute_names(Some(wanted.to_vec()));
-    let attributes = request.send().await.explain(READ, label(source))?.attributes.unwrap_or_default();
-    let mut values = [0; N];
-    for (value, key) in values.iter_mut().zip(&wanted) {
-        let text = attributes.get(key);
-        let number = text.and_then(|text| text.parse().ok());
-        *value = number.ok_or_else(|| Failure::nonsense(READ, label(source), format!("{key} is {text:?}")))?;
+pub async fn read(round: &Round<'_>, source: &Sqs) -> Result<Reading> {
+    let aws = round.services.aws.for_queue(source).await;
+    let located = round.connections.queue_urls.try_get(source.clone(), || locate(&aws, source));
+    let SqsAddress { name, account, url, .. } = located.await?;
+    let wanted = [&COUNTS[..], &[Attribute::VisibilityTimeout]].concat();
+    let request = aws.sqs().get_queue_attributes().set_queue_url(url).set_attribute_names(Some(wanted));
+    let reply = aws.paced(Quota::Queues, || request.send()).await;
+    let attributes = reply.explain(READ, label(source))?.attributes.unwrap_or_default();
+    let number = |key: &Attribute| attributes.get(key).and_then(|text| text.parse::<u64>().ok());
+    let mut counts = [0; 3];
+    for (count, key) in counts.iter_mut().zip(&COUNTS) {
+        let nonsense = || Failure::nonsense(READ, label(source), format!("{key} is {:?}", attributes.get(key)));
+        *count = number(key).ok_or_else(nonsense)?;
     }
-    Ok((format!("{}/{}/{name}", aws.region(), account.unwrap_or_default()), values))
+    Ok(Reading {
+        identity: format!("{}/{}/{name}", aws.region(), account.unwrap_or_default()),
+        retry_after: number(&Attribute::VisibilityTimeout).map(|seconds| seconds as f64),
+        ..Reading::of(Counts::exactly(counts))
+    })
 }
 
 /// The queue with its URL and account filled in.
-pub async fn locate(services: &Services, aws: &Aws, source: &Sqs) -> Result<Queue> {
-    let queue = &source.queue;
-    if let Some(known) = queue.url.as_ref().map(|_| queue).or(services.queue_urls.0.borrow().get(source)) {
-        return Ok(known.clone());
+pub async fn locate(aws: &Aws, source: &Sqs) -> Result<SqsAddress> {
+    let (call, queue) = ("sqs:GetQueueUrl", &source.queue);
+    if queue.url.is_some() {
+        return Ok(queue.clone());
     }
-    let call = "sqs:GetQueueUrl";
     let request =
         aws.sqs().get_queue_url().queue_name(&queue.name).set_queue_owner_aws_account_id(queue.account.clone());
-    let url = Box::pin(request.send()).await.explain(call, label(source))?.queue_url.unwrap_or_default();
-    let located = url.parse::<Queue>().ok().filter(|found| found.url.is_some() && found.name == queue.name);
-    let located = located.ok_or_else(|| Failure::nonsense(call, label(source), format!("{url:?} is not its URL")))?;
-    services.queue_urls.0.borrow_mut().insert(source.clone(), located.clone());
-    Ok(located)
+    let reply = aws.paced(Quota::Queues, || request.send()).await;
+    let url = reply.explain(call, label(source))?.queue_url.unwrap_or_default();
+    let located = url.parse::<SqsAddress>().ok().filter(|found| found.url.is_some() && found.name == queue.name);
+    located.ok_or_else(|| Failure::nonsense(call, label(source), format!("{url:?} is not its URL")))
 }
 
-pub fn series(queue: &Queue, metric: &str) -> Series {
-    Series::new("AWS/SQS", metric, dimension("QueueName", &queue.name))
+/// One of the queue's metrics. They stay in its own account: here, the same name would be another queue's.
+pub async fn metric(
+    aws: &Rc<Aws>,
+    source: &Sqs,
+    name: &str,
+    statistic: Statistic,
+    from: Time,
+    to: Time,
+) -> Result<Points> {
+    if let (Some(owner), None) = (&source.queue.account, &source.role)
+        && aws.account().await.is_some_and(|own| own != owner)
+    {
+        return Ok(Points::new());
+    }
+    aws.for_queue(source).await.many_minutes(&source.series(name), statistic, from, to).await
 }
 
 /// The minutes from `from` on, leaving out those that CloudWatch may still be adding up at `to`.
-pub async fn history(services: &Services, source: &Sqs, from: Time, to: Time) -> Result<Vec<Minute>> {
-    let aws = services.aws.for_queue(source).await;
-    let read = async |metric, statistic| {
-        aws.minutes(&series(&source.queue, metric), statistic, from, minute_of(to) - 60.0).await
-    };
-    let (arrived, completed, running) = tokio::try_join!(
-        read("NumberOfMessagesSent", Statistic::Sum),
-        read("NumberOfMessagesDeleted", Statistic::Sum),
-        read("ApproximateNumberOfMessagesNotVisible", Statistic::Average),
-    )?;
+pub async fn history(aws: &Rc<Aws>, source: &Sqs, from: Time, to: Time) -> Result<Vec<Minute>> {
+    type Field = fn(&mut Minute) -> &mut Option<f64>;
+    let fields: [(_, _, Field); HISTORY_READS] = [
+        (SENT, Statistic::Sum, |minute| &mut minute.arrived),
+        ("NumberOfMessagesReceived", Statistic::Sum, |minute| &mut minute.received),
+        ("NumberOfMessagesDeleted", Statistic::Sum, |minute| &mut minute.completed),
+        ("ApproximateNumberOfMessagesVisible", Statistic::Average, |minute| &mut minute.waiting),
+        ("ApproximateNumberOfMessagesNotVisible", Statistic::Average, |minute| &mut minute.running),
+    ];
     let mut minutes = BTreeMap::new();
-    let mut fill = |points: Vec<(Time, f64)>, field: fn(&mut Minute) -> &mut Option<f64>| {
-        for (start, value) in points {
+    // One after another, so that a thousand scalers wait with one request each and not five.
+    for (name, statistic, field) in fields {
+        for (start, value) in metric(aws, source, name, statistic, from, minute_of(to) - 60.0).await? {
             *field(minutes.entry(start as i64).or_insert(Minute { start, ..Minute::default() })) = Some(value);
         }
-    };
-    fill(arrived, |minute| &mut minute.arrived);
-    fill(completed, |minute| &mut minute.completed);
-    fill(running, |minute| &mut minute.running);
+    }
     Ok(minutes.into_values().collect())
 }
 

@@ -1,16 +1,23 @@
 //! One cluster's part in a tick.
 
-use super::Tick;
-use crate::config::{Cluster, Config, Fleet, ScaleIn, started_by};
+use super::context::Tick;
+use super::report::Outcome;
 use crate::control::hosts::{self, ClusterState};
 use crate::fleet;
 use crate::io::aws::cloudwatch;
-use crate::io::publish::Datum;
-use crate::model::failure::{Failure, Result};
-use crate::model::reason::{Code, brief};
-use crate::tick::report::Outcome;
+use crate::model::{Cluster, Code, Datum, Failure, Result, brief};
 
-pub async fn observe_and_decide(tick: Tick<'_>, cluster: &Cluster) -> Outcome {
+pub async fn run(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
+    let mut outcome = observe_and_decide(tick, cluster).await;
+    if let Some(step) = outcome.step.as_ref().filter(|_| !tick.dry_run) {
+        let write = fleet::hosts::take(&tick.services.aws, cluster, step, tick.now);
+        let written = tick.write_by.limit("changing a host", format!("cluster {}", cluster.cluster), write).await;
+        outcome.keep(written);
+    }
+    outcome
+}
+
+async fn observe_and_decide(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
     let (aws, now, resource) = (&tick.services.aws, tick.now, format!("cluster {}", cluster.cluster));
     let mut outcome = Outcome::new(&cluster.name);
     let (load, state) = tokio::join!(
@@ -23,7 +30,7 @@ pub async fn observe_and_decide(tick: Tick<'_>, cluster: &Cluster) -> Outcome {
         let value = hosts::normalized(cluster, latest);
         let [cpu, memory, shown] = [latest.cpu, latest.memory, value].map(brief);
         outcome.reasons.push(Code::Load.because(format!("CPU at {cpu} % and memory at {memory} % give {shown}.")));
-        outcome.metrics.push(Datum::new(cluster.series(&tick.config.namespace), value, "None"));
+        outcome.metrics.push(Datum::new(cluster.series.clone(), value, "None"));
     }
     let Some(mut state) = outcome.keep(state) else { return outcome };
     if load.is_some() && latest.is_none() && !state.hosts.is_empty() {
@@ -44,31 +51,15 @@ pub async fn observe_and_decide(tick: Tick<'_>, cluster: &Cluster) -> Outcome {
 }
 
 /// Tasks are many, so they are read only for a drain under way or in prospect.
-async fn add_tasks(tick: Tick<'_>, cluster: &Cluster, state: &mut ClusterState) -> Result<()> {
+async fn add_tasks(tick: &Tick<'_>, cluster: &Cluster, state: &mut ClusterState) -> Result<()> {
     let draining = state.hosts.iter().find(|host| host.drained_since().is_some()).map(|host| host.arn.clone());
     if draining.is_none() && !(state.desired > state.min && state.has_stayed_low(cluster, tick.now)) {
         return Ok(());
     }
-    let ours = movable_scalers(tick.config, cluster);
+    let ours = tick.config.movable_tasks(cluster);
     let mut tasks = fleet::hosts::tasks(&tick.services.aws, cluster, draining.as_deref(), &ours).await?;
     for host in state.hosts.iter_mut().filter(|host| draining.as_ref().is_none_or(|arn| *arn == host.arn)) {
         host.tasks = Some(tasks.remove(&host.arn).unwrap_or_default());
     }
     Ok(())
-}
-
-/// The marks of the scalers that replace a stopped task, and whose workers may be stopped while busy.
-pub fn movable_scalers(config: &Config, cluster: &Cluster) -> Vec<String> {
-    let movable = config.scalers.iter().filter(|scaler| {
-        matches!(&scaler.fleet, Some(Fleet::EcsTasks(tasks)) if tasks.cluster == cluster.cluster)
-            && scaler.writes_size()
-            && scaler.scale_in == Some(ScaleIn::Gradual)
-    });
-    movable.map(|scaler| started_by(&scaler.name)).collect()
-}
-
-pub async fn act(tick: Tick<'_>, cluster: &Cluster, outcome: &Outcome) -> Result<()> {
-    let Some(step) = &outcome.step else { return Ok(()) };
-    let write = fleet::hosts::take(&tick.services.aws, cluster, step, tick.now);
-    tick.write_by.limit("changing a host", format!("cluster {}", cluster.cluster), write).await
 }

@@ -1,125 +1,63 @@
-//! What a control mode reads beyond the counts and the fleet. `publish` reads none of it.
+//! What every part of one tick shares.
 
-use futures_util::future::{OptionFuture, try_join_all};
+use std::cell::Cell;
 
-use super::Tick;
-use super::scaler::State;
-use crate::config::{Control, DurationFrom, Extra, Fleet, Scaler, Source, Statistic, StepRule, Steps};
-use crate::control::{Memory, duration};
-use crate::fleet;
-use crate::fleet::policy::{self, Policy};
-use crate::io::aws::cloudwatch;
-use crate::model::failure::{Failure, Result};
-use crate::model::observation::{Minute, Time, Timing};
-use crate::source::sqs;
+use super::holds::HoldBook;
+use crate::config::Config;
+use crate::fleet::Inspection;
+use crate::io::Services;
+use crate::io::aws::Quota;
+use crate::io::clock::Deadline;
+use crate::io::sharing::Once;
+use crate::model::{Result, Time};
+use crate::source::{Connections, Round};
 
-/// Each part is absent where the mode does not need it at this tick.
-#[derive(Default)]
-pub struct Context {
-    pub past: Option<Result<Past>>,
-    pub recalled: Option<Result<Recalled>>,
-    pub policy: Option<Result<Policy>>,
-    pub steps: Option<Result<(StepRule, Option<Time>)>>,
+/// Reads of CloudWatch in one tick for scalers that are not about to change anything.
+const ROUTINE_READS: usize = 400;
+
+/// The share of the time for reading that CloudWatch's quota may fill.
+const QUOTA_SHARE: f64 = 0.5;
+
+pub struct Tick<'a> {
+    pub services: &'a Services,
+    pub connections: &'a Connections,
+    pub config: &'a Config,
+    pub dry_run: bool,
+    pub now: Time,
+    pub read_by: Deadline,
+    pub write_by: Deadline,
+    pub queues: Round<'a>,
+    pub fleets: Inspection<'a>,
+    pub holds: &'a HoldBook,
+    pub parameters: Once<String, Result<String>>,
+    pub allowance: Allowance,
 }
 
-#[derive(Default)]
-pub struct Past {
-    /// For each source, in order. Empty unless it is on SQS.
-    pub minutes: Vec<Vec<Minute>>,
-    pub timings: Vec<Timing>,
-}
-
-/// What the scaler itself published before its memory was lost.
-pub struct Recalled {
-    pub demand: Vec<(Time, u32)>,
-    pub ordered: Option<u32>,
-}
-
-pub async fn read(tick: Tick<'_>, state: &State, follows_another: bool) -> Context {
-    match &state.scaler.fleet {
-        Some(fleet) if state.scaler.control != Control::Publish => {
-            Box::pin(read_for_control(tick, state, fleet, follows_another)).await
-        }
-        _ => Context::default(),
+impl Tick<'_> {
+    /// Read once, however many scalers name it.
+    pub async fn parameter(&self, name: &str) -> Result<String> {
+        let read = || self.read_by.limit("ssm:GetParameter", name, self.services.aws.parameter(name));
+        self.parameters.get(name.to_owned(), read).await
     }
 }
 
-async fn read_for_control(tick: Tick<'_>, state: &State, fleet: &Fleet, follows_another: bool) -> Context {
-    let (scaler, by) = (&state.scaler, tick.read_by);
-    let needs_past = scaler.control.learns() && !(follows_another && state.past.is_some());
-    let needs_recall = scaler.control.resizes() && state.memory.is_cold(tick.now);
-    let series = scaler.series(&tick.config.namespace);
-    let (retarget, steps) = match &scaler.control {
-        Control::Retarget(retarget) => (Some(retarget), None),
-        Control::Steps(steps) => (None, Some(steps)),
-        Control::Publish | Control::Direct => (None, None),
-    };
-    let (past, recalled, policy, steps) = tokio::join!(
-        OptionFuture::from(needs_past.then(|| by.limit(cloudwatch::READ, "the queue's metrics", past(tick, scaler)))),
-        OptionFuture::from(needs_recall.then(|| by.limit(
-            cloudwatch::READ,
-            "the scaler's own metrics",
-            recall(tick, scaler)
-        ))),
-        OptionFuture::from(retarget.map(|retarget| {
-            by.limit(
-                "reading the policy",
-                fleet,
-                policy::tracking(&tick.services.aws, fleet, &retarget.policy, &series),
-            )
-        })),
-        OptionFuture::from(steps.map(|steps| by.limit(
-            "reading the steps",
-            fleet,
-            step_rule(tick, scaler, fleet, steps)
-        ))),
-    );
-    Context { past, recalled, policy, steps }
+/// Reads of history that this tick still has room for. What does not fit waits for a later tick.
+pub struct Allowance {
+    routine: Cell<usize>,
+    urgent: Cell<usize>,
 }
 
-async fn past(tick: Tick<'_>, scaler: &Scaler) -> Result<Past> {
-    let from = tick.now - duration::horizon(scaler);
-    let minutes = try_join_all(scaler.sources.iter().map(async |source| match source {
-        Source::Sqs(queue) if scaler.reads_queue_history() => sqs::history(tick.services, queue, from, tick.now).await,
-        _ => Ok(Vec::new()),
-    }));
-    let timings = async {
-        let DurationFrom::Metric(series) = &scaler.duration_from else { return Ok(Vec::new()) };
-        tick.services.aws.timings(series, from, tick.now).await
-    };
-    let (minutes, timings) = tokio::try_join!(minutes, timings)?;
-    Ok(Past { minutes, timings })
-}
+impl Allowance {
+    pub fn until(deadline: Deadline) -> Self {
+        let (burst, per_second) = Quota::MetricReads.rate();
+        let all = burst + (per_second as f64 * deadline.seconds_left() * QUOTA_SHARE) as usize;
+        let routine = ROUTINE_READS.min(all / 4);
+        Self { routine: routine.into(), urgent: (all - routine).into() }
+    }
 
-async fn recall(tick: Tick<'_>, scaler: &Scaler) -> Result<Recalled> {
-    let read = async |extra, needed: bool| {
-        if !needed {
-            return Ok(Vec::new());
-        }
-        let series = scaler.extra_series(&tick.config.namespace, extra);
-        let points =
-            tick.services.aws.minutes(&series, Statistic::Maximum, tick.now - Memory::RECALL, tick.now).await?;
-        Ok::<_, Failure>(points.into_iter().map(|(at, workers)| (at, workers as u32)).collect())
-    };
-    let (demand, wanted) = tokio::try_join!(
-        read(Extra::Demand, scaler.control == Control::Direct),
-        read(Extra::Wanted, scaler.runs_tasks() && scaler.writes_size()),
-    )?;
-    Ok(Recalled { demand, ordered: wanted.last().map(|&(_, size)| size) })
-}
-
-async fn step_rule(tick: Tick<'_>, scaler: &Scaler, fleet: &Fleet, steps: &Steps) -> Result<(StepRule, Option<Time>)> {
-    let aws = &tick.services.aws;
-    let rule = async {
-        let Some(name) = steps.parameter() else { return Ok(steps.rule()?) };
-        steps.rule_with(&aws.parameter(name).await?).map_err(|problem| {
-            Failure::new(
-                "reading the steps",
-                format!("parameter {name:?}"),
-                problem,
-                "The fleet is held until it is mended",
-            )
-        })
-    };
-    tokio::try_join!(rule, fleet::last_resize(aws, &scaler.name, fleet))
+    /// The last taker may overdraw, so that even the largest scaler gets its turn.
+    pub fn take(&self, reads: usize, is_urgent: bool) -> bool {
+        let left = if is_urgent && self.urgent.get() > 0 { &self.urgent } else { &self.routine };
+        reads == 0 || left.replace(left.get().saturating_sub(reads)) > 0
+    }
 }

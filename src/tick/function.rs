@@ -6,19 +6,19 @@ use std::rc::Rc;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::engine::{Engine, LONGEST, Options};
+use super::loader::{Loader, Origin};
+use super::report::Report;
 use crate::config::Config;
-use crate::io::aws::{Aws, ssm};
+use crate::io::aws::Aws;
 use crate::io::clock::{self, Deadline};
-use crate::model::failure::Failure;
-use crate::model::observation::Time;
-use crate::tick::loader::Origin;
-use crate::tick::report::Report;
-use crate::tick::services::Services;
-use crate::tick::{self, Engine, Options};
+use crate::io::{REFRESH, Services};
+use crate::model::{Failure, Time};
 
 /// The share of the time left that a tick may use; the rest is for the reply or the next tick.
 const USABLE: f64 = 0.9;
@@ -33,9 +33,11 @@ const MOST_DETAILS: usize = 50;
 pub async fn serve() -> Result<(), lambda_runtime::Error> {
     start_logging();
     let engine = Engine::new(Services::new(Aws::connect(aws_config::from_env()).await?));
-    let function = Mutex::new(Function { engine, origin: Origin::from_environment(), loaded: None });
+    let function = Mutex::new(Function { engine, loader: Loader::new(Origin::from_environment()), loaded: None });
     let handler = async |event: LambdaEvent<IgnoredAny>| {
-        function.lock().await.invoke(event.context.deadline as f64 / 1000.0).await
+        let mut function = function.lock().await;
+        function.engine.services.aws.note_own_arn(&event.context.invoked_function_arn);
+        function.invoke(event.context.deadline as f64 / 1000.0).await
     };
     lambda_runtime::run(service_fn(&handler)).await
 }
@@ -53,35 +55,37 @@ fn start_logging() {
 
 struct Function {
     engine: Engine,
-    origin: Origin,
+    loader: Loader,
     loaded: Option<(Time, Rc<Config>)>,
 }
 
 impl Function {
     async fn invoke(&mut self, deadline: Time) -> Result<Report, Diagnostic> {
-        let start = clock::now();
+        // The system clock is read once. It may step, so all that follows goes by the monotonic one.
+        let (start, started) = (clock::now(), Instant::now());
         // `cargo lambda watch` sends a length of time here, which reads as a moment in 1970.
-        let deadline = if deadline > start { deadline } else { start + 60.0 };
+        let time_left = if deadline > start { deadline - start } else { 60.0 };
+        let elapsed = || started.elapsed().as_secs_f64();
         let mut failures = BTreeMap::new();
-        if let Err(failure) = self.refresh(start, deadline).await {
+        let refreshed = self.refresh(start, time_left).await;
+        for failure in refreshed.err().into_iter().chain(self.loader.ignored_edits()) {
             tracing::error!(kind = "configuration", "{failure}");
-            failures.insert("the configuration".to_owned(), vec![failure]);
+            failures.entry("the configuration".to_owned()).or_insert_with(Vec::new).push(failure);
         }
         let Some((_, config)) = self.loaded.clone() else { return Err(diagnose("InvalidConfiguration", &failures)) };
 
         let mut report = Report::default();
         for index in 0..(60.0 / config.interval) as u32 {
-            let due = start + f64::from(index) * config.interval;
-            let end = deadline.min(due + config.interval);
-            let follows_another = index > 0;
-            if follows_another {
-                if end - due.max(clock::now()) < SHORTEST_TICK {
+            let due = f64::from(index) * config.interval;
+            let end = time_left.min(due + config.interval);
+            if index > 0 {
+                if end - due.max(elapsed()) < SHORTEST_TICK {
                     continue;
                 }
-                tokio::time::sleep(clock::span(due - clock::now())).await;
+                tokio::time::sleep_until(started + clock::span(due)).await;
             }
-            let seconds = ((end - clock::now()) * USABLE).min(tick::LONGEST);
-            report = self.engine.tick(&config, Options { seconds, dry_run: false, follows_another }).await;
+            let seconds = ((end - elapsed()) * USABLE).min(LONGEST);
+            report = self.engine.tick(&config, Options { seconds, dry_run: false }).await;
             report.log();
             for outcome in report.outcomes().filter(|outcome| !outcome.errors.is_empty()) {
                 failures.insert(format!("{:?}", outcome.name), outcome.errors.clone());
@@ -91,16 +95,16 @@ impl Function {
     }
 
     /// If this fails, the last configuration that could be read stays in use.
-    async fn refresh(&mut self, now: Time, deadline: Time) -> Result<(), Failure> {
-        let can_change = matches!(self.origin, Origin::Parameters(_));
-        if self.loaded.as_ref().is_some_and(|(at, _)| !can_change || (0.0..ssm::REFRESH).contains(&(now - at))) {
+    async fn refresh(&mut self, now: Time, time_left: f64) -> Result<(), Failure> {
+        let can_change = self.loader.can_change();
+        if self.loaded.as_ref().is_some_and(|(at, _)| !can_change || (0.0..REFRESH).contains(&(now - at))) {
             return Ok(());
         }
         // With a configuration in hand, most of the first tick's time is kept for the tick.
-        let time_left = deadline - now;
+
         let patience = self.loaded.as_ref().map_or(time_left / 2.0, |(_, config)| time_left.min(config.interval) / 3.0);
         let aws = &self.engine.services.aws;
-        let load = Box::pin(self.origin.load(async || Ok(Rc::clone(aws))));
+        let load = Box::pin(self.loader.load(async || Ok(Rc::clone(aws))));
         let config = Deadline::after(patience).limit("reading the configuration", "CONFIG", load).await?;
         self.loaded = Some((now, Rc::new(config)));
         Ok(())

@@ -2,15 +2,13 @@
 
 use futures_util::future::OptionFuture;
 
-use super::Tick;
-use crate::config::Gauge;
+use super::context::Tick;
+use super::report::Outcome;
 use crate::io::aws::cloudwatch;
-use crate::io::publish::Datum;
-use crate::model::reason::{Code, brief};
+use crate::model::{Code, Datum, Gauge, brief};
 use crate::source::new_relic;
-use crate::tick::report::Outcome;
 
-pub async fn observe(tick: Tick<'_>, gauge: &Gauge) -> Outcome {
+pub async fn run(tick: &Tick<'_>, gauge: &Gauge) -> Outcome {
     let mut outcome = Outcome::new(&gauge.name);
     // A hanging New Relic must leave time for the fallback.
     let patience = if gauge.fallback.is_some() { tick.read_by.halfway() } else { tick.read_by };
@@ -20,8 +18,8 @@ pub async fn observe(tick: Tick<'_>, gauge: &Gauge) -> Outcome {
         Err(failure) => {
             let fallback = OptionFuture::from(gauge.fallback.as_ref().map(async |fallback| {
                 let read = tick.services.aws.latest(&fallback.metric, tick.now);
-                let value = tick.read_by.limit(cloudwatch::READ, fallback.metric.series(), read).await?;
-                Ok((&fallback.metric.name, value / fallback.full_at * 100.0))
+                let value = tick.read_by.limit(cloudwatch::READ, &fallback.metric.series, read).await?;
+                Ok((&fallback.metric.series.name, value / fallback.full_at * 100.0))
             }));
             let Some((metric, busy)) = fallback.await.and_then(|read| outcome.keep(read)) else {
                 outcome.errors.insert(0, failure);
@@ -31,6 +29,6 @@ pub async fn observe(tick: Tick<'_>, gauge: &Gauge) -> Outcome {
         }
     };
     outcome.reasons.push(reason);
-    outcome.metrics.push(Datum::new(gauge.series(&tick.config.namespace), busy, "Percent"));
+    outcome.metrics.push(Datum::new(gauge.series.clone(), busy, "Percent"));
     outcome
 }

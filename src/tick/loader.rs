@@ -1,10 +1,11 @@
 //! Finds the configuration, in each of the forms that `CONFIG` takes.
 
+use std::collections::HashMap;
 use std::io::Read;
 
 use crate::config::{Config, MOST_BYTES, MOST_ENTRIES, Problem};
 use crate::io::aws::Aws;
-use crate::model::failure::Result;
+use crate::model::{Failure, Result};
 
 pub enum Origin {
     Text(String),
@@ -26,23 +27,80 @@ impl Origin {
             _ => None,
         }
     }
+}
+
+pub struct Loader {
+    origin: Origin,
+    /// By parameter: the last text in which nothing was refused.
+    good: HashMap<String, String>,
+    ignored: Vec<Problem>,
+}
+
+impl Loader {
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, good: HashMap::new(), ignored: Vec::new() }
+    }
+
+    pub fn can_change(&self) -> bool {
+        matches!(self.origin, Origin::Parameters(_))
+    }
+
+    /// The mistakes for which a parameter's last good text was used instead.
+    pub fn ignored_edits(&self) -> impl Iterator<Item = Failure> {
+        let fix = || "The last good settings serve until it is mended.".to_owned();
+        self.ignored.iter().map(move |problem| Failure { what: format!("{problem}."), fix: fix(), denied: false })
+    }
 
     /// Calls `connect` only if the configuration is in AWS.
-    pub async fn load<A: AsRef<Aws>>(&self, connect: impl AsyncFnOnce() -> Result<A>) -> Result<Config> {
-        Ok(match self {
-            Self::Text(text) => Config::parse("CONFIG", text),
-            Self::File(path) => Config::parse(path, &read_file(path)?),
-            Self::Variables => Config::from_variables(variable),
-            Self::Parameters(path) if path.ends_with('/') => {
-                // One more than the entries, for the settings that they share.
-                let parts = connect().await?.as_ref().parameters(path, MOST_ENTRIES + 1).await?;
+    pub async fn load<A: AsRef<Aws>>(&mut self, connect: impl AsyncFnOnce() -> Result<A>) -> Result<Config> {
+        Ok(match &self.origin {
+            Origin::Text(text) => Config::parse("CONFIG", text),
+            Origin::File(path) => Config::parse(path, &read_file(path)?),
+            Origin::Variables => Config::from_variables(variable),
+            Origin::Parameters(path) if path.ends_with('/') => {
+                // Two more than the entries, for the settings that they share and for their holds.
+                let parts = connect().await?.as_ref().parameters(path, MOST_ENTRIES + 2).await?;
                 if parts.is_empty() {
                     return Err(Problem::new(format!("there are no parameters under {path:?}")).into());
                 }
-                Config::from_parts(&parts)
+                self.mended(parts, Config::from_parts)
             }
-            Self::Parameters(name) => Config::parse(name, &connect().await?.as_ref().parameter(name).await?),
+            Origin::Parameters(name) => {
+                let parts = vec![(name.clone(), connect().await?.as_ref().parameter(name).await?)];
+                self.mended(parts, |parts| Config::parse(&parts[0].0, &parts[0].1))
+            }
         }?)
+    }
+
+    /// Parses the parts, with the last good text in place of each that an edit has broken.
+    fn mended(
+        &mut self,
+        mut parts: Vec<(String, String)>,
+        parse: impl Fn(&[(String, String)]) -> Result<Config, Problem>,
+    ) -> Result<Config, Problem> {
+        self.ignored.clear();
+        loop {
+            let parsed = parse(&parts);
+            let problems: Vec<_> = match &parsed {
+                Ok(config) => config.rejected.iter().map(|(_, problem)| problem).collect(),
+                Err(problem) => vec![problem],
+            };
+            let is_blamed = |name: &str| problems.iter().any(|problem| problem.origin() == Some(name));
+            let is_edited = |(name, text): &&mut (String, String)| self.good.get(name).is_some_and(|good| good != text);
+            let (blamed, others): (Vec<_>, Vec<_>) =
+                parts.iter_mut().filter(is_edited).partition(|part| is_blamed(&part.0));
+            // A mistake in `defaults` is found in the scalers that take them, which were not edited.
+            let is_new = |problem: &&Problem| problem.origin().is_some_and(|name| self.good.contains_key(name));
+            let suspects = if blamed.is_empty() && problems.iter().any(is_new) { others } else { blamed };
+            if suspects.is_empty() {
+                if parsed.is_ok() {
+                    self.good = parts.into_iter().filter(|(name, _)| !is_blamed(name)).collect();
+                }
+                return parsed;
+            }
+            self.ignored.extend(problems.into_iter().filter(is_new).cloned());
+            suspects.into_iter().for_each(|(name, text)| text.clone_from(&self.good[name]));
+        }
     }
 }
 

@@ -2,12 +2,8 @@
 
 use serde::Serialize;
 
-use crate::control::Decision;
 use crate::control::hosts::Step;
-use crate::io::publish::Datum;
-use crate::model::failure::{Failure, Result};
-use crate::model::observation::{Counts, FleetState};
-use crate::model::reason::Reason;
+use crate::model::{Counts, Datum, Failure, FleetState, Plan, Reason, Result, Stage};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -24,10 +20,13 @@ pub struct Outcome {
     pub name: String,
     #[serde(flatten)]
     pub counts: Option<Counts>,
+    /// The counts that may be higher than they say.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub at_least: Vec<Stage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet: Option<FleetState>,
     #[serde(flatten)]
-    pub decision: Option<Decision>,
+    pub plan: Option<Plan>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
     pub metrics: Vec<Datum>,
@@ -40,6 +39,10 @@ impl Outcome {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    pub fn failed(name: &str, failure: Failure) -> Self {
+        Self { errors: vec![failure], ..Self::new(name) }
+    }
+
     /// The value, or else the failure is noted.
     pub fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
         result.map_err(|failure| self.errors.push(failure)).ok()
@@ -47,8 +50,8 @@ impl Outcome {
 
     /// The value of its main metric, if that is published.
     pub fn value(&self) -> Option<f64> {
-        match &self.decision {
-            Some(decision) => decision.measure.map(|measure| measure.value),
+        match &self.plan {
+            Some(plan) => plan.measure.map(|measure| measure.value),
             None => self.metrics.first().map(|datum| datum.value),
         }
     }
@@ -56,22 +59,23 @@ impl Outcome {
     fn log(&self, kind: &str) {
         let sentences = self.errors.iter().map(Failure::to_string).chain(self.reasons.iter().map(|r| r.text.clone()));
         let codes = self.reasons.iter().map(|reason| reason.code.name()).collect::<Vec<_>>().join(",");
-        let decision = self.decision.as_ref();
-        let measure = decision.and_then(|decision| decision.measure);
+        let plan = self.plan.as_ref();
+        let measure = plan.and_then(|plan| plan.measure);
         // A level must be a constant.
         macro_rules! line {
             ($level:ident) => {
                 tracing::$level!(
                     kind,
                     name = self.name,
-                    waiting = self.counts.map(|counts| counts.waiting),
-                    running = self.counts.and_then(|counts| counts.running),
+                    waiting = self.counts.and_then(|counts| counts.waiting.number()),
+                    running = self.counts.and_then(|counts| counts.running.number()),
                     workers = self.fleet.map(|fleet| fleet.serving),
                     desired = self.fleet.map(|fleet| fleet.desired),
                     raw = measure.map(|measure| measure.raw),
                     value = self.value(),
-                    tracking_target = decision.and_then(|decision| decision.target),
-                    wanted = decision.and_then(|decision| decision.wanted),
+                    tracking_target = plan.and_then(|plan| plan.target),
+                    wanted = plan.and_then(|plan| plan.wanted),
+                    oldest_seconds = plan.and_then(|plan| plan.oldest_seconds),
                     codes,
                     "{}",
                     sentences.collect::<Vec<_>>().join(" ")
@@ -91,10 +95,6 @@ impl Outcome {
 impl Report {
     pub fn outcomes(&self) -> impl Iterator<Item = &Outcome> {
         self.scalers.iter().chain(&self.clusters).chain(&self.gauges)
-    }
-
-    pub fn outcomes_mut(&mut self) -> impl Iterator<Item = &mut Outcome> {
-        self.scalers.iter_mut().chain(&mut self.clusters).chain(&mut self.gauges)
     }
 
     /// Each failure, with the name of what failed.

@@ -1,142 +1,288 @@
-//! One scaler's part in a tick: from what was read to a decision, and from that to a write.
+//! One scaler's part in a tick: observe, decide, read what the plan is curious about, decide again, act.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
+use std::rc::Rc;
 
-use super::context::{Context, Past};
-use super::{Readings, Tick};
-use crate::config::Scaler;
-use crate::control::history::{self, Ledger};
-use crate::control::{self, Action, Decision, Memory, duration};
+use futures_util::future::{OptionFuture, join_all};
+use tokio::time::Instant;
+
+use super::context::Tick;
+use super::holds::Standing;
+use super::past::{self, Past};
+use super::report::Outcome;
+use crate::config::step_rule;
+use crate::control::{self, Memory};
 use crate::fleet::policy::{self, Policy};
-use crate::fleet::{self, Roster};
-use crate::io::publish::Datum;
-use crate::model::failure::Result;
-use crate::model::observation::{Counts, FleetState, Minute, Observation};
-use crate::model::reason::Code;
-use crate::source::Reading;
-use crate::tick::report::Outcome;
+use crate::fleet::{self, Muster, Roster};
+use crate::model::{Action, Context, Count, Counts, Datum, Failure, Mode, Need, Plan, QueueState, Reading, Result};
+use crate::model::{Scaler, Snapshot, Stage, StepRule, Steps, Time};
+use crate::source::{Round, Wishes};
 
+/// Workers are taken away only on a reading that is younger than this, in seconds.
+const FRESH_READING: f64 = 2.0;
+
+/// What a scaler keeps between ticks.
 pub struct State {
-    pub scaler: Scaler,
-    pub memory: Memory,
-    pub roster: Roster,
-    /// Absent if it could not be read.
-    pub past: Option<Past>,
-    /// By the source's place in the scaler.
-    ledgers: HashMap<usize, Ledger>,
+    pub settings: Scaler,
+    memory: Memory,
+    past: Past,
+    roster: Roster,
+    has_failed: bool,
+    /// The last tick at which it had room to read history.
+    served_at: Time,
+}
+
+/// What was read at this tick.
+#[derive(Default)]
+struct Observation {
+    /// By queue. One that failed has failed counts, and a second spelling of a queue has no entry.
+    readings: Vec<(usize, Rc<Reading>)>,
+    muster: Option<Muster>,
     policy: Option<Policy>,
+    steps: Option<StepRule>,
+    last_resize: Option<Time>,
+    standing: Standing,
+    context: Context,
+}
+
+impl Observation {
+    fn keep<T>(&mut self, result: Result<T>, outcome: &mut Outcome) -> Option<T> {
+        outcome.keep(result.inspect_err(|_| self.context = Context::Unreadable))
+    }
 }
 
 impl State {
     pub fn new(scaler: &Scaler) -> Self {
-        let (memory, roster) = Default::default();
-        Self { scaler: scaler.clone(), memory, roster, past: None, ledgers: HashMap::new(), policy: None }
+        let (memory, past, roster) = Default::default();
+        Self { settings: scaler.clone(), memory, past, roster, has_failed: false, served_at: 0.0 }
     }
 
-    pub(super) fn decide(
+    /// Those that failed go last, so that however many hang, they crowd out no others.
+    pub fn turn(&self) -> (bool, u64) {
+        (self.has_failed, self.served_at as u64)
+    }
+
+    pub async fn run(&mut self, tick: &Tick<'_>, scaler: &Scaler) -> Outcome {
+        let (mut outcome, needs, began) = (Outcome::new(&scaler.name), scaler.needs(), Instant::now());
+        let mut seen = self.observe(tick, scaler, &needs, &mut outcome).await;
+        let mut plan = Plan { unhealthy: true, ..Plan::default() };
+        if seen.muster.is_some() == scaler.fleet().is_some() {
+            let mut decided = self.decide(tick, scaler, &seen);
+            if Box::pin(self.look_closer(tick, scaler, &needs, &decided.0, &mut seen, &mut outcome)).await {
+                decided = self.decide(tick, scaler, &seen);
+            }
+            let desired = seen.muster.as_ref().map_or(0, |muster| muster.state.desired);
+            if decided.0.shrinks(desired) && began.elapsed().as_secs_f64() > FRESH_READING {
+                let again = Round::new(tick.services, tick.connections, tick.write_by.halfway());
+                seen.readings = Box::pin(read_queues(&again, scaler, &mut outcome)).await;
+                decided = self.decide(tick, scaler, &seen);
+            }
+            (plan, self.memory) = decided;
+            if !tick.dry_run {
+                let acted = Box::pin(self.act(tick, scaler, &seen, &plan)).await;
+                plan.unhealthy |= outcome.keep(acted).is_none();
+            }
+        }
+        self.has_failed = !outcome.errors.is_empty();
+        describe(scaler, &seen, plan, outcome)
+    }
+
+    async fn observe(
         &mut self,
-        tick: Tick,
-        readings: &Readings,
-        fleet: Option<Result<FleetState>>,
-        context: Context,
-    ) -> Outcome {
-        let mut outcome = Outcome::new(&self.scaler.name);
-        let queues = self.distinct_queues(readings, &mut outcome);
-        let partial = !outcome.errors.is_empty();
-        outcome.counts = queues.iter().map(|(_, reading)| reading.counts).reduce(Counts::plus);
-        outcome.fleet = fleet.and_then(|fleet| outcome.keep(fleet));
+        tick: &Tick<'_>,
+        scaler: &Scaler,
+        needs: &[Need<'_>],
+        outcome: &mut Outcome,
+    ) -> Observation {
+        let (aws, fleet) = (&tick.services.aws, scaler.fleet());
+        let holds = tick.config.holds.as_deref().filter(|_| fleet.is_some());
+        let policy = needs
+            .iter()
+            .find_map(|need| if let Need::Policy(fleet, name) = *need { Some((fleet, name)) } else { None });
+        let (readings, muster, standing, policy, steps) = tokio::join!(
+            read_queues(&tick.queues, scaler, outcome),
+            OptionFuture::from(fleet.map(|fleet| tick.fleets.read(fleet, &mut self.roster))),
+            OptionFuture::from(holds.map(|name| Box::pin(tick.holds.look_up(
+                aws,
+                name,
+                &scaler.name,
+                tick.now,
+                tick.read_by
+            )))),
+            OptionFuture::from(policy.map(|(fleet, name)| {
+                Box::pin(tick.read_by.limit(
+                    "reading the policy",
+                    fleet,
+                    policy::tracking(aws, fleet, name, &scaler.metric.series),
+                ))
+            })),
+            Box::pin(steps(tick, scaler)),
+        );
+        let (muster, standing) = (muster.and_then(|muster| outcome.keep(muster)), standing.unwrap_or_default());
+        outcome.errors.extend(standing.mistake.clone());
+        let context = if standing.is_unknown { Context::Unreadable } else { Context::Whole };
+        let mut seen = Observation { readings, standing, context, ..Observation::default() };
+        seen.policy = policy.and_then(|policy| seen.keep(policy, outcome));
+        seen.steps = steps.and_then(|steps| seen.keep(steps, outcome));
+        seen.muster = muster;
 
-        let errors_before_context = outcome.errors.len();
-        if let Some(past) = context.past {
-            self.past = outcome.keep(past);
-        }
-        self.policy = context.policy.and_then(|policy| outcome.keep(policy));
-        let steps = context.steps.and_then(|steps| outcome.keep(steps));
-        if let Some(recalled) = context.recalled.and_then(|recalled| outcome.keep(recalled)) {
-            self.memory.restore(tick.now, recalled.demand, recalled.ordered);
-        }
-
-        let fleet_is_known = outcome.fleet.is_some() == self.scaler.fleet.is_some();
-        let mut decision = Decision { unhealthy: true, ..Decision::default() };
-        if let Some(counts) = outcome.counts.filter(|_| fleet_is_known) {
-            let history = self.history(tick, &queues);
-            let seen = Observation {
-                now: tick.now,
-                counts,
-                partial,
-                context_missing: outcome.errors.len() > errors_before_context,
-                fleet: outcome.fleet,
-                history: &history,
-                timings: self.past.as_ref().map_or(&[], |past| &past.timings),
-                policy_target: self.policy.as_ref().and_then(|policy| policy.target),
-                steps: steps.map(|(rule, _)| rule),
-                last_resize: steps.and_then(|(_, last_resize)| last_resize),
-            };
-            decision = control::decide(&self.scaler, tick.config.interval, &seen, &mut self.memory);
-        }
-        outcome.reasons.append(&mut decision.reasons);
-        outcome.metrics = self.metrics(&tick.config.namespace, &decision);
-        outcome.decision = Some(decision);
-        outcome
-    }
-
-    /// The readings of this scaler's queues, each once, with their places among its sources.
-    fn distinct_queues<'a>(&self, readings: &'a Readings, outcome: &mut Outcome) -> Vec<(usize, &'a Reading)> {
-        let (mut queues, mut identities) = (Vec::new(), HashSet::new());
-        for (place, source) in self.scaler.sources.iter().enumerate() {
-            match readings.get(source) {
-                Some(Ok(reading)) if identities.insert(&reading.identity) => {
-                    outcome.errors.extend(reading.doubt.clone());
-                    if reading.paused {
-                        outcome
-                            .reasons
-                            .push(Code::Paused.because(format!("The jobs of the paused {source} are left out.")));
-                    }
-                    queues.push((place, reading));
+        for need in needs {
+            match (*need, &seen.muster) {
+                (Need::Members(fleet), Some(muster)) => {
+                    let members = Box::pin(tick.fleets.named_members(fleet, muster, &mut self.roster)).await;
+                    let members = seen.keep(members, outcome).unwrap_or_default();
+                    seen.muster.iter_mut().for_each(|muster| muster.members.clone_from(&members));
                 }
-                Some(Err(failure)) => outcome.errors.push(failure.clone()),
+                (Need::Age(place, queue), _) => {
+                    let reading =
+                        seen.readings.iter().find(|(at, reading)| *at == place && reading.counts != Counts::FAILED);
+                    if let Some(((_, reading), latency)) = reading.zip(scaler.queues[place].latency) {
+                        Box::pin(self.past.update_age(tick, place, queue, reading, latency)).await;
+                    }
+                }
                 _ => {}
             }
         }
-        queues
+        seen
     }
 
-    fn history(&mut self, tick: Tick, queues: &[(usize, &Reading)]) -> Vec<Minute> {
-        if !self.scaler.reads_queue_history() {
-            return Vec::new();
-        }
-        for &(place, reading) in queues {
-            if let Some(totals) = reading.totals {
-                let ledger = self.ledgers.entry(place).or_default();
-                ledger.record(tick.now, totals, reading.counts.running(), duration::horizon(&self.scaler));
-            }
-        }
-        let of_queue = |place: &usize| {
-            let from_cloudwatch = || self.past.as_ref().map(|past| &past.minutes[*place][..]);
-            self.ledgers.get(place).map(Ledger::minutes).or_else(from_cloudwatch).unwrap_or_default()
-        };
-        history::sum(&queues.iter().map(|(place, _)| of_queue(place)).collect::<Vec<_>>())
-    }
-
-    fn metrics(&self, namespace: &str, decision: &Decision) -> Vec<Datum> {
-        let backlog = decision.measure.map(|measure| Datum::new(self.scaler.series(namespace), measure.value, "Count"));
-        let extras = self.scaler.extras().filter_map(|extra| {
-            Some(Datum::new(self.scaler.extra_series(namespace, extra), decision.extra(extra)?, extra.unit()))
+    fn decide(&self, tick: &Tick, scaler: &Scaler, seen: &Observation) -> (Plan, Memory) {
+        let queues = seen.readings.iter().map(|(place, reading)| QueueState {
+            place: *place,
+            reading,
+            history: self.past.minutes(*place),
+            age: reading.age.or(self.past.age(*place, tick.now)),
         });
-        backlog.into_iter().chain(extras).collect()
+        let snapshot = Snapshot {
+            now: tick.now,
+            queues: queues.collect(),
+            fleet: seen.muster.as_ref().map(|muster| muster.state),
+            members: seen.muster.as_ref().map_or(&[], |muster| &muster.members),
+            context: seen.context,
+            timings: &self.past.timings,
+            policy_target: seen.policy.as_ref().and_then(|policy| policy.target),
+            steps: seen.steps,
+            last_resize: seen.last_resize,
+            hold: seen.standing.hold.as_ref(),
+        };
+        control::decide(scaler, &snapshot, &self.memory)
     }
 
-    pub(super) async fn act(&self, tick: Tick<'_>, outcome: &Outcome) -> Result<()> {
-        let (aws, Scaler { name, fleet, .. }) = (&tick.services.aws, &self.scaler);
-        match (outcome.decision.as_ref().and_then(|decision| decision.action), fleet, &self.policy) {
-            (Some(Action::Resize(size)), Some(fleet), _) => {
-                let write = Box::pin(fleet::resize(aws, name, fleet, &self.roster, size, tick.now));
-                tick.write_by.limit("resizing", fleet, write).await
+    /// Reads what could change `plan`, as far as there is room. Returns whether to decide again.
+    async fn look_closer(
+        &mut self,
+        tick: &Tick<'_>,
+        scaler: &Scaler,
+        needs: &[Need<'_>],
+        plan: &Plan,
+        seen: &mut Observation,
+        outcome: &mut Outcome,
+    ) -> bool {
+        let wants_history = plan.curiosity.is_some_and(|curiosity| self.past.is_older_than(curiosity.within, tick.now));
+        let history_reads = if wants_history { Past::reads(needs) } else { 0 };
+        let recall_reads = if self.memory.needs_recall(tick.now) { past::recall_reads(needs) } else { 0 };
+        let changes = plan.wanted.zip(seen.muster.as_ref()).is_some_and(|(size, muster)| size != muster.state.desired);
+        let is_urgent =
+            plan.curiosity.map_or(scaler.sets_size(), |curiosity| curiosity.urgent) && (changes || wants_history);
+        let mut has_news = history_reads + recall_reads > 0;
+
+        if !tick.allowance.take(history_reads + recall_reads, is_urgent) {
+            if is_urgent && seen.context == Context::Whole {
+                seen.context = Context::Deferred;
             }
-            (Some(Action::Retarget(target)), Some(fleet), Some(policy)) => {
-                tick.write_by.limit("retargeting", fleet, Box::pin(policy::retarget(aws, policy, target))).await
+        } else if has_news {
+            self.served_at = tick.now;
+            let (history, recalled) = tokio::join!(
+                OptionFuture::from((history_reads > 0).then(|| self.past.read(tick, scaler, needs))),
+                OptionFuture::from((recall_reads > 0).then(|| past::recall(tick, scaler, needs))),
+            );
+            history.map(|read| seen.keep(read, outcome));
+            if let Some(recalled) = recalled.and_then(|recalled| seen.keep(recalled, outcome)) {
+                self.memory.recall(scaler, tick.now, recalled);
             }
-            _ => Ok(()),
         }
+        let fleet = scaler.fleet().filter(|fleet| needs.contains(&Need::LastResize(fleet)));
+        if let Some((fleet, muster)) = fleet.zip(seen.muster.as_ref()).filter(|_| changes || has_news || plan.departs())
+        {
+            let read = fleet::last_resize(&tick.services.aws, fleet, muster);
+            let read = tick.read_by.limit("reading the last resize", fleet, read).await;
+            (seen.last_resize, has_news) = (seen.keep(read, outcome).flatten(), true);
+        }
+        has_news
+    }
+
+    async fn act(&mut self, tick: &Tick<'_>, scaler: &Scaler, seen: &Observation, plan: &Plan) -> Result<()> {
+        let aws = &tick.services.aws;
+        let (Some(fleet), Some(muster)) = (scaler.fleet(), &seen.muster) else { return Ok(()) };
+        if let (Some(Action::Retarget(target)), Some(policy)) = (plan.action, &seen.policy) {
+            return tick.write_by.limit("retargeting", fleet, Box::pin(policy::retarget(aws, policy, target))).await;
+        } else if plan.action.is_none() && plan.departures == Default::default() {
+            return Ok(());
+        }
+        let write = Box::pin(fleet::carry_out(aws, fleet, muster, plan, &mut self.roster, tick.now));
+        tick.write_by.limit("resizing", fleet, write).await?;
+
+        // Queues on one server list the same processes, and each is told once.
+        let (round, mut departures) =
+            (Round::new(tick.services, tick.connections, tick.write_by), plan.departures.clone());
+        for (place, reading) in &seen.readings {
+            round.tell(&scaler.queues[*place].source, reading, &departures).await?;
+            let is_untold = |id: &String| !reading.workers.iter().any(|worker| worker.id == *id);
+            departures.quieten.retain(is_untold);
+            departures.forget.retain(is_untold);
+        }
+        Ok(())
+    }
+}
+
+async fn read_queues(round: &Round<'_>, scaler: &Scaler, outcome: &mut Outcome) -> Vec<(usize, Rc<Reading>)> {
+    let wishes = Wishes::of(scaler);
+    let results = join_all(scaler.sources().map(|source| Box::pin(round.read(source, wishes)))).await;
+    let mut identities = HashSet::new();
+    let readings = results.into_iter().enumerate().filter_map(|(place, result)| match outcome.keep(result) {
+        Some(reading) => identities.insert(reading.identity.clone()).then_some((place, reading)),
+        None => Some((place, Rc::new(Reading::of(Counts::FAILED)))),
+    });
+    let readings: Vec<_> = readings.collect();
+
+    // A read that was cut short is no failure, unless it leaves the fleet blind.
+    let waiting = readings.iter().map(|(_, reading)| reading.counts).sum::<Counts>().waiting;
+    let doubtful = readings.iter().filter(|(_, reading)| reading.counts.waiting.may_be_higher());
+    if let Some((place, why)) = doubtful.filter_map(|(place, reading)| Some((place, reading.doubt?))).next()
+        && waiting == Count::AtLeast(0)
+    {
+        let fix = "The fleet may grow, but will not shrink until that is worked off";
+        outcome.errors.push(Failure::new("counting", &scaler.queues[*place].source, why, fix));
+    }
+    readings
+}
+
+async fn steps(tick: &Tick<'_>, scaler: &Scaler) -> Option<Result<StepRule>> {
+    match &scaler.mode {
+        Mode::Steps { steps: Steps::Fixed(rule), .. } => Some(Ok(*rule)),
+        Mode::Steps { steps: Steps::Live { parameter, base }, .. } => {
+            Some(tick.parameter(parameter).await.and_then(|text| {
+                let (resource, fix) = (format!("parameter {parameter:?}"), "The fleet is held until it is mended");
+                step_rule(*base, &text).map_err(|problem| Failure::new("reading the steps", resource, problem, fix))
+            }))
+        }
+        _ => None,
+    }
+}
+
+fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, outcome: Outcome) -> Outcome {
+    plan.unhealthy |= !outcome.errors.is_empty();
+    let counts: Counts = seen.readings.iter().map(|(_, reading)| reading.counts).sum();
+    let backlog = plan.measure.map(|measure| Datum::new(scaler.metric.series.clone(), measure.value, "Count"));
+    let extras =
+        scaler.extras().filter_map(|extra| Some(Datum::new(scaler.series(extra), plan.extra(extra)?, extra.unit())));
+    Outcome {
+        counts: counts.waiting.number().map(|_| counts),
+        at_least: Stage::ALL.into_iter().filter(|&stage| matches!(counts.of(stage), Count::AtLeast(_))).collect(),
+        fleet: seen.muster.as_ref().map(|muster| muster.state),
+        metrics: backlog.into_iter().chain(extras).collect(),
+        reasons: std::mem::take(&mut plan.reasons),
+        plan: Some(plan),
+        ..outcome
     }
 }

@@ -1,20 +1,20 @@
 //! The checks that read the account.
 
-use aws_sdk_applicationautoscaling::types::ServiceNamespace;
-use aws_sdk_sqs::types::QueueAttributeName;
-
 use super::finding::{Finding, Findings};
-use super::{settings, wiring};
-use crate::config::{Config, EcsService, EcsTasks, Fleet, ScaleIn, Scaler, Seconds, Series, Source, Statistic};
+use super::{queues, wiring};
+use crate::config::Config;
+use crate::fleet::Inspection;
 use crate::fleet::{asg, policy};
 use crate::io::aws::Aws;
+use crate::io::aws::Explain;
 use crate::io::clock::{self, Deadline, each};
-use crate::model::failure::{Explain, Result};
-use crate::model::reason::Code;
-use crate::source::{redis, sqs};
-use crate::tick::report::Outcome;
-use crate::tick::services::Services;
-use crate::tick::{self, Engine, Options};
+use crate::model::Code;
+use crate::model::Result;
+use crate::model::{Bounds, EcsService, EcsTasks, Fleet, ScaleIn, Scaler, Seconds, Series, Statistic};
+use crate::source::Round;
+
+use crate::io::Services;
+use crate::tick::{self, Engine, Options, Outcome};
 
 /// A metric with no value for this long has gone quiet, in seconds.
 const QUIET: f64 = 600.0;
@@ -26,33 +26,47 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
     // A dry run makes every read that the function makes.
     let mut engine = Engine::new(services);
     let report = engine.tick(config, Options::once(true)).await;
-    let services = &engine.services;
+    let (services, deadline) = (&engine.services, Deadline::after(4.0 * tick::LONGEST));
+    let round = Round::new(services, &engine.connections, deadline);
+    let fleets = Inspection::new(services, &config.scalers, clock::now(), deadline);
 
-    let scalers = config.scalers.iter().map(|scaler| (Some(scaler), scaler.series(&config.namespace)));
-    let clusters = config.clusters.iter().map(|cluster| (None, cluster.series(&config.namespace)));
-    let gauges = config.gauges.iter().map(|gauge| (None, gauge.series(&config.namespace)));
-    let entries = scalers.chain(clusters).chain(gauges).zip(report.outcomes());
+    let scalers = config.scalers.iter().map(|scaler| (Some(scaler), &scaler.metric.series));
+    let clusters = config.clusters.iter().map(|cluster| (None, &cluster.series));
+    let gauges = config.gauges.iter().map(|gauge| (None, &gauge.series));
+    let outcomes = report.scalers.iter().take(config.scalers.len()).chain(&report.clusters).chain(&report.gauges);
+    let entries = scalers.chain(clusters).chain(gauges).zip(outcomes);
     let found = each(entries, async |((scaler, series), outcome)| {
         let mut findings = Findings::about(&outcome.name);
         from_dry_run(outcome, &mut findings);
-        check_published(&services.aws, &series, &mut findings).await;
+        check_published(&services.aws, series, &mut findings).await;
         if let Some(scaler) = scaler {
             if outcome.counts.is_some() {
-                check_sources(services, scaler, &mut findings).await;
+                queues::check(&round, &fleets, scaler, &mut findings).await;
             }
-            if let Some(fleet) = scaler.fleet.as_ref().filter(|_| outcome.fleet.is_some()) {
+            if let Some(fleet) = scaler.fleet().filter(|_| outcome.fleet.is_some()) {
                 check_fleet(&services.aws, config, scaler, fleet, &mut findings).await;
             }
         }
         findings.found
     });
-    found.await.into_iter().flatten().collect()
+    let mut found: Vec<_> = found.await.into_iter().flatten().collect();
+    // After the scalers' own outcomes comes that of the holds, if they could not be read.
+    for outcome in &report.scalers[config.scalers.len()..] {
+        let mut findings = Findings::about(&outcome.name);
+        from_dry_run(outcome, &mut findings);
+        found.extend(findings.found);
+    }
+    found
 }
 
 fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
     outcome.errors.iter().for_each(|failure| findings.unreadable(failure.clone()));
-    for reason in outcome.reasons.iter().filter(|reason| reason.code == Code::Fallback) {
-        findings.warning("on_fallback", &reason.text, "Mend the reading from New Relic.");
+    for reason in &outcome.reasons {
+        match reason.code {
+            Code::Fallback => findings.warning("on_fallback", &reason.text, "Mend the reading from New Relic."),
+            Code::Hold => findings.warning("hold", &reason.text, "It ends by itself; `hold --release` ends it sooner."),
+            _ => {}
+        }
     }
 }
 
@@ -67,55 +81,20 @@ async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings<'_>
     }
 }
 
-async fn check_sources(services: &Services, scaler: &Scaler, findings: &mut Findings<'_>) {
-    for source in &scaler.sources {
-        match (source, settings::slowest(scaler)) {
-            (Source::Sqs(queue), Some(slowest)) => {
-                let timeout =
-                    findings.keep(sqs::numbers(services, queue, [QueueAttributeName::VisibilityTimeout]).await);
-                if let Some((_, [timeout])) = timeout.filter(|(_, [timeout])| (*timeout as f64) < slowest) {
-                    let slowest = Seconds(slowest);
-                    let text = format!(
-                        "The {source} hands a message out again after {timeout} s, but a job may take {slowest}."
-                    );
-                    findings.warning(
-                        "short_visibility",
-                        text,
-                        "Raise its visibility timeout, unless workers extend it.",
-                    );
-                }
-            }
-            (Source::Redis(queue), _) => {
-                let exists = redis::any_key_exists(services, queue, Deadline::after(tick::LONGEST)).await;
-                if findings.keep(exists) == Some(false) {
-                    let text =
-                        format!("None of the keys {:?} exists, so the {source} reads as empty.", redis::keys(queue));
-                    findings.warning(
-                        "no_keys",
-                        text,
-                        "Unless it is empty, check `layout`, `queue`, `prefix` and the database.",
-                    );
-                }
-            }
-            _ => {}
-        }
-    }
-}
-
 async fn check_fleet(aws: &Aws, config: &Config, scaler: &Scaler, fleet: &Fleet, findings: &mut Findings<'_>) {
-    if let Some(policies) = findings.keep(policy::list(aws, fleet, None).await) {
-        wiring::check_policies(config, scaler, &policies, findings);
-    }
-    let shrinks_while_busy = matches!(scaler.scale_in, None | Some(ScaleIn::Gradual));
-    let long_job = settings::slowest(scaler).filter(|&slowest| slowest > LONG_JOB && shrinks_while_busy);
+    let policies = findings.keep(policy::list(aws, fleet, None).await);
+    let mut are_suspended = false;
+    let shrinks_while_busy = scaler.scale_in == ScaleIn::Gradual;
+    let long_job = scaler.slowest().filter(|&slowest| slowest > LONG_JOB && shrinks_while_busy);
     let is_protected = match fleet {
-        Fleet::Asg(group) => check_group(aws, scaler, &group.name, long_job, findings).await,
-        Fleet::EcsService(service) => check_service(aws, scaler, service, long_job, findings).await,
+        Fleet::Asg(group) => check_group(aws, scaler, group, long_job, &mut are_suspended, findings).await,
+        Fleet::EcsService(service) => check_service(aws, scaler, service, long_job, &mut are_suspended, findings).await,
         Fleet::EcsTasks(tasks) => has_time_to_stop(aws, tasks, long_job).await,
     };
+    policies.inspect(|policies| wiring::check_policies(config, scaler, policies, are_suspended, findings));
     if let Some((slowest, false)) = long_job.zip(findings.keep(is_protected)) {
         let text = format!("A job may take {}, and nothing in sight keeps scale-in from killing it.", Seconds(slowest));
-        let fix = "Have busy workers protect themselves, add a lifecycle hook or a stopTimeout, or use `scale_in: when-idle`.";
+        let fix = "Have busy workers protect themselves, add a lifecycle hook or a stopTimeout, or use `scale_in: drain` or `when-idle`.";
         findings.warning("unprotected_jobs", text, fix);
     }
 }
@@ -126,13 +105,16 @@ async fn check_group(
     scaler: &Scaler,
     name: &str,
     long_job: Option<f64>,
+    policies_are_suspended: &mut bool,
     findings: &mut Findings<'_>,
 ) -> Result<bool> {
     let group = asg::describe_one(aws, name).await?;
     let state = asg::state(name, &group)?;
     wiring::check_bounds(scaler, state.min, state.max, findings);
+    wiring::check_passed_bounds(scaler, Bounds { min: 0, max: state.max }, findings);
     let suspended: Vec<_> = group.suspended_processes().iter().filter_map(|process| process.process_name()).collect();
     wiring::check_suspended(scaler, &suspended, findings);
+    *policies_are_suspended = suspended.contains(&"AlarmNotification");
 
     let mut protections = group.instances().iter().map(|instance| instance.protected_from_scale_in);
     if long_job.is_none()
@@ -155,20 +137,23 @@ async fn check_service(
     scaler: &Scaler,
     service: &EcsService,
     long_job: Option<f64>,
+    policies_are_suspended: &mut bool,
     findings: &mut Findings<'_>,
 ) -> Result<bool> {
-    let id = service.resource_id();
-    let (mut min, mut max) = (0, None);
-    if scaler.is_tracked() {
-        let request =
-            aws.application_autoscaling().describe_scalable_targets().service_namespace(ServiceNamespace::Ecs);
-        let reply =
-            request.resource_ids(&id).send().await.explain("application-autoscaling:DescribeScalableTargets", &id)?;
-        if let Some(target) = reply.scalable_targets().first() {
-            (min, max) = (target.min_capacity.unsigned_abs(), Some(target.max_capacity.unsigned_abs()));
-        }
+    let (id, target) = (service.resource_id(), policy::scalable_target(aws, service).await?);
+    let bounds = target.as_ref().map(|target| target.bounds).unwrap_or_default();
+    *policies_are_suspended = target.as_ref().is_some_and(|target| target.suspended == [true; 2]);
+    if scaler.is_tracked() && !scaler.shadow && target.as_ref().is_some_and(|target| target.suspended.contains(&true)) {
+        findings.error(
+            "suspended",
+            "Scaling is suspended on the service's scalable target.",
+            "Resume it with `register-scalable-target`.",
+        );
     }
-    wiring::check_bounds(scaler, min, max, findings);
+    // The target's bounds hold for policies, but not for a size that is set outright.
+    let binding = if scaler.is_tracked() { bounds } else { Bounds::default() };
+    wiring::check_bounds(scaler, binding.min, binding.max, findings);
+    target.inspect(|target| wiring::check_passed_bounds(scaler, target.bounds, findings));
     if long_job.is_none() {
         return Ok(true);
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::failure::Failure;
+use crate::model::Failure;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -13,6 +13,8 @@ pub enum Severity {
     Error,
     /// It scales, at some risk.
     Warning,
+    /// Nothing to mend, but worth knowing.
+    Note,
 }
 
 #[derive(Debug, Serialize)]
@@ -43,12 +45,16 @@ impl<'a> Findings<'a> {
         self.add(Severity::Warning, code, text.into(), fix.into());
     }
 
+    pub fn note(&mut self, code: &'static str, text: impl Into<String>) {
+        self.add(Severity::Note, code, text.into(), String::new());
+    }
+
     /// The value, or else the failure becomes a finding, once.
     pub fn keep<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
         result.map_err(|failure| self.unreadable(failure)).ok()
     }
 
-    pub fn unreadable(&mut self, Failure { what, fix }: Failure) {
+    pub fn unreadable(&mut self, Failure { what, fix, .. }: Failure) {
         if !self.found.iter().any(|finding| finding.text == what) {
             self.error("unreadable", what, fix);
         }
@@ -62,7 +68,8 @@ impl<'a> Findings<'a> {
 impl fmt::Display for Finding {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { severity, code, name, text, fix } = self;
-        let severity = if *severity == Severity::Error { "error" } else { "warning" };
-        write!(out, "{severity}: {name} ({code})\n  {text}\n  Fix: {fix}")
+        let severity = format!("{severity:?}").to_lowercase();
+        write!(out, "{severity}: {name} ({code})\n  {text}")?;
+        if fix.is_empty() { Ok(()) } else { write!(out, "\n  Fix: {fix}") }
     }
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod finding;
+mod queues;
 mod settings;
 mod wiring;
 
@@ -12,7 +13,7 @@ use serde_json::json;
 use self::finding::{Finding, Severity};
 use super::output::{print, print_json, table};
 use super::{Account, ConfigFlag, Verdict};
-use crate::deploy::cost;
+use crate::deploy::cost::{self, Bill};
 
 /// Check permissions and wiring, and state the monthly cost
 #[derive(Args)]
@@ -35,31 +36,41 @@ pub struct Doctor {
 impl Doctor {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
         let config = self.config.load(account).await?;
-        let mut findings: Vec<_> =
-            config.scalers.iter().flat_map(|scaler| settings::check(scaler, config.interval)).collect();
+        let mut findings: Vec<_> = config.scalers.iter().flat_map(settings::check).collect();
         if !self.offline {
             findings.extend(account::check(account.services().await?, &config).await);
         }
         findings.sort_by_key(|finding| finding.severity);
-        let lines = cost::monthly(&config);
-        let total: f64 = lines.iter().map(|line| line.usd).sum();
+        let bill = cost::monthly(&config);
 
         if self.json {
-            print_json(
-                &json!({"findings": findings, "cost": {"prices": cost::PRICES_OF, "lines": lines, "usd": total}}),
-            )?;
+            print_json(&json!({"findings": findings, "cost": bill}))?;
         } else {
             findings.iter().try_for_each(|finding| print(format!("{finding}\n")))?;
             if findings.is_empty() {
                 print("Nothing to mend.\n")?;
             }
-            let rows = lines
-                .iter()
-                .map(|line| [line.item.to_owned(), format!("{:.0}", line.quantity), format!("{:.2}", line.usd)]);
-            let rows = rows.chain([["Total".to_owned(), String::new(), format!("{total:.2}")]]);
-            print(format!("{}\n\nPrices of {}.", table(["PER 30 DAYS", "QUANTITY", "USD"], rows), cost::PRICES_OF))?;
+            print(describe(&bill))?;
         }
         let is_error = |finding: &Finding| finding.severity == Severity::Error;
         Ok(if findings.iter().any(is_error) { Verdict::Failed } else { Verdict::Fine })
     }
+}
+
+fn describe(bill: &Bill) -> String {
+    let rows = bill
+        .lines
+        .iter()
+        .map(|line| [line.item.to_owned(), format!("{:.0}", line.quantity), format!("{:.2}", line.usd)]);
+    let rows = rows.chain([["Total".to_owned(), String::new(), format!("{:.2}", bill.usd)]]);
+    let nat = bill
+        .nat_usd
+        .map(|usd| format!("\nIn a VPC the function needs NAT or endpoints; a new NAT gateway adds {usd:.2}."));
+    format!(
+        "{}\n\nThat is for idle or steady queues; at their busiest it is {:.2}.{}\nPrices of {}.",
+        table(["PER 30 DAYS", "QUANTITY", "USD"], rows),
+        bill.busiest_usd,
+        nat.unwrap_or_default(),
+        bill.prices
+    )
 }

@@ -1,35 +1,33 @@
 //! What can be seen in the configuration alone.
 
 use super::finding::{Finding, Findings};
-use crate::config::{Control, ScaleIn, Scaler, Seconds, Source};
-use crate::control::lacks_startup;
-use crate::metric::Promise;
-use crate::model::reason::brief;
+use crate::model::{Line, Mode, Promise, Retarget, ScaleIn, Scaler, Seconds, brief};
 
-pub fn check(scaler: &Scaler, interval: f64) -> Vec<Finding> {
+const CANNOT_BE_MET: &str = "promise_cannot_be_met";
+
+pub fn check(scaler: &Scaler) -> Vec<Finding> {
     let mut findings = Findings::about(&scaler.name);
-    if let Some(promise) = Promise::of(scaler, interval).filter(|_| scaler.fleet.is_some()) {
-        check_promise(scaler, promise, interval, &mut findings);
-    }
-    if lacks_startup(scaler) {
+    check_promises(scaler, &mut findings);
+    if scaler.lacks_startup() {
         let fix = "Set `startup` to the time from a worker's launch to its first message.";
         findings.warning("no_startup", "Boot time is not allowed for, so messages will be late.", fix);
     }
-    let is_capped = scaler.max.is_some() || matches!(scaler.control, Control::Steps(_));
-    for source in &scaler.sources {
-        if matches!(source, Source::Sqs(sqs) if sqs.queue.is_fifo()) && scaler.fleet.is_some() && !is_capped {
+    if scaler.runs_tasks() && !scaler.sets_size() {
+        let text = "No policy can size standalone tasks, so nothing will act on this metric.";
+        findings.warning("no_policy_possible", text, "Use `control: direct` or `steps`.");
+    }
+    let is_capped = scaler.bounds.max.is_some() || matches!(scaler.mode, Mode::Steps { .. });
+    for source in scaler.sources() {
+        if source.sqs().is_some_and(|sqs| sqs.queue.is_fifo()) && scaler.fleet().is_some() && !is_capped {
             let text = format!("The {source} is FIFO: it feeds one worker for each message group, however deep it is.");
             findings.warning("fifo_without_max", text, "Set `max` to the number of groups that are active at once.");
         }
-        if !source.shows_running() && scaler.scale_in == Some(ScaleIn::WhenIdle) {
+        if !source.offers().running && scaler.scale_in == ScaleIn::WhenIdle {
             let text = format!("The {source} may not show running jobs, so `when-idle` may remove busy workers.");
-            findings.warning(
-                "running_unseen",
-                text,
-                "Have workers protect themselves while busy; in Celery, use acks_late.",
-            );
+            let fix = "Have workers protect themselves while busy; in Celery, use acks_late.";
+            findings.warning("running_unseen", text, fix);
         }
-        if source.secrets().iter().any(|secret| secret.holds_password()) {
+        if source.secrets().any(|secret| secret.holds_password()) {
             let text = format!("The URL of the {source} holds a password.");
             findings.warning("password_in_config", text, "Write the URL, or `password`, as ssm:/path or env:NAME.");
         }
@@ -37,28 +35,44 @@ pub fn check(scaler: &Scaler, interval: f64) -> Vec<Finding> {
     findings.found
 }
 
-fn check_promise(scaler: &Scaler, promise: Promise, interval: f64, findings: &mut Findings) {
-    let slowest = slowest(scaler).unwrap_or(promise.duration);
-    let [latency, longest] = [promise.latency, slowest].map(Seconds);
-    let from_zero = Seconds(interval + promise.startup.unwrap_or(0.0) + slowest);
-    let code = "promise_cannot_be_met";
-    if slowest >= promise.latency {
-        findings.error(
-            code,
-            format!("A message may take {longest}, and the promise is {latency}."),
-            "Raise `latency`.",
-        );
-    } else if scaler.control == Control::Direct && from_zero > latency {
-        let text = format!("A tick, a start-up and one message take {from_zero}, and the promise is {latency}.");
-        let fix = "Raise `latency`, shorten `interval` or the start-up, or set `min` to the peak load.";
-        if scaler.min.unwrap_or(0) == 0 { findings.error(code, text, fix) } else { findings.warning(code, text, fix) }
-    } else if let Some(target) = scaler.target.filter(|&target| scaler.is_tracked() && target > promise.target()) {
-        let text = format!("`target` is {target}, but {promise} allows {} at most.", brief(promise.target()));
-        findings.error(code, text, "Lower `target`, raise `latency`, or use `control: direct`.");
+fn check_promises(scaler: &Scaler, findings: &mut Findings) {
+    let times = scaler.queues.iter().filter_map(|queue| queue.latency.zip(queue.longest.or(queue.duration)));
+    if let Some((latency, slowest)) =
+        times.filter(|_| scaler.fleet().is_some()).find(|(latency, slowest)| slowest >= latency)
+    {
+        let text = format!("A message may take {}, and the promise is {}.", Seconds(slowest), Seconds(latency));
+        return findings.error(CANNOT_BE_MET, text, "Raise `latency`.");
+    }
+    match &scaler.mode {
+        Mode::Direct { direct, .. } if direct.on_time.is_none() => {
+            direct.lines.iter().for_each(|line| check_time_to_boot(scaler, line, findings));
+        }
+        Mode::Publish { target: Some(target), promise: Some(promise), .. }
+        | Mode::Retarget { retarget: Retarget { first_target: target, promise, .. }, .. } => {
+            check_target(*target, *promise, findings)
+        }
+        _ => {}
     }
 }
 
-/// The longest that a job is said to take, in seconds.
-pub fn slowest(scaler: &Scaler) -> Option<f64> {
-    scaler.longest.or(scaler.duration).map(|time| time.0)
+fn check_time_to_boot(scaler: &Scaler, line: &Line, findings: &mut Findings) {
+    let from_zero = scaler.interval + scaler.startup.unwrap_or(0.0) + line.longest.unwrap_or(line.guess);
+    if from_zero <= line.latency {
+        return;
+    }
+    let (from_zero, latency, queue) = (Seconds(from_zero), Seconds(line.latency), &line.label);
+    let text = format!("A tick, a start-up and one message take {from_zero}, and the promise of {queue} is {latency}.");
+    let fix = "Set `on_time: 99%` to keep spare workers; or raise `latency`, or shorten `interval` or the start-up.";
+    if scaler.bounds.min == 0 {
+        findings.error(CANNOT_BE_MET, text, fix)
+    } else {
+        findings.warning(CANNOT_BE_MET, text, fix)
+    }
+}
+
+fn check_target(target: f64, promise: Promise, findings: &mut Findings) {
+    if target > promise.target() {
+        let text = format!("`target` is {target}, but {promise} allows {} at most.", brief(promise.target()));
+        findings.error(CANNOT_BE_MET, text, "Lower `target`, raise `latency`, or use `control: direct`.");
+    }
 }

@@ -1,15 +1,21 @@
 //! Whether a fleet and its policies fit their scaler. Nothing here reads.
 
 use super::finding::Findings;
-use crate::config::{Config, Control, Scaler};
+use crate::config::Config;
 use crate::fleet::policy::{Policy, Watch};
-use crate::metric;
+use crate::model::{Bounds, Mode, Scaler, Steps, policy_period};
 
-pub fn check_policies(config: &Config, scaler: &Scaler, policies: &[Policy], findings: &mut Findings) {
-    if scaler.writes_size() {
+pub fn check_policies(
+    config: &Config,
+    scaler: &Scaler,
+    policies: &[Policy],
+    are_suspended: bool,
+    findings: &mut Findings,
+) {
+    if scaler.writes_size() && !are_suspended {
         for Policy { name, .. } in policies.iter().filter(|policy| policy.enabled) {
-            let text = format!("The policy {name:?} also sizes this fleet, and will undo `{}`.", scaler.control.name());
-            findings.error("rival_policy", text, "Delete or disable the policy, or set `shadow: true`.");
+            let text = format!("The policy {name:?} also sizes this fleet, and will undo `{}`.", scaler.mode.name());
+            findings.error("rival_policy", text, "Suspend, disable or delete the policy, or set `shadow: true`.");
         }
     }
     if !scaler.is_tracked() || scaler.shadow {
@@ -17,12 +23,12 @@ pub fn check_policies(config: &Config, scaler: &Scaler, policies: &[Policy], fin
     }
     // A policy on another scaler's metric is that scaler's, not a mistyped one of ours.
     let others: Vec<_> =
-        config.scalers.iter().filter(|other| *other != scaler).map(|o| o.series(&config.namespace)).collect();
+        config.scalers.iter().filter(|other| *other != scaler).map(|other| &other.metric.series).collect();
     let watching = policies.iter().filter_map(|policy| Some((policy, policy.watches.as_ref()?)));
-    let compared = watching.filter(|(_, watch)| !others.contains(&watch.series));
-    let compared = compared.map(|(policy, watch)| (policy, differences(config, scaler, policy, watch)));
+    let compared = watching.filter(|(_, watch)| !others.contains(&&watch.series));
+    let compared = compared.map(|(policy, watch)| (policy, differences(scaler, policy, watch)));
     let Some((policy, differences)) = compared.min_by_key(|(_, differences)| differences.len()) else {
-        let text = format!("No target-tracking policy watches {}.", scaler.series(&config.namespace));
+        let text = format!("No target-tracking policy watches {}.", scaler.metric.series);
         return findings.error("no_policy", text, "Deploy the output of `backlog-scaler stack`, which has one.");
     };
     for (field, theirs, ours) in differences {
@@ -35,27 +41,22 @@ pub fn check_policies(config: &Config, scaler: &Scaler, policies: &[Policy], fin
 }
 
 /// Each field that differs, with the policy's value and the scaler's.
-fn differences(
-    config: &Config,
-    scaler: &Scaler,
-    policy: &Policy,
-    watch: &Watch,
-) -> Vec<(&'static str, String, String)> {
-    let (theirs, ours) = (&watch.series, scaler.series(&config.namespace));
+fn differences(scaler: &Scaler, policy: &Policy, watch: &Watch) -> Vec<(&'static str, String, String)> {
+    let (theirs, ours) = (&watch.series, &scaler.metric.series);
     let both = |theirs: &dyn std::fmt::Debug, ours: &dyn std::fmt::Debug| (format!("{theirs:?}"), format!("{ours:?}"));
     let mut fields = vec![
         ("namespace", both(&theirs.namespace, &ours.namespace)),
         ("metric name", both(&theirs.name, &ours.name)),
         ("set of dimensions", both(&theirs.dimensions, &ours.dimensions)),
         ("unit", both(&watch.unit.as_deref().unwrap_or("Count"), &"Count")),
-        ("period", both(&(watch.period as u32), &(metric::policy_period(scaler, config.interval) as u32))),
+        ("period", both(&(watch.period as u32), &(policy_period(scaler.fleet(), scaler.interval) as u32))),
     ];
     // The others survive a duplicate tick, and several ticks in one period.
     if matches!(watch.statistic.as_str(), "Sum" | "SampleCount") {
         fields.push(("statistic", both(&watch.statistic, &"Average")));
     }
-    match (&scaler.control, policy.target.zip(metric::configured_target(scaler, config.interval))) {
-        (Control::Retarget(retarget), _) => fields.push(("name", both(&policy.name, &retarget.policy))),
+    match (&scaler.mode, policy.target.zip(scaler.metric.target)) {
+        (Mode::Retarget { retarget, .. }, _) => fields.push(("name", both(&policy.name, &retarget.policy))),
         // Half a percent allows for a target that was typed in rounded.
         (_, Some((theirs, ours))) if (theirs / ours - 1.0).abs() > 0.005 => {
             fields.push(("target", (theirs.to_string(), ours.to_string())));
@@ -67,15 +68,42 @@ fn differences(
 
 /// `min` and `max` are the fleet's own.
 pub fn check_bounds(scaler: &Scaler, min: u32, max: Option<u32>, findings: &mut Findings) {
-    let lowest = min.max(scaler.min.unwrap_or(0));
-    if let Some(highest) = max.into_iter().chain(scaler.max).min().filter(|&highest| highest <= lowest) {
+    let lowest = min.max(scaler.bounds.min);
+    if let Some(highest) = max.into_iter().chain(scaler.bounds.max).min().filter(|&highest| highest <= lowest) {
         let text = format!("The minimum is {lowest} and the maximum is {highest}, so the fleet cannot scale.");
         findings.error("no_room", text, "Raise the maximum, or lower the minimum.");
     }
-    if let Some((theirs, ours)) = max.zip(scaler.max).filter(|(theirs, ours)| theirs > ours && scaler.is_tracked()) {
+    if let Some((theirs, ours)) =
+        max.zip(scaler.bounds.max).filter(|(theirs, ours)| theirs > ours && scaler.is_tracked())
+    {
         let text =
             format!("The fleet's own maximum is {theirs}. `max: {ours}` only leans on the policy, which can pass it.");
         findings.warning("soft_max", text, format!("Set the fleet's own maximum to {ours}."));
+    }
+}
+
+/// `theirs` are the bounds that the fleet has had so far.
+pub fn check_passed_bounds(scaler: &Scaler, theirs: Bounds, findings: &mut Findings) {
+    let ours = match scaler.mode {
+        Mode::Steps { steps: Steps::Fixed(rule), .. } => Bounds {
+            min: rule.min.max(scaler.bounds.min),
+            max: Some(rule.max.min(scaler.bounds.max.unwrap_or(u32::MAX))),
+        },
+        Mode::Direct { .. } => scaler.bounds,
+        _ => return,
+    };
+    let highest = ours.max.into_iter().chain(scaler.schedules.iter().filter_map(|schedule| schedule.max)).max();
+    let above = highest.zip(theirs.max).filter(|(ours, theirs)| ours > theirs);
+    let above =
+        above.map(|(ours, theirs)| format!("It may ask for {ours} workers, but the fleet's own maximum is {theirs}."));
+    let below = (ours.min < theirs.min)
+        .then(|| format!("It may go down to {}, but the fleet's own minimum is {}.", ours.min, theirs.min));
+    for text in above.into_iter().chain(below) {
+        findings.warning(
+            "passes_bounds",
+            text,
+            "Make the two agree: a group keeps to its own bounds, and a service does not.",
+        );
     }
 }
 

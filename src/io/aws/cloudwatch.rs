@@ -3,16 +3,20 @@
 use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{self as api, Datapoint, Dimension, StandardUnit};
 
-use super::Aws;
-use crate::config::{Dimensions, Latest, Series, Statistic};
-use crate::io::clock::minute_of;
-use crate::model::failure::{Explain, Failure, Result};
-use crate::model::observation::{Time, Timing};
+use super::{Aws, Quota};
+use crate::io::aws::Explain;
+use crate::model::{DAY, minute_of};
+use crate::model::{Dimensions, Latest, Series, Statistic};
+use crate::model::{Failure, Result};
+use crate::model::{Points, Time, Timing};
 
 pub const READ: &str = "cloudwatch:GetMetricStatistics";
 
 /// Nothing that is counted or timed here comes near this.
 const ABSURD: f64 = 1e15;
+
+/// In seconds.
+const SETTLES: f64 = 120.0;
 
 pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
     pairs.iter().map(|(name, value)| Dimension::builder().name(name).value(value).build()).collect()
@@ -20,31 +24,37 @@ pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
 
 impl Aws {
     /// The value of each minute from `from` until `to` that has one, oldest first.
-    pub async fn minutes(
-        &self,
-        series: &Series,
-        statistic: Statistic,
-        from: Time,
-        to: Time,
-    ) -> Result<Vec<(Time, f64)>> {
+    pub async fn minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
         let (asked, value): (_, fn(&Datapoint) -> Option<f64>) = match statistic {
             Statistic::Maximum => (api::Statistic::Maximum, Datapoint::maximum),
             Statistic::Minimum => (api::Statistic::Minimum, Datapoint::minimum),
             Statistic::Average => (api::Statistic::Average, Datapoint::average),
             Statistic::Sum => (api::Statistic::Sum, Datapoint::sum),
+            Statistic::SampleCount => (api::Statistic::SampleCount, Datapoint::sample_count),
         };
         let points = self.datapoints(series, vec![asked], from, to).await?;
         points.iter().map(|(start, point)| Ok((*start, sound(series, value(point))?))).collect()
     }
 
+    /// As [`Self::minutes`], over more than the day that one call returns.
+    pub async fn many_minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
+        let (mut points, mut from) = (Points::new(), minute_of(from));
+        while from < to {
+            points.extend(self.minutes(series, statistic, from, to.min(from + DAY)).await?);
+            from += DAY;
+        }
+        Ok(points)
+    }
+
     pub async fn latest(&self, metric: &Latest, now: Time) -> Result<f64> {
-        let (series, max_age) = (metric.series(), metric.max_age());
-        let minutes = self.minutes(&series, metric.statistic, now - max_age.0, now).await?;
-        // The current minute's sum is still growing.
-        let whole = |(start, _): &&(Time, f64)| metric.statistic != Statistic::Sum || start + 60.0 <= now;
+        let Latest { series, statistic, max_age } = metric;
+        let minutes = self.minutes(series, *statistic, now - max_age.0, now).await?;
+        // The current minute's sum is still growing, and AWS's own services go on adding to theirs for two more.
+        let settles = if series.namespace.starts_with("AWS/") { SETTLES.min(max_age.0 - 120.0).max(0.0) } else { 0.0 };
+        let whole = |(start, _): &&(Time, f64)| *statistic != Statistic::Sum || start + 60.0 + settles <= now;
         minutes.iter().rfind(whole).map(|&(_, value)| value).ok_or_else(|| {
             let fix = "Check its publisher, its dimensions and `max_age`";
-            Failure::new(READ, &series, format!("it has no value from the last {max_age}"), fix)
+            Failure::new(READ, series, format!("it has no value from the last {max_age}"), fix)
         })
     }
 
@@ -75,7 +85,12 @@ impl Aws {
         let request =
             request.set_dimensions(Some(dimensions(&series.dimensions))).set_statistics(Some(statistics)).period(60);
         let request = request.start_time(DateTime::from_secs_f64(from)).end_time(DateTime::from_secs_f64(to));
-        let points = Box::pin(request.send()).await.explain(READ, series)?.datapoints.unwrap_or_default();
+        let points = self
+            .paced(Quota::MetricReads, || request.send())
+            .await
+            .explain(READ, series)?
+            .datapoints
+            .unwrap_or_default();
         let dated = points.into_iter().filter_map(|point| Some((minute_of(point.timestamp?.as_secs_f64()), point)));
         let mut points: Vec<_> = dated.filter(|(start, _)| (from..to).contains(start)).collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,8 +1,12 @@
 //! AWS clients over one connection pool, each built when it is first needed.
 
 pub mod cloudwatch;
+mod ec2;
 pub mod ecs;
-pub mod ssm;
+mod explain;
+mod quota;
+mod sign;
+mod ssm;
 mod whole_reply;
 
 use std::cell::{OnceCell, RefCell};
@@ -18,9 +22,12 @@ use aws_sdk_sqs::config::{SharedCredentialsProvider, StalledStreamProtectionConf
 use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 
-use crate::config::Sqs;
+pub use self::explain::Explain;
+use self::quota::Pacer;
+pub use self::quota::Quota;
 use crate::io::net;
-use crate::model::failure::{Failure, Result};
+use crate::model::Sqs;
+use crate::model::{Failure, Result};
 
 /// The clients for one region and one identity.
 pub struct Aws {
@@ -31,6 +38,9 @@ pub struct Aws {
     ecs: OnceCell<aws_sdk_ecs::Client>,
     application_autoscaling: OnceCell<aws_sdk_applicationautoscaling::Client>,
     ssm: OnceCell<aws_sdk_ssm::Client>,
+    pacer: Pacer,
+    /// Absent inside if it could not be found out.
+    account: tokio::sync::OnceCell<Option<String>>,
     /// By region, role and external id.
     elsewhere: RefCell<HashMap<[Option<String>; 3], Rc<Aws>>>,
 }
@@ -66,12 +76,34 @@ impl Aws {
             ecs: OnceCell::new(),
             application_autoscaling: OnceCell::new(),
             ssm: OnceCell::new(),
+            pacer: Pacer::default(),
+            account: tokio::sync::OnceCell::new(),
             elsewhere: RefCell::default(),
         })
     }
 
     pub fn region(&self) -> &str {
         self.config.region().map_or("", Region::as_ref)
+    }
+
+    /// Makes a call when its quota has room.
+    pub async fn paced<F: Future>(&self, quota: Quota, call: impl FnOnce() -> F) -> F::Output {
+        self.pacer.pass(quota, 1, call).await
+    }
+
+    /// Lambda names the function, and so its account, with each event.
+    pub fn note_own_arn(&self, arn: &str) {
+        let account = arn.split(':').nth(4).filter(|account| !account.is_empty());
+        account.map(|account| self.account.set(Some(account.to_owned())));
+    }
+
+    /// Asking for it needs no permission.
+    pub async fn account(&self) -> Option<&str> {
+        let ask = async || {
+            let call = Box::pin(aws_sdk_sts::Client::new(&self.config).get_caller_identity().send());
+            tokio::time::timeout(net::ATTEMPT, call).await.ok()?.ok()?.account
+        };
+        self.account.get_or_init(ask).await.as_deref()
     }
 
     /// The clients that see a queue and its metrics: in its region, and through its role.

@@ -1,31 +1,83 @@
 //! BullMQ: every key belongs to one queue.
 
+use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
+use serde_json::Value;
 
-use super::{Link, Tally, namespace};
-use crate::config::Redis;
-use crate::model::observation::Time;
+use super::Visit;
+use crate::model::{Counts, HOUR, Limit, Reading, Time, Timing, Totals};
 
 /// A delayed job's score is its time in milliseconds times this, plus a sequence number.
 const SCORES_PER_MILLISECOND: f64 = 4096.0;
 
-pub fn keys(source: &Redis) -> [String; 5] {
-    let prefix = namespace(source, "bull");
-    ["wait", "prioritized", "active", "delayed", "meta"].map(|key| format!("{prefix}{}:{key}", source.queue))
+/// Completed jobs that are timed, if the queue keeps them.
+const TIMED: u64 = 100;
+
+pub fn keys(queue: &str) -> [String; 5] {
+    ["wait", "prioritized", "active", "delayed", "meta"].map(|key| format!("{queue}:{key}"))
 }
 
-pub async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    let [wait, prioritized, active, delayed, meta] = keys(source);
-    let last_due = ((now * 1000.0).floor() + 1.0) * SCORES_PER_MILLISECOND - 1.0;
-    let (listed, last, prioritized, active, (due, later), paused): (u64, Option<String>, u64, _, _, _) = tokio::try_join!(
-        link.get(cmd("LLEN").arg(&wait)),
-        link.get(cmd("LINDEX").arg(&wait).arg(-1)),
-        link.get(cmd("ZCARD").arg(prioritized)),
+fn key(visit: &Visit, name: &str) -> String {
+    visit.key(format!("{}:{name}", visit.source.queue))
+}
+
+pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+    type Meta = (Option<String>, Option<f64>, Option<f64>, Option<f64>);
+    let link = visit.link;
+    let [wait, prioritized, active, delayed, meta] = keys(&visit.source.queue).map(|name| visit.key(name));
+    let last_due = ((visit.now * 1000.0).floor() + 1.0) * SCORES_PER_MILLISECOND - 1.0;
+    let (listed, last, prioritized, active, (overdue, later), meta, added, parents, due, timing) = tokio::try_join!(
+        link.get::<u64>(cmd("LLEN").arg(&wait)),
+        link.get::<Option<String>>(cmd("LINDEX").arg(&wait).arg(-1)),
+        link.get::<u64>(cmd("ZCARD").arg(prioritized)),
         link.get(cmd("LLEN").arg(active)),
         link.split(&delayed, last_due),
-        link.get(cmd("HEXISTS").arg(meta).arg("paused")),
+        link.get::<Meta>(cmd("HMGET").arg(meta).arg(&["paused", "concurrency", "max", "duration"])),
+        link.get::<Option<u64>>(cmd("GET").arg(key(visit, "id"))),
+        link.get::<u64>(cmd("ZCARD").arg(key(visit, "waiting-children"))),
+        visit.due(&delayed, 1000.0 * SCORES_PER_MILLISECOND),
+        timing(visit),
     )?;
+    let (paused, at_once, most, milliseconds) = meta;
+    let per_second = most.zip(milliseconds).map(|(most, milliseconds)| most * 1000.0 / milliseconds.max(1.0));
     // Before version 5 the list may end in a marker that is no job.
-    let marker = u64::from(last.is_some_and(|id| id.starts_with("0:")));
-    Ok(Tally { paused, ..Tally::of(listed.saturating_sub(marker) + prioritized + due, Some(active), Some(later)) })
+    let is_marker = last.as_ref().is_some_and(|id| id.starts_with("0:"));
+    let waiting = listed.saturating_sub(is_marker.into()) + prioritized + overdue;
+    // Every job takes an id, so those that are in none of these keys have finished.
+    let completed = added.and_then(|added| added.checked_sub(waiting + active + later + parents));
+    let since = if let Some(id) = last.filter(|_| !is_marker) { waiting_since(visit, &id).await? } else { None };
+    Ok(Reading {
+        paused: paused.is_some(),
+        limit: at_once.or(per_second).map(|_| Limit { at_once, per_second }),
+        age: visit.age(since),
+        due,
+        totals: completed.map(|_| Totals { completed, ..Totals::default() }),
+        timing,
+        ..Reading::of(Counts::exactly([waiting, active, later]))
+    })
+}
+
+/// A job carries only its time of creation, which is not when it began to wait if it was delayed, retried or a parent.
+async fn waiting_since(visit: &Visit<'_>, id: &str) -> RedisResult<Option<Time>> {
+    let job = key(visit, id);
+    let ((created, options, started), has_children): ((Option<f64>, Option<String>, Option<String>), bool) = tokio::try_join!(
+        visit.link.get(cmd("HMGET").arg(&job).arg(&["timestamp", "opts", "processedOn"])),
+        visit.link.get(cmd("EXISTS").arg(format!("{job}:processed"))),
+    )?;
+    let options: Value = options.and_then(|options| serde_json::from_str(&options).ok()).unwrap_or_default();
+    let delay = options["delay"].as_f64().unwrap_or(0.0);
+    Ok(created.filter(|_| started.is_none() && !has_children).map(|created| (created + delay) / 1000.0))
+}
+
+async fn timing(visit: &Visit<'_>) -> RedisResult<Option<Timing>> {
+    let mut newest = cmd("ZREVRANGEBYSCORE");
+    newest.arg(key(visit, "completed")).arg("+inf").arg((visit.now - HOUR) * 1000.0).arg("LIMIT").arg(0).arg(TIMED);
+    let ids: Vec<String> = visit.link.get(&newest).await?;
+    let times = |id: &String| {
+        visit
+            .link
+            .get::<(Option<f64>, Option<f64>)>(cmd("HMGET").arg(key(visit, id)).arg(&["processedOn", "finishedOn"]))
+    };
+    let times = try_join_all(ids.iter().map(times)).await?;
+    Ok(Timing::of(times.into_iter().filter_map(|(started, finished)| Some((finished? - started?) / 1000.0))))
 }

@@ -1,20 +1,22 @@
 //! Celery: a list for each priority, and one hash of all the messages that workers hold.
 
+use std::collections::HashSet;
+
+use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 
-use super::sample::{self, Share};
-use super::{Link, Tally, bare_prefix, own_key};
-use crate::config::Redis;
-use crate::model::observation::Time;
+use super::pager::{self, Budget};
+use super::shared::{Census, Portion};
+use super::{Visit, moment};
+use crate::model::{Count, Layout, Reading, Redis, Time};
 
 /// The message, its exchange and its routing key.
 #[derive(Deserialize)]
-struct Held(Message, IgnoredAny, String);
+struct Held(Envelope, Option<String>, Option<String>);
 
 #[derive(Deserialize)]
-struct Message {
+struct Envelope {
     headers: Option<Headers>,
 }
 
@@ -23,30 +25,100 @@ struct Headers {
     eta: Option<String>,
 }
 
-fn lists(source: &Redis) -> Vec<String> {
-    let (list, separator) = (own_key(source), source.separator.as_deref().unwrap_or("\x06\x16"));
-    let steps = source.priority_steps.as_deref().unwrap_or(&[3, 6, 9]).iter().filter(|&&step| step > 0);
-    steps.map(|step| format!("{list}{separator}{step}")).chain([list.clone()]).collect()
+impl Envelope {
+    fn eta(&self) -> Option<Time> {
+        moment(self.headers.as_ref()?.eta.as_ref()?)
+    }
 }
 
-pub fn keys(source: &Redis) -> Vec<String> {
-    [lists(source), vec![format!("{}_kombu.binding.{}", bare_prefix(source), source.queue)]].concat()
+pub fn lists(source: &Redis) -> Vec<String> {
+    let Layout::Celery { separator, priority_steps } = &source.layout else { return Vec::new() };
+    let steps = priority_steps.iter().filter(|&&step| step > 0);
+    steps.map(|step| format!("{}{separator}{step}", source.queue)).chain([source.queue.clone()]).collect()
 }
 
-pub async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    let unacked = format!("{}unacked", bare_prefix(source));
-    let (lengths, total): (Vec<u64>, u64) =
-        tokio::try_join!(link.each("LLEN", lists(source)), link.get(cmd("HLEN").arg(&unacked)))?;
-    let held: Vec<(Vec<u8>, Vec<u8>)> =
-        link.get(cmd("HRANDFIELD").arg(&unacked).arg(sample::SIZE).arg("WITHVALUES")).await?;
+pub async fn read(visit: &Visit<'_>, separator: &str) -> RedisResult<Reading> {
+    let (link, now) = (visit.link, visit.now);
+    let census = visit.census(|| census(visit, separator)).await?;
+    let lists: Vec<_> = lists(visit.source).iter().map(|list| visit.key(list)).collect();
+    let lengths: Vec<u64> = link.each("LLEN", lists.clone()).await?;
 
-    let parsed = held.iter().filter_map(|(_, json)| serde_json::from_slice::<Held>(json).ok());
-    let ours = parsed.filter(|Held(_, _, routing_key)| *routing_key == source.queue);
-    // Workers keep tasks with a countdown in memory until they are due.
-    let (later, running): (Vec<_>, Vec<_>) = ours.partition(|Held(message, ..)| {
-        let eta = message.headers.as_ref().and_then(|headers| headers.eta.as_ref()?.parse::<jiff::Timestamp>().ok());
-        eta.is_some_and(|eta| eta.as_second() as f64 > now)
+    // A worker that stops hands back the tasks that it was keeping for later, at the end that is taken first.
+    let (mut handed_back, mut budget) = (Portion::default(), Budget::modest());
+    for (list, &length) in lists.iter().zip(&lengths) {
+        let note = |job: &[u8]| {
+            let eta = serde_json::from_slice::<Envelope>(job).ok().and_then(|message| message.eta());
+            eta.filter(|&eta| eta > now).inspect(|&eta| handed_back.add_scheduled(now, eta, 1.0));
+        };
+        pager::tail(link, list, length, &mut budget, note).await?;
+    }
+    let listed = lengths.iter().sum::<u64>().saturating_sub(handed_back.later);
+    let held = census.queues.get(&visit.source.queue);
+    let mut reading = census.reading(held.into_iter().chain([&handed_back]), listed, now);
+
+    let is_abandoned = |&&taken: &&Time| now - taken > visit.wishes.abandoned_after as f64;
+    reading.abandoned = held.map_or(0, |held| held.taken.iter().filter(is_abandoned).count() as u64);
+    let running = reading.counts.running;
+    reading.counts.running = Count::of(running.floor() as u64 - reading.abandoned, !running.may_be_higher());
+    Ok(reading)
+}
+
+async fn census(visit: &Visit<'_>, separator: &str) -> RedisResult<Census> {
+    let (link, now) = (visit.link, visit.now);
+    let (mut census, mut budget, mut cursor) = (Census::default(), Budget::ample(), 0);
+    let (mut tags, mut routes) = (HashSet::new(), std::collections::HashMap::new());
+    while let Some(length) = budget.page() {
+        let (next, mut page): (u64, Vec<(String, Vec<u8>)>) =
+            link.get(cmd("HSCAN").arg(visit.key("unacked")).arg(cursor).arg("COUNT").arg(length)).await?;
+        budget.spend(page.iter().map(|(_, json)| json.len()));
+        page.retain(|(tag, _)| tags.insert(tag.clone()));
+        let taken =
+            page.iter().map(|(tag, _)| link.get::<Option<f64>>(cmd("ZSCORE").arg(visit.key("unacked_index")).arg(tag)));
+        for ((_, json), taken) in page.iter().zip(try_join_all(taken).await?) {
+            let Ok(Held(message, exchange, key)) = serde_json::from_slice(json) else { continue };
+            let route = (exchange.unwrap_or_default(), key.unwrap_or_default());
+            if !routes.contains_key(&route) {
+                routes.insert(route.clone(), queues_of(visit, &route.0, &route.1, separator).await?);
+            }
+            for queue in &routes[&route] {
+                let portion = census.queues.entry(queue.clone()).or_default();
+                // Workers keep tasks with a countdown in memory until they are due.
+                match message.eta() {
+                    Some(eta) if eta > now => portion.add_scheduled(now, eta, 1.0),
+                    eta => {
+                        portion.running += 1;
+                        portion.taken.extend(taken.map(|taken| taken.max(eta.unwrap_or(0.0))));
+                    }
+                }
+            }
+        }
+        cursor = next;
+        if cursor == 0 {
+            return Ok(census);
+        }
+    }
+    Ok(Census { is_cut: [false, true, true], ..census })
+}
+
+/// A binding is a routing key, a pattern and a queue. Without one, the routing key is the queue's name.
+async fn queues_of(visit: &Visit<'_>, exchange: &str, key: &str, separator: &str) -> RedisResult<Vec<String>> {
+    let (bindings, _) = pager::members(visit.link, &visit.key(format!("_kombu.binding.{exchange}"))).await?;
+    let words: Vec<_> = key.split('.').collect();
+    let bound = bindings.iter().filter_map(|binding| {
+        let ((bound_key, rest), queue) = binding.split_once(separator).zip(binding.rsplit(separator).next())?;
+        let is_topic = !rest.starts_with(separator);
+        (bound_key == key || is_topic && fits(&bound_key.split('.').collect::<Vec<_>>(), &words))
+            .then(|| queue.to_owned())
     });
-    let estimate = |ours: &[Held]| Share { total, read: held.len() as u64, ours: ours.len() as u64 }.estimate();
-    Ok(Tally::of(lengths.iter().sum(), Some(estimate(&running)), Some(estimate(&later))))
+    let queues: HashSet<_> = bound.collect();
+    Ok(if queues.is_empty() { vec![key.to_owned()] } else { queues.into_iter().collect() })
+}
+
+/// In a topic, `*` stands for one word and `#` for any number.
+fn fits(topic: &[&str], words: &[&str]) -> bool {
+    match (topic, words) {
+        (["#", rest @ ..], _) => (0..=words.len()).any(|skipped| fits(rest, &words[skipped..])),
+        ([first, rest @ ..], [word, more @ ..]) => (*first == "*" || first == word) && fits(rest, more),
+        _ => topic.is_empty() && words.is_empty(),
+    }
 }

@@ -1,7 +1,5 @@
-//! Connections to Redis: one for each server, kept between ticks and replaced when dead.
+//! Connections to Redis: one for each server, kept between ticks and replaced when dead or old.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::io;
 use std::rc::Rc;
 
@@ -9,59 +7,51 @@ use futures_util::future::try_join_all;
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClientBuilder;
 use redis::cluster_async::ClusterConnection;
-use redis::{
-    AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, RedisResult, TlsCertificates,
-};
-use secrecy::ExposeSecret;
-use tokio::sync::OnceCell;
+use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue, InfoDict};
+use redis::{RedisResult, TlsCertificates, Value, cmd};
 
-use super::{READ, explain};
-use crate::config::{Redis, Secret};
-use crate::io::clock::Deadline;
-use crate::io::net;
-use crate::model::failure::Result;
-use crate::tick::services::Services;
+use crate::io::clock::{self, Deadline};
+use crate::io::sharing::Once;
+use crate::io::{Login, net};
+use crate::model::Time;
 
-/// A server, with its secrets revealed.
+pub const STALE: &str = "the server is a replica that is not in step with its primary";
+
+/// After a failover the name may lead elsewhere while the old server stays up, so no connection lasts longer.
+const LIFETIME: f64 = 230.0;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Endpoint {
-    info: ConnectionInfo,
-    authority: Option<Vec<u8>>,
-    key: Key,
+    pub login: Login,
+    pub is_cluster: bool,
 }
 
-/// URL, user, password, authority and cluster mode, as configured.
-type Key = (Secret, Option<String>, Option<Secret>, Option<Secret>, bool);
-
 impl Endpoint {
-    pub async fn resolve(services: &Services, source: &Redis) -> Result<Self> {
-        let Services { aws, secrets, .. } = services;
-        let url = secrets.reveal(aws, &source.url).await?;
-        let info: ConnectionInfo = url.expose_secret().parse().map_err(|error| explain(source, &error))?;
-        let mut login = info.redis_settings().clone().set_skip_set_lib_name();
-        if let Some(username) = &source.username {
-            login = login.set_username(username);
-        }
-        if let Some(password) = secrets.reveal_if_set(aws, &source.password).await? {
-            login = login.set_password(password.expose_secret());
-        }
-        let authority = secrets.reveal_if_set(aws, &source.ca).await?.map(|pem| pem.expose_secret().into());
-        let Redis { url, username, password, ca, cluster, .. } = source.clone();
-        Ok(Self { info: info.set_redis_settings(login), authority, key: (url, username, password, ca, cluster) })
+    pub fn database(&self) -> String {
+        self.info().map(|info| format!("{}/{}", info.addr(), info.redis_settings().db())).unwrap_or_default()
     }
 
-    pub fn database(&self) -> String {
-        format!("{}/{}", self.info.addr(), self.info.redis_settings().db())
+    fn info(&self) -> RedisResult<ConnectionInfo> {
+        let info: ConnectionInfo = self.login.url.as_str().parse()?;
+        let mut settings = info.redis_settings().clone().set_skip_set_lib_name();
+        if let Some(username) = &self.login.username {
+            settings = settings.set_username(username);
+        }
+        if let Some(password) = &self.login.password {
+            settings = settings.set_password(password);
+        }
+        Ok(info.set_redis_settings(settings))
     }
 
     async fn connect(&self) -> RedisResult<Link> {
-        let certificates = match (self.info.addr(), &self.authority) {
-            (ConnectionAddr::TcpTls { .. }, Some(pem)) => Some(pem.clone()),
+        let info = self.info()?;
+        let certificates = match (info.addr(), &self.login.authority) {
+            (ConnectionAddr::TcpTls { .. }, Some(pem)) => Some(pem.clone().into_bytes()),
             (ConnectionAddr::TcpTls { .. }, None) => net::trusted().map_err(io::Error::other)?,
             _ => None,
         };
         let certificates = certificates.map(|pem| TlsCertificates { client_tls: None, root_cert: Some(pem) });
-        let (info, (.., is_cluster)) = (self.info.clone(), &self.key);
-        if *is_cluster {
+        if self.is_cluster {
             let builder = ClusterClientBuilder::new([info]).connection_timeout(net::ATTEMPT).retries(2);
             let builder = certificates.into_iter().fold(builder, ClusterClientBuilder::certs);
             return builder.build()?.get_async_connection().await.map(Link::Cluster);
@@ -73,6 +63,16 @@ impl Endpoint {
         let patience = Some(net::ATTEMPT);
         let config = AsyncConnectionConfig::new().set_connection_timeout(patience).set_response_timeout(patience);
         client.get_multiplexed_async_connection_with_config(&config).await.map(Link::Single)
+    }
+
+    /// Redis checks a command's permissions when it is queued. The connection is then closed, so none is carried out.
+    pub async fn rehearse(&self, commands: &[Cmd]) -> RedisResult<()> {
+        let link = self.connect().await?;
+        // Without a transaction nothing can be tried safely.
+        if self.is_cluster || link.get::<()>(&cmd("MULTI")).await.is_err() {
+            return Ok(());
+        }
+        try_join_all(commands.iter().map(|command| link.get::<()>(command))).await.map(drop)
     }
 }
 
@@ -99,40 +99,60 @@ impl Link {
         name: &str,
         keys: impl IntoIterator<Item = String>,
     ) -> RedisResult<Vec<T>> {
-        try_join_all(keys.into_iter().map(|key| self.get(redis::cmd(name).arg(key)))).await
+        try_join_all(keys.into_iter().map(|key| self.get(cmd(name).arg(key)))).await
     }
 
     /// How many members of a sorted set score up to `edge`, and how many above it.
     pub async fn split(&self, key: &str, edge: f64) -> RedisResult<(u64, u64)> {
         tokio::try_join!(
-            self.get(redis::cmd("ZCOUNT").arg(key).arg("-inf").arg(edge)),
-            self.get(redis::cmd("ZCOUNT").arg(key).arg(format!("({edge}")).arg("+inf")),
+            self.get(cmd("ZCOUNT").arg(key).arg("-inf").arg(edge)),
+            self.get(cmd("ZCOUNT").arg(key).arg(format!("({edge}")).arg("+inf")),
         )
+    }
+
+    /// A replica answers even before it has any data. On a cluster, reads go to the primaries.
+    pub async fn refuse_stale_replica(&self) -> RedisResult<()> {
+        if matches!(self, Self::Cluster(_)) {
+            return Ok(());
+        }
+        // HELLO needs no permission, but older servers lack it; INFO needs one that a reader may not have.
+        let hello = self.get::<std::collections::HashMap<String, Value>>(&cmd("HELLO")).await;
+        let role = hello.ok().and_then(|hello| String::from_redis_value_ref(hello.get("role")?).ok());
+        let is_stale = match role.as_deref() {
+            Some("master") => false,
+            role => match self.get::<InfoDict>(cmd("INFO").arg("replication")).await {
+                Ok(info) => info.get::<String>("master_link_status").is_some_and(|status| status != "up"),
+                Err(_) => role.is_some() && self.get::<u64>(&cmd("DBSIZE")).await? == 0,
+            },
+        };
+        if is_stale { Err((ErrorKind::Client, STALE).into()) } else { Ok(()) }
     }
 }
 
+/// Each with the time at which it was opened.
 #[derive(Default)]
-pub struct Connections(RefCell<HashMap<Key, Rc<OnceCell<Link>>>>);
+pub struct Links(Once<Endpoint, (Time, Rc<Link>)>);
 
-impl Connections {
+impl Links {
     pub async fn with<T>(
         &self,
         endpoint: &Endpoint,
         deadline: Deadline,
         work: impl AsyncFn(&Link) -> RedisResult<T>,
     ) -> RedisResult<T> {
-        let slot = || Rc::clone(self.0.borrow_mut().entry(endpoint.key.clone()).or_default());
-        let kept = slot();
-        if let Some(link) = kept.get() {
+        let now = clock::now();
+        self.0.forget(|(opened, _)| !(0.0..LIFETIME).contains(&(now - opened)));
+        if let Some((_, kept)) = self.0.peek(endpoint) {
             // A connection that was dropped while the function slept may hang rather than fail.
-            match deadline.halfway().limit(READ, "", async { Ok(work(link).await) }).await {
-                Ok(Err(error)) if error.is_io_error() || error.is_unrecoverable_error() || error.is_cluster_error() => {
-                }
-                Ok(result) => return result,
-                Err(_) => {}
+            let is_dead = |error: &redis::RedisError| {
+                error.is_io_error() || error.is_unrecoverable_error() || error.is_cluster_error()
+            };
+            match deadline.halfway().limit("", "", async { Ok(work(&kept).await) }).await {
+                Ok(result) if !result.as_ref().is_err_and(is_dead) => return result,
+                _ => self.0.forget(|(_, link)| Rc::ptr_eq(link, &kept)),
             }
-            self.0.borrow_mut().retain(|_, slot| !Rc::ptr_eq(slot, &kept));
         }
-        work(slot().get_or_try_init(|| endpoint.connect()).await?).await
+        let connect = async || endpoint.connect().await.map(|link| (now, Rc::new(link)));
+        work(&self.0.try_get(endpoint.clone(), connect).await?.1).await
     }
 }

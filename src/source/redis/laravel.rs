@@ -1,19 +1,47 @@
 //! Laravel: a list, a set of reservations and a set of delayed jobs for each queue.
 
+use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
+use serde::Deserialize;
 
-use super::{Link, Tally, bare_prefix};
-use crate::config::Redis;
-use crate::model::observation::Time;
+use super::Visit;
+use crate::model::{Counts, Due, Reading, Time};
 
-pub fn keys(source: &Redis) -> [String; 3] {
-    ["", ":reserved", ":delayed"].map(|suffix| format!("{}queues:{}{suffix}", bare_prefix(source), source.queue))
+#[derive(Deserialize)]
+struct Payload {
+    #[serde(rename = "createdAt")]
+    created: Time,
+    #[serde(default)]
+    attempts: u32,
+    delay: Option<f64>,
 }
 
-pub async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    let [list, reserved, delayed] = keys(source);
+/// From version 13.5, on a cluster, the name is wrapped in braces. During an upgrade both forms hold jobs.
+pub fn keys(queue: &str) -> Vec<[String; 3]> {
+    let names = [queue.to_owned()].into_iter().chain((!queue.contains('{')).then(|| format!("{{{queue}}}")));
+    names.map(|name| ["", ":reserved", ":delayed"].map(|suffix| format!("queues:{name}{suffix}"))).collect()
+}
+
+pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+    let forms = try_join_all(keys(&visit.source.queue).into_iter().map(|keys| read_form(visit, keys))).await?;
+    let mut due = Due::default();
+    forms.iter().flat_map(|form| &form.due.0).for_each(|&(at, jobs)| due.add(visit.now, at, jobs));
+    let age = forms.iter().filter_map(|form| form.age).reduce(f64::max);
+    Ok(Reading { age, due, ..Reading::of(forms.iter().map(|form| form.counts).sum()) })
+}
+
+async fn read_form(visit: &Visit<'_>, keys: [String; 3]) -> RedisResult<Reading> {
+    let (link, [list, reserved, delayed]) = (visit.link, keys.map(|name| visit.key(name)));
     // A job whose reservation has expired is work to be done again.
-    let (listed, (expired, running), (due, later)): (u64, _, _) =
-        tokio::try_join!(link.get(cmd("LLEN").arg(list)), link.split(&reserved, now), link.split(&delayed, now))?;
-    Ok(Tally::of(listed + expired + due, Some(running), Some(later)))
+    let (listed, oldest, (expired, running), (overdue, later), due) = tokio::try_join!(
+        link.get::<u64>(cmd("LLEN").arg(&list)),
+        link.get::<Option<Vec<u8>>>(cmd("LINDEX").arg(&list).arg(0)),
+        link.split(&reserved, visit.now),
+        link.split(&delayed, visit.now),
+        visit.due(&delayed, 1.0),
+    )?;
+    // A job carries only its time of creation, which says nothing of how long a retry has waited.
+    let oldest = oldest.and_then(|job| serde_json::from_slice::<Payload>(&job).ok()).filter(|job| job.attempts == 0);
+    let age = visit.age(oldest.map(|job| job.created + job.delay.unwrap_or(0.0)));
+    Ok(Reading { age, due, ..Reading::of(Counts::exactly([listed + expired + overdue, running, later])) })
 }

@@ -4,119 +4,187 @@ mod bullmq;
 mod celery;
 mod connection;
 mod laravel;
+mod pager;
 mod resque;
 mod rq;
-mod sample;
+mod shared;
 mod sidekiq;
 mod stream;
 
+use std::rc::Rc;
+
 use redis::{RedisError, RedisResult, cmd};
 
-pub use self::connection::Connections;
+pub use self::connection::Links;
 use self::connection::{Endpoint, Link};
-use super::Reading;
-use crate::config::{Layout, Redis, Source};
-use crate::control::history::Totals;
-use crate::io::clock::Deadline;
-use crate::model::failure::{Failure, Result};
-use crate::model::observation::{Counts, Time};
-use crate::tick::services::Services;
+use self::shared::Census;
+use super::{Round, Wishes};
+use crate::io::sharing::{Gate, Once};
+use crate::model::{Count, Counts, Due, Failure, Layout, Reading, Redis, Result, Source, Time};
 
 pub const READ: &str = "reading keys";
+pub const TELL: &str = "quietening workers";
 
-/// What a layout found.
-#[derive(Default)]
-struct Tally {
-    counts: Counts,
-    totals: Option<Totals>,
-    paused: bool,
-    /// Why more may be waiting than a bounded read could see.
-    unseen: Option<&'static str>,
+/// Each census may hold a page of large jobs.
+const CENSUSES_AT_ONCE: usize = 2;
+
+/// What the queues on one server share, for one round.
+pub struct Commons {
+    checks: Once<Endpoint, ()>,
+    censuses: Once<(Endpoint, Layout, String, [bool; 2]), Rc<Census>>,
+    gate: Gate,
 }
 
-impl Tally {
-    fn of(waiting: u64, running: Option<u64>, delayed: Option<u64>) -> Self {
-        Self { counts: Counts { waiting, running, delayed }, ..Self::default() }
+impl Default for Commons {
+    fn default() -> Self {
+        Self { checks: Once::default(), censuses: Once::default(), gate: Gate::of(CENSUSES_AT_ONCE) }
     }
 }
 
-pub async fn read(services: &Services, source: &Redis, now: Time, deadline: Deadline) -> Result<Reading> {
-    let endpoint = Endpoint::resolve(services, source).await?;
-    let tally = services.redis.with(&endpoint, deadline, async |link| tally(link, source, now).await).await;
-    let Tally { mut counts, totals, paused, unseen } = tally.map_err(|error| explain(source, &error))?;
-    if paused {
-        counts.waiting = 0;
-        counts.delayed = counts.delayed.map(|_| 0);
+/// What a layout is given to read one queue with.
+struct Visit<'a> {
+    link: &'a Link,
+    source: &'a Redis,
+    wishes: Wishes,
+    now: Time,
+    endpoint: &'a Endpoint,
+    commons: &'a Commons,
+}
+
+impl Visit<'_> {
+    fn key(&self, name: impl std::fmt::Display) -> String {
+        format!("{}{name}", self.source.prefix)
     }
-    let fix = "The fleet may grow, but will not shrink until that is worked off";
-    Ok(Reading {
-        identity: format!("{} {:?} {:?}", endpoint.database(), keys(source), (&source.queue, &source.group)),
-        counts,
-        totals,
-        paused,
-        doubt: unseen.map(|why| Failure::new(READ, Source::Redis(source.clone()), why, fix)),
+
+    /// The keys that hold the jobs of all queues are read once for the server.
+    async fn census<F: Future<Output = RedisResult<Census>>>(
+        &self,
+        take: impl FnOnce() -> F,
+    ) -> RedisResult<Rc<Census>> {
+        let Self { source, wishes, commons, .. } = self;
+        let key = (self.endpoint.clone(), source.layout.clone(), source.prefix.clone(), [wishes.ahead, wishes.workers]);
+        commons.censuses.try_get(key, async || commons.gate.pass(take).await.map(Rc::new)).await
+    }
+
+    /// When the jobs of a queue's own sorted set fall due. `per_second` converts a time to a score.
+    async fn due(&self, key: &str, per_second: f64) -> RedisResult<Due> {
+        if self.wishes.ahead { pager::due(self.link, key, self.now, per_second).await } else { Ok(Due::default()) }
+    }
+
+    fn age(&self, since: Option<Time>) -> Option<f64> {
+        since.map(|since| (self.now - since).max(0.0))
+    }
+}
+
+pub async fn read(round: &Round<'_>, source: &Redis, wishes: Wishes) -> Result<Reading> {
+    let mut reading = with(round, source, READ, async |link, endpoint| {
+        let visit = Visit { link, source, wishes, now: round.now, endpoint, commons: &round.redis };
+        let check = round.redis.checks.try_get(endpoint.clone(), || link.refuse_stale_replica());
+        let ((), reading) = tokio::try_join!(check, read_layout(&visit))?;
+        let identity = format!("{} {:?} {:?}", endpoint.database(), keys(source), (&source.queue, &source.layout));
+        Ok(Reading { identity, ..reading })
     })
+    .await?;
+    if reading.counts.waiting == Count::Exactly(0) && Source::Redis(source.clone()).offers().age {
+        reading.age = Some(0.0);
+    }
+    Ok(reading)
 }
 
-async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    match source.layout {
-        Layout::List => Ok(Tally::of(link.get(cmd("LLEN").arg(own_key(source))).await?, None, None)),
-        Layout::Stream => stream::tally(link, source).await,
-        Layout::Sidekiq => sidekiq::tally(link, source, now).await,
-        Layout::Resque => resque::tally(link, source, now).await,
-        Layout::Bullmq => bullmq::tally(link, source, now).await,
-        Layout::Celery => celery::tally(link, source, now).await,
-        Layout::Rq => rq::tally(link, source, now).await,
-        Layout::Laravel => laravel::tally(link, source, now).await,
+async fn read_layout(visit: &Visit<'_>) -> RedisResult<Reading> {
+    match &visit.source.layout {
+        Layout::List => {
+            let waiting = visit.link.get(cmd("LLEN").arg(visit.key(&visit.source.queue))).await?;
+            Ok(Reading::of(Counts::only_waiting(waiting)))
+        }
+        Layout::Stream { group } => Box::pin(stream::read(visit, group)).await,
+        Layout::Sidekiq => Box::pin(sidekiq::read(visit)).await,
+        Layout::Resque => Box::pin(resque::read(visit)).await,
+        Layout::Bullmq => Box::pin(bullmq::read(visit)).await,
+        Layout::Celery { separator, .. } => Box::pin(celery::read(visit, separator)).await,
+        Layout::Rq => Box::pin(rq::read(visit)).await,
+        Layout::Laravel => Box::pin(laravel::read(visit)).await,
     }
+}
+
+pub async fn tell(round: &Round<'_>, source: &Redis, quieten: &[String], forget: &[String]) -> Result<()> {
+    with(round, source, TELL, async |link, _| match source.layout {
+        Layout::Sidekiq => sidekiq::quieten(link, source, quieten).await,
+        Layout::Rq => rq::shut_down(link, source, quieten, forget, round.now).await,
+        _ => Ok(()),
+    })
+    .await
+}
+
+/// Tries the commands that [`tell`] needs, in a transaction that is then discarded.
+pub async fn may_tell(round: &Round<'_>, source: &Redis) -> Result<()> {
+    let commands = match source.layout {
+        Layout::Sidekiq => sidekiq::signal(source, "HOST:PID:NONCE"),
+        Layout::Rq => rq::rehearsal(source),
+        _ => return Ok(()),
+    };
+    with(round, source, TELL, async |_, endpoint| endpoint.rehearse(&commands).await).await
 }
 
 /// Keys of which at least one exists while the framework uses this queue.
 pub fn keys(source: &Redis) -> Vec<String> {
-    match source.layout {
-        Layout::List | Layout::Stream => vec![own_key(source)],
-        Layout::Sidekiq => sidekiq::keys(source).into(),
-        Layout::Resque => resque::keys(source).into(),
-        Layout::Bullmq => bullmq::keys(source).into(),
-        Layout::Celery => celery::keys(source),
-        Layout::Rq => rq::keys(source).into(),
-        Layout::Laravel => laravel::keys(source).into(),
-    }
+    let queue = &source.queue;
+    let names = match &source.layout {
+        Layout::List | Layout::Stream { .. } => vec![queue.clone()],
+        Layout::Sidekiq => sidekiq::keys(queue).into(),
+        Layout::Resque => resque::keys(queue).into(),
+        Layout::Bullmq => bullmq::keys(queue).into(),
+        Layout::Celery { .. } => [celery::lists(source), vec![format!("_kombu.binding.{queue}")]].concat(),
+        Layout::Rq => rq::keys(queue).into(),
+        Layout::Laravel => laravel::keys(queue).concat(),
+    };
+    names.iter().map(|name| format!("{}{name}", source.prefix)).collect()
 }
 
-/// A wrong name, prefix or database looks just like an empty queue, except that no key exists.
-pub async fn any_key_exists(services: &Services, source: &Redis, deadline: Deadline) -> Result<bool> {
-    let endpoint = Endpoint::resolve(services, source).await?;
-    let found = services.redis.with(&endpoint, deadline, async |link| link.each::<bool>("EXISTS", keys(source)).await);
-    Ok(found.await.map_err(|error| explain(source, &error))?.contains(&true))
+/// A wrong name, prefix or database looks just like an empty queue. So: whether any of its keys exists, and the
+/// queues that the framework knows of, where it lists them.
+pub async fn survey(round: &Round<'_>, source: &Redis) -> Result<(bool, Vec<String>)> {
+    with(round, source, READ, async |link, _| {
+        let exists = link.each::<bool>("EXISTS", keys(source)).await?.contains(&true);
+        let mut known = Vec::new();
+        if matches!(source.layout, Layout::Sidekiq | Layout::Resque | Layout::Rq) {
+            known = pager::members(link, &format!("{}queues", source.prefix)).await?.0;
+        }
+        let own_key = format!("{}queue:", source.prefix);
+        Ok((exists, known.iter().map(|name| name.trim_start_matches(&own_key).to_owned()).collect()))
+    })
+    .await
 }
 
-/// The prefix exactly as configured, for frameworks that add no separator of their own.
-fn bare_prefix(source: &Redis) -> &str {
-    source.prefix.as_deref().unwrap_or_default()
+async fn with<T>(
+    round: &Round<'_>,
+    source: &Redis,
+    call: &str,
+    work: impl AsyncFn(&Link, &Endpoint) -> RedisResult<T>,
+) -> Result<T> {
+    let endpoint = Endpoint { login: round.services.login(&source.server).await?, is_cluster: source.cluster };
+    let done = round.connections.redis.with(&endpoint, round.deadline, async |link| work(link, &endpoint).await).await;
+    done.map_err(|error| explain(call, source, &error))
 }
 
-/// The prefix with one colon after it, whether or not it was configured with one.
-fn namespace(source: &Redis, usual: &str) -> String {
-    match source.prefix.as_deref().unwrap_or(usual) {
-        "" => String::new(),
-        prefix => format!("{}:", prefix.strip_suffix(':').unwrap_or(prefix)),
-    }
-}
-
-fn own_key(source: &Redis) -> String {
-    format!("{}{}", bare_prefix(source), source.queue)
-}
-
-fn explain(source: &Redis, error: &RedisError) -> Failure {
+fn explain(call: &str, source: &Redis, error: &RedisError) -> Failure {
     let fix = match error.code() {
         Some("WRONGTYPE") => "A key has the wrong type: check `layout`, `queue` and `prefix`",
         Some("NOAUTH" | "WRONGPASS") => "Check the user and the password",
-        Some("NOPERM") => "Allow this user the @read commands on these keys",
+        Some("NOPERM") if call == TELL => "Allow this user the writes that `scale_in: drain` needs",
+        Some("NOPERM") => "Allow this user the reads, as in `ACL SETUSER name ~* +@read +select`",
         Some("MOVED") => "Set `cluster: true`",
+        Some("READONLY") => "`scale_in: drain` needs the primary",
+        _ if error.to_string().contains(connection::STALE) => "Wait for it to catch up, or point `url` at the primary",
         _ if error.kind() == redis::ErrorKind::AuthenticationFailed => "Check the user and the password",
         _ if error.is_io_error() => "Check that the server is up and can be reached, and rediss:// or `ca` for TLS",
         _ => "Check `url`, `layout`, `queue` and `group`",
     };
-    Failure::new(READ, Source::Redis(source.clone()), error, fix)
+    Failure::new(call, Source::Redis(source.clone()), error, fix)
+}
+
+/// ISO 8601, as Python and Ruby write it. UTC unless it says otherwise.
+fn moment(text: &str) -> Option<Time> {
+    let exact = text.parse::<jiff::Timestamp>().or_else(|_| format!("{text}Z").parse());
+    Some(exact.ok()?.as_duration().as_secs_f64())
 }

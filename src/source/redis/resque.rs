@@ -3,49 +3,100 @@
 use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
 
-use super::sample::{self, Share};
-use super::{Link, Tally, namespace};
-use crate::config::Redis;
-use crate::model::observation::Time;
+use super::pager::{self, Budget};
+use super::shared::Census;
+use super::{Visit, moment};
+use crate::model::{Reading, Worker};
 
-pub fn keys(source: &Redis) -> [String; 4] {
-    let prefix = namespace(source, "resque");
-    [&format!("queue:{}", source.queue), "workers", "delayed_queue_schedule", "queues"]
-        .map(|key| format!("{prefix}{key}"))
+/// Resque itself takes a worker for dead after this many seconds without a heartbeat.
+const DEAD_AFTER: f64 = 300.0;
+
+/// Scheduled seconds that are read, of those that are due and of those that are not.
+const MOST_SECONDS: u64 = 1000;
+
+const AT_ONCE: usize = 50;
+
+pub fn keys(queue: &str) -> [String; 4] {
+    [&format!("queue:{queue}"), "workers", "delayed_queue_schedule", "queues"].map(str::to_owned)
 }
 
-pub async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    let [list, workers, schedule, _] = keys(source);
-    let prefix = namespace(source, "resque");
-    let (listed, workers, (due, later)): (u64, Vec<String>, _) = tokio::try_join!(
-        link.get(cmd("LLEN").arg(list)),
-        link.get(cmd("SMEMBERS").arg(workers)),
-        link.split(&schedule, now),
+pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+    let (link, queue) = (visit.link, &visit.source.queue);
+    let census = visit.census(|| census(visit)).await?;
+    let (listed, pause): (u64, Option<String>) = tokio::try_join!(
+        link.get(cmd("LLEN").arg(visit.key(format!("queue:{queue}")))),
+        link.get(cmd("GET").arg(visit.key("pause-all-workers"))),
     )?;
-    let (work, due, later): (Vec<Option<Vec<u8>>>, _, _) = tokio::try_join!(
-        link.each("GET", workers.iter().map(|id| format!("{prefix}worker:{id}"))),
-        share(link, source, &schedule, 0, due),
-        share(link, source, &schedule, due, later),
-    )?;
-    let waiting = listed + due.estimate();
-    let running = sample::in_queue(work.iter().flatten(), &source.queue);
-    let unseen = (waiting == 0 && due.may_hide_some()).then_some(sample::UNSEEN);
-    Ok(Tally { unseen, ..Tally::of(waiting, Some(running), Some(later.estimate())) })
+    let paused = pause.is_some_and(|pause| pause.trim().eq_ignore_ascii_case("true"));
+    Ok(Reading { paused, ..census.reading(census.queues.get(queue).into_iter(), listed, visit.now) })
 }
 
-/// The queue's share of the jobs in the `seconds` timestamps from rank `first` on.
-async fn share(link: &Link, source: &Redis, schedule: &str, first: u64, seconds: u64) -> RedisResult<Share> {
-    let taken = seconds.min(sample::SIZE);
+async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
+    let (link, schedule, mut census) = (visit.link, visit.key("delayed_queue_schedule"), Census::default());
+    let (processed, failed, known_queues, (due, later)): (Option<u64>, Option<u64>, _, _) = tokio::try_join!(
+        link.get(cmd("GET").arg(visit.key("stat:processed"))),
+        link.get(cmd("GET").arg(visit.key("stat:failed"))),
+        link.get(cmd("SCARD").arg(visit.key("queues"))),
+        link.split(&schedule, visit.now),
+    )?;
+    (census.processed, census.known_queues) = (processed.map(|all| (all, failed.unwrap_or(0))), known_queues);
+    let ahead = if visit.wishes.ahead { Budget::ample() } else { Budget::modest() };
+    census.is_cut[0] = !add_scheduled(visit, &schedule, (0, due), Budget::ample(), &mut census).await?;
+    census.is_cut[2] = !add_scheduled(visit, &schedule, (due, later), ahead, &mut census).await?;
+    census.is_cut[1] = !add_workers(visit, &mut census).await?;
+    Ok(census)
+}
+
+/// Returns whether all were seen.
+async fn add_scheduled(
+    visit: &Visit<'_>,
+    schedule: &str,
+    (first, seconds): (u64, u64),
+    mut budget: Budget,
+    census: &mut Census,
+) -> RedisResult<bool> {
+    let (link, taken) = (visit.link, seconds.min(MOST_SECONDS));
     if taken == 0 {
-        return Ok(Share::default());
+        return Ok(true);
     }
-    let stamps: Vec<String> = link.get(cmd("ZRANGE").arg(schedule).arg(first).arg(first + taken - 1)).await?;
-    let lists: Vec<_> = stamps.iter().map(|stamp| format!("{}delayed:{stamp}", namespace(source, "resque"))).collect();
-    let lengths: Vec<u64> = link.each("LLEN", lists.clone()).await?;
-    let jobs: u64 = lengths.iter().sum();
-    let heads = lists.iter().zip(lengths).filter(|&(_, length)| length > 0).map(|(list, length)| {
-        let quota = (length * sample::SIZE).div_ceil(jobs).min(length);
-        link.get::<Vec<Vec<u8>>>(cmd("LRANGE").arg(list).arg(0).arg(quota - 1))
-    });
-    Ok(Share::of(jobs * seconds / taken, &try_join_all(heads).await?.concat(), &source.queue))
+    let stamps: Vec<(String, f64)> =
+        link.get(cmd("ZRANGE").arg(schedule).arg(first).arg(first + taken - 1).arg("WITHSCORES")).await?;
+    let list = |stamp: &str| visit.key(format!("delayed:{stamp}"));
+    let lengths: Vec<u64> = link.each("LLEN", stamps.iter().map(|(stamp, _)| list(stamp))).await?;
+    for ((stamp, at), length) in stamps.iter().zip(lengths) {
+        let note = |job: &[u8]| _ = census.portion_of(job).map(|portion| portion.add_scheduled(visit.now, *at, 1.0));
+        if pager::tail(link, &list(stamp), length, &mut budget, note).await? < length {
+            return Ok(false);
+        }
+    }
+    Ok(taken == seconds)
+}
+
+/// A worker that was killed stays listed, with its job, until another starts and prunes it.
+async fn add_workers(visit: &Visit<'_>, census: &mut Census) -> RedisResult<bool> {
+    let (link, mut budget) = (visit.link, Budget::ample());
+    let (ids, is_all) = pager::members(link, &visit.key("workers")).await?;
+    for batch in ids.chunks(AT_ONCE) {
+        if budget.page().is_none() {
+            return Ok(false);
+        }
+        let work =
+            batch.iter().map(|id| link.get::<Option<Vec<u8>>>(cmd("GET").arg(visit.key(format!("worker:{id}")))));
+        let (work, beats): (_, Vec<Option<String>>) = tokio::try_join!(
+            try_join_all(work),
+            link.get(cmd("HMGET").arg(visit.key("workers:heartbeat")).arg(batch))
+        )?;
+        budget.spend(work.iter().flatten().map(Vec::len));
+        for ((id, job), beat) in batch.iter().zip(work).zip(beats) {
+            let is_dead = beat.and_then(|beat| moment(&beat)).is_some_and(|beat| visit.now - beat > DEAD_AFTER);
+            if let Some(portion) = job.as_ref().and_then(|job| census.portion_of(job)) {
+                *(if is_dead { &mut portion.abandoned } else { &mut portion.running }) += 1;
+            }
+            if visit.wishes.workers && !is_dead {
+                let host = id.split(':').next().unwrap_or_default().to_owned();
+                census.workers.push(Worker { id: id.clone(), host, holds: job.is_some().into(), ..Worker::default() });
+            }
+        }
+    }
+    Ok(is_all)
 }

@@ -1,25 +1,160 @@
-//! RQ: a list and its registries for each queue.
+//! RQ: a list and its registries for each queue, and a hash for each worker.
 
-use redis::{RedisResult, cmd};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use super::{Link, Tally, namespace};
-use crate::config::Redis;
-use crate::model::observation::Time;
+use futures_util::future::try_join_all;
+use redis::{Cmd, RedisResult, cmd};
 
-pub fn keys(source: &Redis) -> [String; 4] {
-    let (prefix, queue) = (namespace(source, "rq"), &source.queue);
-    let key = |kind| format!("{prefix}{kind}:{queue}");
-    [key("queue"), key("wip"), key("scheduled"), format!("{prefix}queues")]
+use super::shared::Census;
+use super::{Link, Visit, moment, pager};
+use crate::model::{Counts, DAY, Reading, Redis, Time, Timing, Totals, Worker, WorkerState};
+
+/// Finished jobs that are timed, while their results are kept.
+const TIMED: i64 = 50;
+
+/// A worker that shuts down leaves no trace, so each that is told to is noted here, with its host and the time.
+const TOLD: &str = "backlog-scaler:told";
+
+/// A second order to shut down would kill the job. So none is repeated until the first has had this long to show.
+const HEARD_WITHIN: u64 = 120;
+
+const AT_ONCE: usize = 200;
+
+pub fn keys(queue: &str) -> [String; 4] {
+    [format!("queue:{queue}"), format!("wip:{queue}"), format!("scheduled:{queue}"), "queues".to_owned()]
 }
 
-pub async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    let [list, started, scheduled, _] = keys(source);
-    // A started job's score is when it counts as abandoned.
-    let (listed, (_, running), (due, later), paused): (u64, _, _, _) = tokio::try_join!(
-        link.get(cmd("LLEN").arg(list)),
+pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+    let (link, now) = (visit.link, visit.now);
+    let [list, started, scheduled, _] = keys(&visit.source.queue).map(|name| visit.key(name));
+    // A started job's score is when it counts as abandoned. The intermediate list holds jobs that are being taken.
+    let (listed, oldest, taking, (abandoned, running), (overdue, later), paused, due, timing, (totals, worked)) = tokio::try_join!(
+        link.get::<u64>(cmd("LLEN").arg(&list)),
+        link.get::<Option<String>>(cmd("LINDEX").arg(&list).arg(0)),
+        link.get::<u64>(cmd("LLEN").arg(format!("{list}:intermediate"))),
         link.split(&started, now),
         link.split(&scheduled, now),
-        link.get(cmd("EXISTS").arg(format!("{}suspended", namespace(source, "rq")))),
+        link.get(cmd("EXISTS").arg(visit.key("suspended"))),
+        visit.due(&scheduled, 1.0),
+        timing(visit),
+        totals(visit),
     )?;
-    Ok(Tally { paused, ..Tally::of(listed + due, Some(running), Some(later)) })
+    let since = if let Some(id) = oldest { times(visit, &id, ["enqueued_at"]).await?[0] } else { None };
+    let census = if visit.wishes.workers { Some(visit.census(|| census(visit)).await?) } else { None };
+    Ok(Reading {
+        abandoned,
+        paused,
+        age: visit.age(since),
+        due,
+        totals: totals.map(|totals| Totals {
+            shared_with: totals.shared_with.map(|busy| busy.saturating_sub(running)),
+            ..totals
+        }),
+        timing: timing.or(worked),
+        workers: census.map(|census| census.workers.clone()).unwrap_or_default(),
+        ..Reading::of(Counts::exactly([listed + overdue, running.max(taking), later]))
+    })
+}
+
+async fn fields<const N: usize>(link: &Link, key: &str, names: [&str; N]) -> RedisResult<[Option<String>; N]> {
+    let mut values = link.get::<Vec<Option<String>>>(cmd("HMGET").arg(key).arg(&names[..])).await?.into_iter();
+    Ok(names.map(|_| values.next().flatten().filter(|value| !value.is_empty())))
+}
+
+async fn times<const N: usize>(visit: &Visit<'_>, job: &str, names: [&str; N]) -> RedisResult<[Option<Time>; N]> {
+    Ok(fields(visit.link, &visit.key(format!("job:{job}")), names).await?.map(|text| moment(&text?)))
+}
+
+async fn timing(visit: &Visit<'_>) -> RedisResult<Option<Timing>> {
+    let finished = visit.key(format!("finished:{}", visit.source.queue));
+    let ids: Vec<String> = visit.link.get(cmd("ZRANGE").arg(finished).arg(-TIMED).arg(-1)).await?;
+    let times = try_join_all(ids.iter().map(|id| times(visit, id, ["started_at", "ended_at"]))).await?;
+    Ok(Timing::of(times.into_iter().filter_map(|[started, ended]| Some(ended? - started?))))
+}
+
+/// What the queue's present workers have done since each started, and how long that took if it was all this queue's.
+async fn totals(visit: &Visit<'_>) -> RedisResult<(Option<Totals>, Option<Timing>)> {
+    let names = ["queues", "state", "successful_job_count", "failed_job_count", "total_working_time"];
+    let (keys, _) = pager::members(visit.link, &visit.key(format!("workers:{}", visit.source.queue))).await?;
+    let (mut done, mut failed, mut seconds, mut busy, mut is_shared) = (0.0, 0.0, 0.0, 0, false);
+    for batch in keys.chunks(AT_ONCE) {
+        for [queues, state, counts @ ..] in try_join_all(batch.iter().map(|key| fields(visit.link, key, names))).await?
+        {
+            let [good, bad, time] = counts.map(|text| text.and_then(|text| text.parse::<f64>().ok()).unwrap_or(0.0));
+            (done, failed, seconds) = (done + good, failed + bad, seconds + time);
+            busy += u64::from(state.as_deref() == Some("busy"));
+            is_shared |= queues.is_some_and(|queues| queues.contains(','));
+        }
+    }
+    let totals = Totals {
+        received: Some((done + failed) as u64),
+        completed: Some(done as u64),
+        shared_with: is_shared.then_some(busy),
+        epoch: BuildHasherDefault::<DefaultHasher>::default().hash_one(&keys),
+        ..Totals::default()
+    };
+    let worked = Timing { messages: done + failed, total_seconds: seconds };
+    Ok(((!keys.is_empty()).then_some(totals), Some(worked).filter(|_| seconds > 0.0 && done + failed > 0.0)))
+}
+
+async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
+    let (link, names) = (visit.link, ["hostname", "state", "current_job", "shutdown_requested_date", "death"]);
+    // In this order, a worker that ends in between is still seen as told.
+    let (keys, _) = pager::members(link, &visit.key("workers")).await?;
+    let mut told: HashMap<String, String> = link.get(cmd("HGETALL").arg(visit.key(TOLD))).await?;
+    let mut workers = Vec::new();
+    for batch in keys.chunks(AT_ONCE) {
+        let found = try_join_all(batch.iter().map(|key| fields(link, key, names))).await?;
+        for (key, [host, state, job, heard, death]) in batch.iter().zip(found) {
+            let Some(host) = host.filter(|_| death.is_none()) else { continue };
+            let id = key.trim_start_matches(&visit.key("worker:")).to_owned();
+            let told_at = told.remove(&id).and_then(|note| note.split(' ').next()?.parse::<Time>().ok());
+            let is_idle = job.is_none() && state.as_deref() != Some("busy");
+            let state = match told_at {
+                _ if heard.is_some() => WorkerState::Quiet,
+                Some(at) if visit.now - at <= HEARD_WITHIN as f64 => WorkerState::Told,
+                _ => WorkerState::Taking,
+            };
+            workers.push(Worker { id, host, holds: (!is_idle).into(), state });
+        }
+    }
+    workers.extend(told.into_iter().map(|(id, note)| {
+        let host = note.split_once(' ').map(|(_, host)| host.to_owned()).unwrap_or_default();
+        Worker { id, host, holds: 0, state: WorkerState::Ended }
+    }));
+    Ok(Census { workers, ..Census::default() })
+}
+
+/// The first command claims the right to send the others.
+fn shutdown(source: &Redis, id: &str, note: &str) -> [Cmd; 4] {
+    let (prefix, told) = (&source.prefix, format!("{}{TOLD}", source.prefix));
+    [
+        cmd("SET").arg(format!("{told}:{id}")).arg(1).arg("NX").arg("EX").arg(HEARD_WITHIN).clone(),
+        cmd("HSET").arg(&told).arg(id).arg(note).clone(),
+        cmd("EXPIRE").arg(&told).arg(7 * DAY as u64).clone(),
+        cmd("PUBLISH").arg(format!("{prefix}pubsub:{id}")).arg(r#"{"command": "shutdown"}"#).clone(),
+    ]
+}
+
+fn forgetting(source: &Redis, id: &str) -> Cmd {
+    cmd("HDEL").arg(format!("{}{TOLD}", source.prefix)).arg(id).clone()
+}
+
+pub fn rehearsal(source: &Redis) -> Vec<Cmd> {
+    shutdown(source, "NAME", "").into_iter().chain([forgetting(source, "NAME")]).collect()
+}
+
+pub async fn shut_down(link: &Link, source: &Redis, ids: &[String], forget: &[String], now: Time) -> RedisResult<()> {
+    for id in ids {
+        let key = format!("{}worker:{id}", source.prefix);
+        let [Some(host), None] = fields(link, &key, ["hostname", "shutdown_requested_date"]).await? else { continue };
+        let [claim, rest @ ..] = shutdown(source, id, &format!("{} {host}", now.floor()));
+        if link.get::<Option<String>>(&claim).await?.is_some() {
+            for command in &rest {
+                link.get::<()>(command).await?;
+            }
+        }
+    }
+    try_join_all(forget.iter().map(|id| link.get::<()>(&forgetting(source, id)))).await.map(drop)
 }

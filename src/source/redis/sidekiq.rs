@@ -1,55 +1,142 @@
 //! Sidekiq: a list for each queue; schedules, retries and work in progress are shared by all.
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, cmd};
+use redis::{Cmd, RedisResult, cmd};
+use serde::Deserialize;
 
-use super::sample::{self, Share};
-use super::{Link, Tally, namespace};
-use crate::config::Redis;
-use crate::model::observation::Time;
+use super::pager::{self, Budget};
+use super::shared::Census;
+use super::{Link, Visit};
+use crate::model::{LOOK_AHEAD, Reading, Redis, Time, Worker, WorkerState};
 
-/// A large set is sampled in this many evenly spaced runs.
-const RUNS: u64 = 10;
+/// Ids are checked for life this many at a time, and live processes read this many at a time.
+const IDS_AT_ONCE: usize = 50;
+const PROCESSES_AT_ONCE: usize = 10;
 
-pub fn keys(source: &Redis) -> [String; 5] {
-    let prefix = namespace(source, "");
-    [&format!("queue:{}", source.queue), "schedule", "retry", "processes", "queues"].map(|key| format!("{prefix}{key}"))
+pub fn keys(queue: &str) -> [String; 5] {
+    [&format!("queue:{queue}"), "schedule", "retry", "processes", "queues"].map(str::to_owned)
 }
 
-pub async fn tally(link: &Link, source: &Redis, now: Time) -> RedisResult<Tally> {
-    let [list, schedule, retry, processes, _] = keys(source);
-    let (listed, (scheduled, scheduled_later), (retried, retried_later), running, paused): (u64, _, _, _, _) = tokio::try_join!(
-        link.get(cmd("LLEN").arg(list)),
-        due_and_later(link, &schedule, &source.queue, now),
-        due_and_later(link, &retry, &source.queue, now),
-        running(link, source, &processes),
-        link.get(cmd("SISMEMBER").arg(format!("{}paused", namespace(source, ""))).arg(&source.queue)),
+pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+    let (link, queue) = (visit.link, &visit.source.queue);
+    let list = visit.key(format!("queue:{queue}"));
+    // The list comes last: a job that moves meanwhile is on its way there, or is being put back.
+    let census = visit.census(|| census(visit)).await?;
+    let (listed, oldest, paused): (u64, Option<Vec<u8>>, _) = tokio::try_join!(
+        link.get(cmd("LLEN").arg(&list)),
+        link.get(cmd("LINDEX").arg(&list).arg(-1)),
+        link.get(cmd("SISMEMBER").arg(visit.key("paused")).arg(queue)),
     )?;
-    let waiting = listed + scheduled.estimate() + retried.estimate();
-    let delayed = scheduled_later.estimate() + retried_later.estimate();
-    let unseen = (waiting == 0 && (scheduled.may_hide_some() || retried.may_hide_some())).then_some(sample::UNSEEN);
-    Ok(Tally { paused, unseen, ..Tally::of(waiting, Some(running), Some(delayed)) })
+    let portion = census.queues.get(queue);
+    let since = oldest.and_then(|job| enqueued(&job)).into_iter().chain(portion.and_then(|p| p.overdue_since));
+    Ok(Reading {
+        paused,
+        age: visit.age(since.reduce(f64::min)),
+        ..census.reading(portion.into_iter(), listed, visit.now)
+    })
 }
 
-async fn due_and_later(link: &Link, key: &str, queue: &str, now: Time) -> RedisResult<(Share, Share)> {
-    let (due, later) = link.split(key, now).await?;
-    tokio::try_join!(share(link, key, queue, 0, due), share(link, key, queue, due, later))
+fn enqueued(job: &[u8]) -> Option<Time> {
+    #[derive(Deserialize)]
+    struct Stamped {
+        enqueued_at: f64,
+    }
+    // Seconds up to version 7, and milliseconds since.
+    let stamp = serde_json::from_slice::<Stamped>(job).ok()?.enqueued_at;
+    Some(if stamp > 1e11 { stamp / 1000.0 } else { stamp })
 }
 
-/// The queue's share of the `total` members from rank `first` on.
-async fn share(link: &Link, key: &str, queue: &str, first: u64, total: u64) -> RedisResult<Share> {
-    let (runs, length) = if total > sample::SIZE { (RUNS, sample::SIZE / RUNS) } else { (total.min(1), total) };
-    let starts = (0..runs).map(|run| first + run * (total - length) / (RUNS - 1));
-    let runs = starts.map(|start| link.get::<Vec<Vec<u8>>>(cmd("ZRANGE").arg(key).arg(start).arg(start + length - 1)));
-    Ok(Share::of(total, &try_join_all(runs).await?.concat(), queue))
+async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
+    let (link, now, mut census) = (visit.link, visit.now, Census::default());
+    let (processed, failed, known_queues): (Option<u64>, Option<u64>, _) = tokio::try_join!(
+        link.get(cmd("GET").arg(visit.key("stat:processed"))),
+        link.get(cmd("GET").arg(visit.key("stat:failed"))),
+        link.get(cmd("SCARD").arg(visit.key("queues"))),
+    )?;
+    (census.processed, census.known_queues) = (processed.map(|all| (all, failed.unwrap_or(0))), known_queues);
+    for set in ["schedule", "retry"].map(|name| visit.key(name)) {
+        let ((due, later), (by_then, _)) = tokio::try_join!(link.split(&set, now), link.split(&set, now + LOOK_AHEAD))?;
+        let soon = by_then.saturating_sub(due).min(later);
+        let ahead = if visit.wishes.ahead { Budget::ample } else { Budget::modest };
+        let parts = [
+            (0, (0, due), Budget::ample()),
+            (2, (due, soon), ahead()),
+            (2, (due + soon, later - soon), Budget::modest()),
+        ];
+        for (stage, span, mut budget) in parts {
+            let note =
+                |job: &[u8], at, stands_for| _ = census.portion_of(job).map(|p| p.add_scheduled(now, at, stands_for));
+            census.is_cut[stage] |= !pager::ranks(link, &set, span, &mut budget, note).await?;
+        }
+    }
+    add_processes(visit, &mut census).await?;
+    Ok(census)
 }
 
-/// The set keeps the ids of dead processes, but their work expires.
-async fn running(link: &Link, source: &Redis, processes: &str) -> RedisResult<u64> {
-    let prefix = namespace(source, "");
-    let ids: Vec<String> = link.get(cmd("SMEMBERS").arg(processes)).await?;
-    // Called `workers` up to Sidekiq 6.4.1.
-    let hashes = ids.iter().flat_map(|id| ["work", "workers"].map(|name| format!("{prefix}{id}:{name}")));
-    let work: Vec<Vec<Vec<u8>>> = link.each("HVALS", hashes).await?;
-    Ok(sample::in_queue(work.iter().flatten(), &source.queue))
+/// The set keeps the ids of dead processes, but their keys expire.
+async fn add_processes(visit: &Visit<'_>, census: &mut Census) -> RedisResult<()> {
+    let (ids, is_all) = pager::members(visit.link, &visit.key("processes")).await?;
+    // The work was called `workers` up to Sidekiq 6.4.1.
+    let keys = |id: &String| ["", ":work", ":workers"].map(|suffix| visit.key(format!("{id}{suffix}")));
+    let (mut batches, mut live): (Vec<_>, Vec<_>) = (ids.chunks(IDS_AT_ONCE).collect(), Vec::new());
+    while !batches.is_empty() {
+        let round = batches.split_off(batches.len().saturating_sub(IDS_AT_ONCE));
+        let exists =
+            |ids: &&[String]| visit.link.get::<u64>(cmd("EXISTS").arg(ids.iter().flat_map(keys).collect::<Vec<_>>()));
+        for (ids, found) in round.iter().zip(try_join_all(round.iter().map(exists)).await?) {
+            match (found, ids.len()) {
+                (0, _) => {}
+                (found, length) if found as usize * 2 >= length => live.extend(*ids),
+                (_, length) => batches.extend(ids.chunks(length.div_ceil(2))),
+            }
+        }
+    }
+    for batch in live.chunks(PROCESSES_AT_ONCE) {
+        let processes = try_join_all(batch.iter().map(async |id| {
+            let [own, work, older] = keys(id);
+            tokio::try_join!(worker(visit, id, own), visit.link.each::<Vec<Vec<u8>>>("HVALS", [work, older]))
+        }));
+        for (worker, work) in processes.await? {
+            let work = work.concat();
+            work.iter().for_each(|job| _ = census.portion_of(job).map(|portion| portion.running += 1));
+            census.workers.extend(worker.map(|worker| Worker { holds: worker.holds.max(work.len() as u32), ..worker }));
+        }
+    }
+    census.is_cut[1] = !is_all;
+    Ok(())
+}
+
+async fn worker(visit: &Visit<'_>, id: &str, key: String) -> RedisResult<Option<Worker>> {
+    #[derive(Deserialize)]
+    struct Info {
+        hostname: String,
+    }
+    if !visit.wishes.workers {
+        return Ok(None);
+    }
+    let ((info, busy, quiet), signals): ((Option<String>, Option<u32>, Option<String>), u64) = tokio::try_join!(
+        visit.link.get(cmd("HMGET").arg(&key).arg(&["info", "busy", "quiet"])),
+        visit.link.get(cmd("LLEN").arg(format!("{key}-signals"))),
+    )?;
+    let host = info.and_then(|info| serde_json::from_str::<Info>(&info).ok()).map(|info| info.hostname);
+    let state = match quiet.as_deref() {
+        Some("true" | "1") => WorkerState::Quiet,
+        _ if signals > 0 => WorkerState::Told,
+        _ => WorkerState::Taking,
+    };
+    let host = host.unwrap_or_else(|| id.split(':').next().unwrap_or_default().to_owned());
+    Ok(busy.map(|holds| Worker { id: id.to_owned(), host, holds, state }))
+}
+
+/// A process looks for signals at each heartbeat. The list expires in case it has died.
+pub fn signal(source: &Redis, id: &str) -> Vec<Cmd> {
+    let key = format!("{}{id}-signals", source.prefix);
+    vec![cmd("LPUSH").arg(&key).arg("TSTP").clone(), cmd("EXPIRE").arg(&key).arg(60).clone()]
+}
+
+pub async fn quieten(link: &Link, source: &Redis, ids: &[String]) -> RedisResult<()> {
+    for command in ids.iter().flat_map(|id| signal(source, id)) {
+        link.get::<()>(&command).await?;
+    }
+    Ok(())
 }

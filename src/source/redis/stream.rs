@@ -4,34 +4,76 @@ use std::collections::HashMap;
 
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value, cmd};
 
-use super::{Link, Tally, own_key, sample};
-use crate::config::Redis;
-use crate::control::history::Totals;
+use super::Visit;
+use super::pager::Budget;
+use crate::model::{Count, Counts, Reading, Totals};
 
-pub async fn tally(link: &Link, source: &Redis) -> RedisResult<Tally> {
-    let key = own_key(source);
+/// Pending entries that are checked for how long they have been held.
+const MOST_PENDING: u64 = 20_000;
+
+const UNSEEN: &str = "Redis does not know the group's lag, and more entries wait than can be counted";
+
+pub async fn read(visit: &Visit<'_>, name: &str) -> RedisResult<Reading> {
+    let (link, key) = (visit.link, visit.key(&visit.source.queue));
     let groups: Vec<HashMap<String, Value>> = link.get(cmd("XINFO").arg("GROUPS").arg(&key)).await?;
-    let group = groups.iter().find(|group| field::<String>(group, "name") == source.group);
+    let group = groups.iter().find(|group| field::<String>(group, "name").as_deref() == Some(name));
     let group = group.ok_or((ErrorKind::Client, "the stream has no such consumer group"))?;
     let (pending, last): (u64, String) = field(group, "pending")
         .zip(field(group, "last-delivered-id"))
         .ok_or((ErrorKind::UnexpectedReturnType, "XINFO GROUPS gave no counts"))?;
 
-    // Redis has no lag before version 7, or after entries were deleted or the group's position was set.
+    // The lag is missing before version 7 and after deletions, and includes entries that were trimmed away unread.
+    // So it serves only for more entries than can be counted.
     let lag: Option<u64> = field(group, "lag");
-    let waiting = match lag {
-        Some(lag) => lag,
-        None => {
-            let mut range = cmd("XRANGE");
-            range.arg(&key).arg(format!("({last}")).arg("+").arg("COUNT").arg(sample::SIZE);
-            link.get::<Vec<Value>>(&range).await?.len() as u64
-        }
+    let (seen, first, is_all) = undelivered(visit, &key, last).await?;
+    let waiting = match lag.filter(|_| !is_all) {
+        Some(lag) => Count::Exactly(lag.min(link.get(cmd("XLEN").arg(&key)).await?).max(seen)),
+        None => Count::of(seen, is_all),
     };
-    let unseen = (lag.is_none() && waiting == sample::SIZE)
-        .then_some("Redis does not know the group's lag, and more entries wait than can be counted");
-    let totals = field::<u64>(group, "entries-read")
-        .map(|read| Totals { arrived: lag.map(|lag| read + lag), completed: read.checked_sub(pending) });
-    Ok(Tally { totals, unseen, ..Tally::of(waiting, Some(pending), None) })
+    let mut long_held = cmd("XPENDING");
+    long_held
+        .arg(&key)
+        .arg(name)
+        .arg("IDLE")
+        .arg(visit.wishes.abandoned_after * 1000)
+        .arg("-")
+        .arg("+")
+        .arg(MOST_PENDING);
+    let abandoned = if pending > 0 { (link.get::<Vec<Value>>(&long_held).await?.len() as u64).min(pending) } else { 0 };
+    let added =
+        first.and_then(|id| id.split('-').next()?.parse::<f64>().ok()).map(|milliseconds| milliseconds / 1000.0);
+    Ok(Reading {
+        doubt: waiting.may_be_higher().then_some(UNSEEN),
+        abandoned,
+        // An id that the producer chose may be no time at all.
+        age: visit.age(added.filter(|&added| added > 1e9 && added < visit.now + 60.0)),
+        totals: field::<u64>(group, "entries-read").map(|read| Totals {
+            arrived: lag.map(|lag| read + lag),
+            received: Some(read),
+            completed: read.checked_sub(pending),
+            ..Totals::default()
+        }),
+        ..Reading::of(Counts { waiting, running: Count::Exactly(pending - abandoned), delayed: Count::NotOffered })
+    })
+}
+
+/// How many entries follow `last`, the id of the first, and whether those are all.
+async fn undelivered(visit: &Visit<'_>, key: &str, mut last: String) -> RedisResult<(u64, Option<String>, bool)> {
+    let (mut budget, mut seen, mut first) = (Budget::modest(), 0, None);
+    while let Some(length) = budget.page() {
+        let mut range = cmd("XRANGE");
+        range.arg(key).arg(format!("({last}")).arg("+").arg("COUNT").arg(length);
+        let page: Vec<Value> = visit.link.get(&range).await?;
+        let page = page.into_iter().map(<(String, Vec<Vec<u8>>)>::from_redis_value).collect::<Result<Vec<_>, _>>()?;
+        budget.spend(page.iter().map(|(_, fields)| fields.iter().map(Vec::len).sum()));
+        seen += page.len() as u64;
+        first = first.or(page.first().map(|(id, _)| id.clone()));
+        match page.last() {
+            Some((id, _)) if page.len() as u64 == length => last = id.clone(),
+            _ => return Ok((seen, first, true)),
+        }
+    }
+    Ok((seen, first, false))
 }
 
 fn field<T: FromRedisValue>(group: &HashMap<String, Value>, name: &str) -> Option<T> {

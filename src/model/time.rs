@@ -1,4 +1,4 @@
-//! A length of time as people write it: `300`, `300s`, `5m`, `1h 30m`.
+//! Moments, and lengths of time.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -8,8 +8,24 @@ use std::str::FromStr;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-const LONGEST: f64 = 366.0 * 86_400.0;
+/// Seconds since the Unix epoch.
+pub type Time = f64;
 
+pub const HOUR: f64 = 3600.0;
+pub const DAY: f64 = 86_400.0;
+
+const LONGEST: f64 = 366.0 * DAY;
+
+pub fn minute_of(time: Time) -> Time {
+    (time / 60.0).floor() * 60.0
+}
+
+/// To the second, in UTC.
+pub fn timestamp(time: Time) -> jiff::Timestamp {
+    jiff::Timestamp::from_second(time as i64).unwrap_or_default()
+}
+
+/// A length of time as people write it: `300`, `300s`, `5m`, `1h 30m`.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Seconds(pub f64);

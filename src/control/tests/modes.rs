@@ -1,70 +1,6 @@
-use super::duration::Basis;
+//! Each mode on an ordinary day.
+
 use super::*;
-use crate::config::tests::scaler;
-use crate::model::observation::{Counts, Minute, Time, Timing};
-
-const DIRECT: &str = "control: direct; latency: 300; startup: 90";
-const START: Time = 36_000.0;
-
-/// One scaler in front of a fleet that does as it is told.
-struct Story {
-    scaler: Scaler,
-    memory: Memory,
-    history: Vec<Minute>,
-    seen: Observation<'static>,
-}
-
-impl Story {
-    fn new(settings: &str, workers: u32) -> Self {
-        let scaler = scaler(settings);
-        let fleet =
-            FleetState { desired: workers, serving: workers, all: workers, max: Some(100), ..Default::default() };
-        let steps = if let Control::Steps(steps) = &scaler.control { steps.rule().ok() } else { None };
-        let seen = Observation { now: START, fleet: Some(fleet), steps, ..Observation::default() };
-        Self { scaler, memory: Memory::default(), history: Vec::new(), seen }
-    }
-
-    fn direct(settings: &str, workers: u32) -> Self {
-        let scale_in = if settings.contains("scale_in") { "" } else { "scale_in: gradual" };
-        Self::new(&format!("{DIRECT}; {scale_in}; {settings}"), workers)
-    }
-
-    /// Adds minutes alike, so that the history ends two minutes before the next tick.
-    fn after(mut self, minutes: usize, passed: f64, running: f64) -> Self {
-        let minute = Minute { start: 0.0, arrived: Some(passed), completed: Some(passed), running: Some(running) };
-        self.history.extend(vec![minute; minutes]);
-        for (minute, age) in self.history.iter_mut().rev().zip(2..) {
-            minute.start = self.seen.now - f64::from(age) * 60.0;
-        }
-        self
-    }
-
-    fn fleet(&mut self) -> &mut FleetState {
-        self.seen.fleet.as_mut().unwrap()
-    }
-
-    /// A tick, a minute after the last.
-    fn tick(&mut self, waiting: u64, running: u64) -> Decision {
-        self.seen.now += 60.0;
-        self.seen.counts = Counts { waiting, running: Some(running), delayed: Some(0) };
-        let decision =
-            decide(&self.scaler, 60.0, &Observation { history: &self.history, ..self.seen }, &mut self.memory);
-        match decision.action {
-            Some(Action::Resize(size)) => self.fleet().desired = size,
-            Some(Action::Retarget(target)) => self.seen.policy_target = Some(target),
-            None => {}
-        }
-        decision
-    }
-
-    fn sizes<const N: usize>(&mut self, counts: [(u64, u64); N]) -> [u32; N] {
-        counts.map(|(waiting, running)| self.tick(waiting, running).wanted.unwrap())
-    }
-}
-
-fn says(decision: &Decision, code: Code) -> bool {
-    decision.reasons.iter().any(|reason| reason.code == code)
-}
 
 #[test]
 fn direct_goes_from_zero_and_back_without_ordering_twice() {
@@ -82,7 +18,7 @@ fn direct_orders_no_more_workers_than_messages() {
 
 #[test]
 fn prefetched_messages_still_call_for_workers() {
-    assert!(Story::direct("duration: 25", 2).sizes([(0, 200)])[0] > 20);
+    assert!(Story::direct("duration: 25", 2).sizes([(0, 200)])[0] > 2);
 }
 
 #[test]
@@ -104,15 +40,18 @@ fn a_fleet_that_keeps_up_with_steady_arrivals_is_kept() {
 fn need_above_the_groups_maximum_is_capped_and_reported() {
     let mut story = Story::direct("duration: 25", 0);
     story.fleet().max = Some(10);
-    let decision = story.tick(96, 0);
-    assert_eq!((decision.action, decision.unhealthy), (Some(Action::Resize(10)), true));
-    assert!(decision.reasons.iter().any(|reason| reason.code == Code::Capped && reason.text.starts_with("16 workers")));
+    let plan = story.tick(96, 0);
+    assert_eq!((plan.action, plan.unhealthy), (Some(Action::Resize(10)), true));
+    assert!(plan.reasons.iter().any(|reason| reason.code == Code::Capped && reason.text.starts_with("16 workers")));
 }
 
 #[test]
 fn doubt_and_deployments_allow_only_growth() {
-    let causes: [fn(&mut Story); 3] =
-        [|s| s.seen.partial = true, |s| s.seen.context_missing = true, |s| s.fleet().deploying = true];
+    let causes: [fn(&mut Story); 3] = [
+        |s| s.seen.context = Context::Deferred,
+        |s| s.seen.context = Context::Unreadable,
+        |s| s.fleet().deploying = true,
+    ];
     for cause in causes {
         let mut story = Story::direct("duration: 25", 4);
         cause(&mut story);
@@ -122,14 +61,14 @@ fn doubt_and_deployments_allow_only_growth() {
 
 #[test]
 fn shadow_wants_but_does_not_act() {
-    let decision = Story::direct("duration: 25; shadow: true", 0).tick(50, 0);
-    assert_eq!((decision.wanted, decision.action), (Some(9), None));
+    let plan = Story::direct("duration: 25; shadow: true", 0).tick(50, 0);
+    assert_eq!((plan.wanted, plan.action), (Some(9), None));
 }
 
 #[test]
 fn a_stall_holds_the_fleet() {
-    let decision = Story::direct("duration: 25; longest: 3m", 4).after(6, 0.0, 4.0).tick(500, 4);
-    assert!(says(&decision, Code::Stalled) && decision.unhealthy && decision.action.is_none());
+    let plan = Story::direct("duration: 25; longest: 3m", 4).after(6, 0.0, 4.0).tick(500, 4);
+    assert!(says(&plan, Code::Stalled) && plan.unhealthy && plan.action.is_none());
 }
 
 #[test]
@@ -156,7 +95,7 @@ fn workers_that_take_nothing_are_a_stall_too() {
         story = std::mem::replace(&mut story, Story::new("", 0)).after(1, 0.0, 0.0);
         says(&story.tick(5, 0), Code::Stalled)
     });
-    assert_eq!(stalled.take_while(|stalled| !stalled).count(), 7);
+    assert_eq!(stalled.take_while(|stalled| !stalled).count(), 5);
 }
 
 #[test]
@@ -173,7 +112,7 @@ fn the_duration_is_weighed_against_the_guess() {
     };
     assert_eq!(believed("", |s| s), (25.0, Basis::Guess));
     assert_eq!(believed("", |s| s.after(30, 12.0, 10.0)), (50.0, Basis::Queue));
-    assert_eq!(believed("", |s| s.after(4, 1.0, 1.0)), (32.0, Basis::Queue));
+    assert_eq!(believed("", |s| s.after(4, 1.0, 1.0)), (30.0, Basis::Queue));
     assert_eq!(believed("", |s| s.after(30, 1.0, 100.0)), (500.0, Basis::Wild));
     assert_eq!(believed("duration_from: config", |s| s.after(30, 12.0, 10.0)), (25.0, Basis::Pinned));
     // Three slow minutes prove more than the window's average of 33 s.

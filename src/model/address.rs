@@ -8,7 +8,8 @@ use url::Url;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub struct Queue {
+#[schemars(rename = "Queue")]
+pub struct SqsAddress {
     pub name: String,
     /// The function's own where absent, as is `account`.
     pub region: Option<String>,
@@ -16,7 +17,7 @@ pub struct Queue {
     pub url: Option<String>,
 }
 
-impl Queue {
+impl SqsAddress {
     pub fn is_fifo(&self) -> bool {
         self.name.ends_with(".fifo")
     }
@@ -66,7 +67,7 @@ fn region_of(host: &str) -> Option<&str> {
     }
 }
 
-impl FromStr for Queue {
+impl FromStr for SqsAddress {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -86,7 +87,7 @@ impl FromStr for Queue {
     }
 }
 
-impl TryFrom<String> for Queue {
+impl TryFrom<String> for SqsAddress {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -110,7 +111,7 @@ mod tests {
             ("arn:aws-us-gov:sqs:us-gov-west-1:123456789012:", Some("us-gov-west-1")),
             ("http://127.0.0.1:4566/123456789012/", None),
         ] {
-            let queue: Queue = format!("{prefix}jobs.fifo").parse().unwrap();
+            let queue: SqsAddress = format!("{prefix}jobs.fifo").parse().unwrap();
             assert_eq!(queue.region.as_deref(), region, "{prefix}");
             assert_eq!((queue.account.as_deref(), queue.name.as_str()), (Some("123456789012"), "jobs.fifo"));
         }
@@ -119,7 +120,7 @@ mod tests {
     #[test]
     fn what_is_no_queue_is_refused() {
         for text in ["", "two words", "arn:aws:sns:us-east-1:123456789012:x", "https://sqs.us-east-1.amazonaws.com/x"] {
-            assert!(text.parse::<Queue>().is_err(), "{text}");
+            assert!(text.parse::<SqsAddress>().is_err(), "{text}");
         }
     }
 }

@@ -1,0 +1,94 @@
+//! The checks that read a scaler's queues, and the workers that they list.
+
+use super::finding::Findings;
+use crate::control::processes_on;
+use crate::fleet::{Inspection, Roster};
+use crate::model::{Fleet, Redis, Result, ScaleIn, Scaler, Seconds, Source, Worker};
+use crate::source::{Round, Wishes, database, redis};
+
+/// Of two names, by Jaro and Winkler.
+const ALIKE: f64 = 0.85;
+
+pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, findings: &mut Findings<'_>) {
+    let (drains, mut workers) = (scaler.scale_in == ScaleIn::Drain, Vec::new());
+    for queue in &scaler.queues {
+        let source = &queue.source;
+        let Some(reading) = findings.keep(round.read(source, Wishes::of(scaler)).await) else { continue };
+        workers.extend(reading.workers.iter().filter(|worker| !workers.contains(*worker)).cloned().collect::<Vec<_>>());
+        if let Some((timeout, slowest)) =
+            reading.retry_after.zip(queue.longest.or(queue.duration)).filter(|(a, b)| a < b)
+        {
+            let (timeout, slowest) = (Seconds(timeout), Seconds(slowest));
+            let text = format!("The {source} hands a message out again after {timeout}, but a job may take {slowest}.");
+            findings.warning("short_visibility", text, "Raise its visibility timeout, unless workers extend it.");
+        }
+        if let Source::Database(tables) = source
+            && let Some(Some(statement)) = findings.keep(database::missing_index(round, tables).await)
+        {
+            findings.warning(
+                "missing_index",
+                format!("Each read of the {source} scans its table."),
+                format!("Run: {statement}"),
+            );
+        }
+        if let Source::Redis(queue) = source {
+            check_keys(round, source, queue, findings).await;
+            if drains {
+                findings.keep(redis::may_tell(round, queue).await);
+            }
+        }
+    }
+    if let Some(fleet) = scaler.fleet().filter(|_| drains) {
+        let matched = check_matches(fleets, fleet, &workers, findings).await;
+        findings.keep(matched);
+    }
+}
+
+async fn check_keys(round: &Round<'_>, source: &Source, queue: &Redis, findings: &mut Findings<'_>) {
+    let Some((exists, known)) = findings.keep(redis::survey(round, queue).await) else { return };
+    let likeness =
+        known.iter().map(|name| (strsim::jaro_winkler(&name.to_lowercase(), &queue.queue.to_lowercase()), name));
+    if !exists {
+        let text = format!("None of the keys {:?} exists, so the {source} reads as empty.", redis::keys(queue));
+        findings.warning("no_keys", text, "Unless it is empty, check `layout`, `queue`, `prefix` and the database.");
+    } else if let Some((likeness, nearest)) =
+        likeness.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| !known.contains(&queue.queue))
+    {
+        let fix = if likeness > ALIKE {
+            format!("Did you mean {nearest:?}?")
+        } else {
+            "Unless it is new, check its name.".to_owned()
+        };
+        findings.warning("unknown_queue", format!("The framework has never seen the {source}."), fix);
+    }
+}
+
+async fn check_matches(
+    fleets: &Inspection<'_>,
+    fleet: &Fleet,
+    workers: &[Worker],
+    findings: &mut Findings<'_>,
+) -> Result<()> {
+    let mut roster = Roster::default();
+    let muster = fleets.read(fleet, &mut roster).await?;
+    let mut strangers: Vec<_> = workers.iter().collect();
+    for member in fleets.named_members(fleet, &muster, &mut roster).await? {
+        let (id, processes) = (&member.id, processes_on(&member, workers.iter()));
+        strangers.retain(|worker| !processes.contains(worker));
+        for Worker { id: process, host, holds, .. } in &processes {
+            findings
+                .note("matched", format!("{process:?} is on {id} by its host name {host:?}, and holds {holds} jobs."));
+        }
+        if processes.is_empty() && member.serving {
+            let text = format!(
+                "No worker gives {id}, or one of {:?}, as its host, so it will never be removed.",
+                member.names
+            );
+            findings.warning("unmatched", text, "Unless it is booting, leave the worker's host name as AWS sets it.");
+        }
+    }
+    for Worker { id, host, .. } in strangers {
+        findings.note("stranger", format!("{id:?} on {host:?} is on no member of the {fleet}, and is left alone."));
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgGroup, Args};
+
+use super::output::print;
+use super::{Account, ConfigFlag, Verdict};
+use crate::config::holds;
+use crate::io::clock;
+use crate::model::{Failure, Grip, Hold, Scaler, Seconds};
+
+/// A parameter holds 4 KB at no charge.
+const LONGEST_NOTE: usize = 200;
+
+/// Override a scaler from its next tick, for a while
+#[derive(Args)]
+#[command(after_help = "Examples:
+  backlog-scaler hold --config scalers.yaml --scaler jobs --freeze --for 2h --note \"database failover\"
+  backlog-scaler hold --config scalers.yaml --scaler jobs --size 5 --for 30m
+  backlog-scaler hold --config scalers.yaml --scaler jobs --release
+  backlog-scaler hold --config scalers.yaml                            the holds in force")]
+#[command(group(ArgGroup::new("grip").multiple(true).requires("lasts").conflicts_with("release")))]
+pub struct HoldCommand {
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// Exactly this many workers, even if that removes busy ones
+    #[arg(long, value_name = "N", group = "grip", conflicts_with_all = ["min", "max", "freeze"])]
+    size: Option<u32>,
+    /// At least this many
+    #[arg(long, value_name = "N", group = "grip")]
+    min: Option<u32>,
+    /// At most this many, even if that removes busy ones
+    #[arg(long, value_name = "N", group = "grip")]
+    max: Option<u32>,
+    /// Change nothing, so that a size set by hand stays
+    #[arg(long, group = "grip", conflicts_with_all = ["min", "max"])]
+    freeze: bool,
+    /// How long it lasts
+    #[arg(long = "for", value_name = "TIME", requires = "grip")]
+    lasts: Option<Seconds>,
+    /// Why; shown wherever the hold is
+    #[arg(long, value_name = "TEXT", requires = "grip")]
+    note: Option<String>,
+    /// End the scaler's hold now
+    #[arg(long)]
+    release: bool,
+}
+
+impl HoldCommand {
+    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+        let (config, now) = (self.config.load(account).await?, clock::now());
+        let no_parameter = "the configuration has no `holds`; add `holds: /backlog-scaler/holds` and deploy it again";
+        let (parameter, hold) = (config.holds.as_deref().context(no_parameter)?, self.hold(now)?);
+        let changed = match &config.scalers[..] {
+            _ if hold.is_none() && !self.release => None,
+            [scaler] => Some(scaler),
+            _ => bail!("choose one scaler with --scaler"),
+        };
+        changed.filter(|_| hold.is_some()).map(check_can_hold).transpose()?;
+
+        let aws = account.connect().await?;
+        let update = async {
+            let mut typed = holds::parse(parameter, aws.parameter_if_any(parameter).await?.as_deref().unwrap_or("{}"))?;
+            let before = changed.and_then(|scaler| typed.remove(&scaler.name));
+            // Writing back what cannot be read would lose it.
+            let others = typed.into_iter().map(|(name, hold)| Ok((name, hold?)));
+            let mut holds: BTreeMap<_, _> = others.collect::<Result<_, Failure>>()?;
+            holds.retain(|_, hold| hold.until > now);
+            holds.extend(changed.map(|scaler| scaler.name.clone()).zip(hold.clone()));
+            if hold.is_some() || before.is_some() {
+                aws.put_parameter(parameter, &holds::render(&holds)).await?;
+            }
+            Ok::<_, Failure>(holds)
+        };
+        let Ok(holds) = update.await.inspect_err(|failure| eprintln!("error: {failure}")) else {
+            return Ok(Verdict::Failed);
+        };
+        let shown = holds.iter().filter(|(name, _)| changed.is_none_or(|scaler| scaler.name == **name));
+        let lines: Vec<_> = shown.map(|(name, hold)| format!("{name} is {hold}.")).collect();
+        match changed {
+            Some(_) if hold.is_some() => print(format!("{} The function obeys from its next tick.", lines.concat())),
+            Some(scaler) => print(format!("{} is not held.", scaler.name)),
+            None => print(if lines.is_empty() { "Nothing is held.".to_owned() } else { lines.join("\n") }),
+        }?;
+        Ok(Verdict::Fine)
+    }
+
+    fn hold(&self, now: f64) -> Result<Option<Hold>> {
+        let Some(lasts) = self.lasts else { return Ok(None) };
+        ensure!(lasts.0 >= 60.0, "{lasts} may end before the next tick; give --for a unit, as in 2h");
+        ensure!(self.max.is_none() || self.min <= self.max, "--min cannot be above --max");
+        ensure!(
+            self.note.as_ref().is_none_or(|note| note.len() <= LONGEST_NOTE),
+            "--note takes {LONGEST_NOTE} bytes at most"
+        );
+        let grip = if self.freeze {
+            Grip::Freeze
+        } else {
+            Grip::Between { min: self.size.or(self.min), max: self.size.or(self.max) }
+        };
+        Ok(Some(Hold { grip, until: (now + lasts.0).ceil(), note: self.note.clone() }))
+    }
+}
+
+fn check_can_hold(scaler: &Scaler) -> Result<()> {
+    let name = &scaler.name;
+    ensure!(scaler.fleet().is_some(), "{name} has no fleet to hold");
+    let no_target = "has no `target`, so no value is known that would hold its policy; suspend the policy instead";
+    ensure!(scaler.sets_size() || scaler.metric.target.is_some(), "{name} {no_target}");
+    if !scaler.sets_size() {
+        eprintln!("note: a policy follows in its own time, some 3 minutes up and 15 down, and only roughly");
+    } else if scaler.shadow {
+        eprintln!("note: {name} is in shadow, so this changes only what it says that it wants");
+    }
+    Ok(())
+}

@@ -1,0 +1,151 @@
+mod flags;
+mod results;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::json;
+
+use self::flags::WorldFlags;
+use self::results::Results;
+use super::output::progress;
+use super::{Account, ConfigFlag, last_span};
+use crate::config::{Config, step_rule};
+use crate::model::{Mode, Scaler, Seconds, Steps};
+use crate::review::{self, Review};
+use crate::simulate::trace::{self, Trace};
+use crate::simulate::{self, Experiment};
+
+/// The settings of AWS's published tests, which also stand in for what a scaler leaves out.
+const LATENCY: f64 = 300.0;
+const STARTUP: f64 = 90.0;
+const DURATIONS: [f64; 2] = [25.0, 50.0];
+const BURST: usize = 50;
+
+/// Compare a scaler with the usual rules, in a model world
+#[derive(Args)]
+#[command(after_help = "Examples:
+  backlog-scaler simulate
+  backlog-scaler simulate --config scalers.yaml --burst 500 --real-startup 3m
+  backlog-scaler simulate --config scalers.yaml --trace day.csv --html day.html
+  backlog-scaler simulate --config scalers.yaml --trace day.csv --outage 30m..50m
+  backlog-scaler simulate --config scalers.yaml --from-cloudwatch 24h
+
+Without --config: `control: direct`, a latency of 5m and a start-up of 90s.")]
+pub struct Simulate {
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// A CSV file with the columns arrival and duration, in seconds; and if it likes queue and enqueued
+    #[arg(long, value_name = "FILE", group = "input")]
+    trace: Option<String>,
+    /// This many messages at once
+    #[arg(long, value_name = "N", group = "input")]
+    burst: Option<usize>,
+    /// Replay this much of the scaler's own queues from their SQS metrics, up to 14 days
+    #[arg(long, value_name = "TIME", group = "input", requires = "config")]
+    from_cloudwatch: Option<Seconds>,
+    /// KEDA's queue length, in place of a search for its best
+    #[arg(long, value_name = "N")]
+    queue_length: Option<f64>,
+    /// Print the results as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write a page of charts
+    #[arg(long, value_name = "FILE")]
+    html: Option<String>,
+    #[command(flatten)]
+    world: WorldFlags,
+}
+
+impl Simulate {
+    pub async fn execute(self, account: &Account) -> Result<()> {
+        ensure!(self.queue_length.is_none_or(|length| length >= 0.01), "--queue-length must be 0.01 or more");
+        let scaler = if self.config.config.is_some() { Some(self.scaler(account).await?) } else { None };
+        let queues: Vec<_> =
+            scaler.iter().flat_map(|s| &s.queues).map(|queue| (queue.source.name(), queue.duration)).collect();
+        let burst = |duration| {
+            let (count, origin) = (self.burst.unwrap_or(BURST), None);
+            let name = format!("{count} messages of {} at once", Seconds(duration));
+            self.compare(&name, scaler.as_ref(), &Trace { messages: trace::burst(count, duration)?, origin })
+        };
+        let results = match (&self.trace, self.from_cloudwatch.zip(scaler.as_ref())) {
+            (Some(path), _) => {
+                let trace = trace::read(path, if queues.is_empty() { &[("", None)] } else { &queues })?;
+                vec![self.compare(path.rsplit('/').next().unwrap_or(path), scaler.as_ref(), &trace)?]
+            }
+            (_, Some((span, scaler))) => {
+                let ((from, to), services) = (last_span(span)?, account.services().await?);
+                let trace = review::replay(&services, scaler, from, to).await?;
+                let scored_from = from + self.world.history.map_or(0.0, |history| history.0);
+                let actual = Some(Review::of(scaler, review::read(&services, scaler, scored_from, to).await?));
+                vec![Results {
+                    actual,
+                    ..self.compare(&format!("{} as CloudWatch saw it", scaler.name), Some(scaler), &trace)?
+                }]
+            }
+            _ if self.is_aws_test() => DURATIONS.into_iter().map(burst).collect::<Result<_>>()?,
+            _ if scaler.is_none() => vec![burst(DURATIONS[0])?],
+            _ => vec![burst(queues[0].1.context("a burst needs the scaler's `duration`")?)?],
+        };
+        results::present(&results, self.json, self.html.as_deref())
+    }
+
+    fn is_aws_test(&self) -> bool {
+        self.config.config.is_none() && self.trace.is_none() && self.burst.is_none()
+    }
+
+    async fn scaler(&self, account: &Account) -> Result<Scaler> {
+        let mut scalers = self.config.load(account).await?.scalers;
+        if scalers.len() != 1 {
+            let names: Vec<_> = scalers.iter().map(|scaler| scaler.name.as_str()).collect();
+            bail!("choose one scaler with --scaler; the configuration has: {}", names.join(", "));
+        }
+        let mut scaler = scalers.remove(0);
+        if let Mode::Steps { steps, .. } = &mut scaler.mode
+            && let Steps::Live { base, .. } = *steps
+        {
+            let rule = step_rule(base, "{}").map_err(|problem| problem.unplaced());
+            *steps = Steps::Fixed(rule.context("simulate reads no live parameter, so give the steps inline")?);
+        }
+        Ok(scaler)
+    }
+
+    fn usual_scaler(&self, duration: f64) -> Result<Scaler> {
+        let document = json!({"scalers": {
+            "name": "jobs", "sources": {"sqs": {"queue": "jobs"}}, "fleet": {"asg": {"name": "any"}}, "control": "direct",
+            "scale_in": "gradual", "latency": LATENCY, "startup": STARTUP, "duration": duration.min(LATENCY - 1.0),
+            "min": u32::from(self.is_aws_test()),
+        }});
+        Ok(Config::parse("", &document.to_string())?.strict()?.scalers.remove(0))
+    }
+
+    fn compare(&self, name: &str, scaler: Option<&Scaler>, trace: &Trace) -> Result<Results> {
+        let mean = trace.messages.iter().map(|message| message.duration).sum::<f64>() / trace.messages.len() as f64;
+        let given = scaler.cloned().map_or_else(|| self.usual_scaler(mean.max(0.001)), Ok)?;
+        let conditions = self.world.conditions(&given, STARTUP)?;
+        let last = trace.messages.last().map_or(0.0, |message| message.arrival);
+        ensure!(conditions.scored_from <= last, "--history leaves no message to score");
+        let duration =
+            given.queues.iter().filter_map(|queue| queue.duration).reduce(f64::max).unwrap_or(mean.max(0.001));
+        let scaler = simulate::adapted(&given, conditions.tightest(), duration, trace.origin.is_some());
+        if scaler.schedules.len() < given.schedules.len() {
+            eprintln!("note: schedules are left out, since the arrivals have no dates");
+        }
+        let (latency, startup) = (Seconds(conditions.tightest()), Seconds(conditions.startup));
+        let (mode, interval, min, max) = (scaler.mode.name(), scaler.interval, conditions.min, conditions.max);
+        let title =
+            format!("{name}: {mode} every {interval} s, promise {latency}, start-up {startup}, {min} to {max} workers");
+
+        let forget_every = self.world.forget_every.map(|every| every.0);
+        let experiment =
+            Experiment { scaler: &scaler, conditions, duration, queue_length: self.queue_length, forget_every };
+        let bar = progress("Simulating", 0)?;
+        let trials = experiment.run(trace, |total| {
+            bar.update(|state| {
+                state.set_len(total as u64);
+                state.set_pos(state.pos() + 1);
+            })
+        });
+        bar.finish_and_clear();
+        Ok(Results { title, latency: latency.0, trials, actual: None })
+    }
+}

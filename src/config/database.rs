@@ -1,0 +1,117 @@
+//! The `postgres`, `mysql` and `msk` sources.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::problem::{Problem, missing, require};
+use super::series::LatestKeys;
+use super::source::{Times, check_server, source_keys};
+use crate::model::is_plain_name;
+use crate::model::{Database, Dialect, Framework, Msk, Seconds, Secret, Selection, Server, Source, SslMode, Tables};
+
+source_keys!("Database" struct DatabaseKeys {
+    /// postgres:// or mysql://, with the database as its path; or ssm:/path or env:NAME.
+    url: Secret,
+    /// The framework whose tables are read. Give this or `query`.
+    layout: Option<Framework>,
+    /// For graphile_worker, the task. Every queue if left out.
+    queue: Option<String>,
+    /// Where the tables are, if not where the framework puts them.
+    schema: Option<String>,
+    /// What stands before each table's name.
+    prefix: Option<String>,
+    /// How long the framework waits before it takes a job's worker for dead, if not its default.
+    lost_after: Option<Seconds>,
+    /// One statement that returns one row with waiting, and if it likes running, delayed and oldest_seconds.
+    query: Option<String>,
+    username: Option<String>,
+    /// ssm:/path or env:NAME.
+    password: Option<Secret>,
+    /// Log in as `username` by RDS IAM authentication.
+    #[serde(default)]
+    iam: bool,
+    /// In place of the URL's. Prefer if neither says.
+    sslmode: Option<SslMode>,
+    /// The certificate authorities: PEM text, ssm:/path, env:NAME or file:path.
+    ca: Option<Secret>,
+});
+
+source_keys!("Msk" struct MskKeys {
+    /// The cluster's name.
+    cluster: String,
+    group: String,
+    topic: String,
+    /// The topic's partitions, beyond which more consumers are idle.
+    partitions: Option<u32>,
+    /// An older lag is unknown. Five minutes if left out.
+    max_age: Option<Seconds>,
+});
+
+impl DatabaseKeys {
+    pub fn resolve(self, dialect: Dialect) -> Result<Source, Problem> {
+        let Self {
+            url, layout, queue, schema, prefix, lost_after, query, username, password, iam, sslmode, ca, ..
+        } = self;
+        let in_url = url.literal().and_then(|text| url::Url::parse(text).ok()).map(|url| url.username().to_owned());
+        let username = username.or(in_url.filter(|name| iam && is_plain_name(name)));
+        let server = Server { url, username, password, ca };
+        match dialect {
+            Dialect::Postgres => check_server(&server, &["postgres", "postgresql"]),
+            Dialect::Mysql => check_server(&server, &["mysql", "mariadb", "mysql2", "trilogy"]),
+        }?;
+        require(!iam || server.username.is_some(), "username", "missing; `iam` needs it, for the policy to name")?;
+        require(!iam || server.password.is_none(), "password", "`iam` takes its place")?;
+        require(!iam || sslmode != Some(SslMode::Disable), "sslmode", "`iam` needs TLS")?;
+
+        let selection = match (layout, query) {
+            (Some(framework), None) => {
+                let on_both = matches!(framework, Framework::SolidQueue | Framework::DelayedJob | Framework::Laravel);
+                require(
+                    on_both || dialect == Dialect::Postgres,
+                    "layout",
+                    "on MySQL, use solid_queue, delayed_job or laravel",
+                )?;
+                for (key, name) in [("schema", &schema), ("prefix", &prefix)] {
+                    require(name.as_deref().is_none_or(is_plain_name), key, "use letters, digits, - and _")?;
+                }
+                let is_name = |name: &String| !name.is_empty() && !name.contains('\0');
+                require(queue.as_ref().is_none_or(is_name), "queue", "cannot be empty; leave it out for every queue")?;
+                let (prefix, lost_after) = (prefix.unwrap_or_default(), lost_after.map(|time| time.0.ceil() as u64));
+                Selection::Tables(Tables { framework, queue, schema, prefix, lost_after })
+            }
+            (None, Some(query)) => {
+                let is_alone = queue.or(schema).or(prefix).is_none() && lost_after.is_none();
+                require(is_alone, "query", "`queue`, `schema`, `prefix` and `lost_after` belong to a `layout`")?;
+                // A second statement could end the read-only transaction.
+                let query = query.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+                require(
+                    !query.is_empty() && !query.contains(';'),
+                    "query",
+                    "give one statement, with no semicolon in it",
+                )?;
+                Selection::Query(query.to_owned())
+            }
+            (None, None) => return Err(missing("layout", "give it, or a `query`")),
+            (Some(_), Some(_)) => return Err(Problem::new("give either this or `layout`").under("query")),
+        };
+        Ok(Source::Database(Database { dialect, server, sslmode, iam, selection }))
+    }
+}
+
+impl MskKeys {
+    pub fn resolve(self) -> Result<Source, Problem> {
+        let Self { cluster, group, topic, partitions, max_age, .. } = self;
+        let cluster =
+            if cluster.starts_with("arn:") { cluster.split('/').nth(1).unwrap_or_default() } else { &cluster };
+        for (key, name) in [("cluster", cluster), ("group", &group), ("topic", &topic)] {
+            let has_lag = !name.is_empty() && name.is_ascii() && !name.contains(':');
+            require(has_lag, key, "MSK publishes a lag only for names in ASCII, with no colon")?;
+        }
+        require(partitions != Some(0), "partitions", "must be 1 or more")?;
+        let dimensions = [("Cluster Name", cluster), ("Consumer Group", &group), ("Topic", &topic)];
+        let dimensions = dimensions.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+        let (namespace, name) = ("AWS/Kafka".to_owned(), "SumOffsetLag".to_owned());
+        let lag = LatestKeys { namespace, name, dimensions, statistic: None, max_age }.resolve()?;
+        Ok(Source::Msk(Msk { topic, lag, partitions }))
+    }
+}

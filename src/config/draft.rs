@@ -1,0 +1,173 @@
+//! Documents gathered into one configuration, in which each entry stands or falls alone.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::claims::Claims;
+use super::cluster::ClusterKeys;
+use super::document::Node;
+use super::gauge::GaugeKeys;
+use super::problem::{Problem, require};
+use super::scaler::ScalerKeys;
+use super::series::check_namespace;
+use super::{Config, Entry, MOST_ENTRIES};
+use crate::model::Seconds;
+
+const SECTIONS: [&str; 3] = ["scalers", "clusters", "gauges"];
+const SHARED: [&str; 4] = ["namespace", "interval", "holds", "defaults"];
+
+/// The configuration of backlog-scaler.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Config")]
+struct Header {
+    /// Where the metrics are published. BacklogScaler if left out.
+    namespace: Option<String>,
+    /// The time between ticks: 60s, 30s or 10s.
+    interval: Option<Seconds>,
+    /// The parameter that `hold` writes, and the function reads at every tick.
+    holds: Option<String>,
+    /// Any keys of a scaler, for those that leave them out.
+    #[serde(rename = "defaults")]
+    #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
+    _defaults: Option<IgnoredAny>,
+    #[serde(rename = "scalers")]
+    #[schemars(with = "Option<Vec<ScalerKeys>>")]
+    _scalers: Option<IgnoredAny>,
+    #[serde(rename = "clusters")]
+    #[schemars(with = "Option<Vec<ClusterKeys>>")]
+    _clusters: Option<IgnoredAny>,
+    #[serde(rename = "gauges")]
+    #[schemars(with = "Option<Vec<GaugeKeys>>")]
+    _gauges: Option<IgnoredAny>,
+}
+
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(Header)
+}
+
+#[derive(Default)]
+pub struct Draft {
+    header: Header,
+    defaults: Option<Node>,
+    entries: Vec<Entry>,
+    rejected: Vec<(String, Problem)>,
+}
+
+impl Draft {
+    pub fn of_parts(parts: &[(String, String)]) -> Result<Self, Problem> {
+        let parsed: Vec<_> = parts.iter().map(|(_, text)| Node::parse(text)).collect();
+        let holds = parsed.iter().flatten().find_map(|node| node.get("holds")?.text().map(parameter_name));
+        let mut draft = Self::default();
+        for ((origin, text), node) in parts.iter().zip(parsed).filter(|((origin, _), _)| holds.as_ref() != Some(origin))
+        {
+            // A mistake in what all entries share must not leave them on other settings.
+            let is_shared = !text.contains("sources") && SHARED.iter().any(|key| text.contains(key));
+            match node {
+                Ok(node) if is_document(&node) => draft.add_document(origin, &node)?,
+                Ok(node) => draft.add_entry("scalers", origin, node),
+                Err(problem) if is_shared => return Err(problem.within(origin)),
+                Err(problem) => draft.rejected.push((origin.clone(), problem.within(origin))),
+            }
+        }
+        Ok(draft)
+    }
+
+    pub fn add_document(&mut self, origin: &str, document: &Node) -> Result<(), Problem> {
+        self.add_header(document).map_err(|problem| problem.located(origin, document))?;
+        for section in SECTIONS {
+            for node in document.get(section).map_or(&[][..], Node::items) {
+                self.add_entry(section, origin, node.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn add_header(&mut self, document: &Node) -> Result<(), Problem> {
+        let Header { namespace, interval, holds, .. } = Header::deserialize(document)?;
+        namespace.iter().try_for_each(|namespace| check_namespace(namespace))?;
+        let is_offered = |interval: Seconds| [60.0, 30.0, 10.0].contains(&interval.0);
+        require(interval.is_none_or(is_offered), "interval", "must be 60s, 30s or 10s")?;
+        let holds = holds.as_deref().map(parameter_name);
+        let is_name = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
+        let is_name = holds.iter().all(|name| is_name(name) && !name.is_empty() && !name.ends_with('/'));
+        require(is_name, "holds", "expected a parameter's name, such as /shop/holds")?;
+        agree("namespace", &mut self.header.namespace, namespace)?;
+        agree("interval", &mut self.header.interval, interval)?;
+        agree("holds", &mut self.header.holds, holds)?;
+
+        let Some(defaults) = document.get("defaults").filter(|node| !node.items().is_empty()) else { return Ok(()) };
+        require(defaults.is_map(), "defaults", "expected keys and values, as in a scaler")?;
+        require(defaults.get("name").is_none(), "defaults.name", "each scaler needs its own")?;
+        require(self.defaults.replace(defaults.clone()).is_none(), "defaults", "another parameter gives them; keep one")
+    }
+
+    fn add_entry(&mut self, section: &'static str, origin: &str, node: Node) {
+        let name = node.get("name").and_then(Node::text);
+        let name = name.map_or_else(|| format!("{origin}, line {}", node.line), str::to_owned);
+        self.entries.push(Entry { section, name, node, origin: origin.to_owned() });
+    }
+
+    pub fn finish(self) -> Result<Config, Problem> {
+        let count = self.entries.len() + self.rejected.len();
+        require(count > 0, "scalers", "there is nothing to do; list at least one scaler, cluster or gauge")?;
+        let too_many =
+            format!("{count} entries are more than the limit of {MOST_ENTRIES}; split them between functions");
+        require(count <= MOST_ENTRIES, "scalers", too_many)?;
+        let mut config = Config {
+            namespace: self.header.namespace.unwrap_or_else(|| "BacklogScaler".to_owned()),
+            interval: self.header.interval.map_or(60.0, |interval| interval.0),
+            holds: self.header.holds,
+            rejected: self.rejected,
+            ..Config::default()
+        };
+        let mut claims = Claims::default();
+        for mut entry in self.entries {
+            if let Some(defaults) = self.defaults.as_ref().filter(|_| entry.section == "scalers") {
+                entry.node.fill_from(defaults);
+            }
+            match admit(&mut config, &entry, &mut claims) {
+                Ok(()) => config.entries.push(entry),
+                Err(problem) => config.rejected.push((entry.name, problem.located(&entry.origin, &entry.node))),
+            }
+        }
+        Ok(config)
+    }
+}
+
+fn admit(config: &mut Config, entry: &Entry, claims: &mut Claims) -> Result<(), Problem> {
+    match entry.section {
+        "scalers" => {
+            let scaler = ScalerKeys::deserialize(&entry.node)?.resolve(&config.namespace, config.interval)?;
+            claims.for_scaler(&scaler)?;
+            config.scalers.push(scaler);
+        }
+        "clusters" => {
+            let cluster = ClusterKeys::deserialize(&entry.node)?.resolve(&config.namespace)?;
+            claims.for_cluster(&cluster)?;
+            config.clusters.push(cluster);
+        }
+        _ => {
+            let gauge = GaugeKeys::deserialize(&entry.node)?.resolve(&config.namespace)?;
+            claims.for_gauge(&gauge)?;
+            config.gauges.push(gauge);
+        }
+    }
+    Ok(())
+}
+
+fn is_document(node: &Node) -> bool {
+    let has = |key: &&str| node.get(key).is_some();
+    node.is_map() && !has(&"sources") && (!has(&"name") || SHARED.iter().chain(&SECTIONS).any(has))
+}
+
+fn parameter_name(text: &str) -> String {
+    text.trim().trim_start_matches("ssm:").to_owned()
+}
+
+fn agree<T: PartialEq>(key: &str, known: &mut Option<T>, given: Option<T>) -> Result<(), Problem> {
+    let differs = known.is_some() && given.is_some() && *known != given;
+    *known = known.take().or(given);
+    require(!differs, key, "another parameter gives a different value; keep one")
+}

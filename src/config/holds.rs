@@ -1,0 +1,80 @@
+//! The text of the `holds` parameter: a line for each held scaler, which may also be typed in the console.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::document::{self, Node};
+use super::problem::{Problem, require};
+use super::schedule::moment;
+use crate::model::{Grip, Hold, timestamp};
+
+/// By scaler. A mistake in one hold leaves the others usable.
+pub type Holds = BTreeMap<String, Result<Hold, Problem>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HoldKeys {
+    size: Option<u32>,
+    min: Option<u32>,
+    max: Option<u32>,
+    #[serde(default)]
+    freeze: bool,
+    until: String,
+    note: Option<String>,
+}
+
+pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {
+    let node = Node::parse(text).map_err(|problem| problem.within(origin))?;
+    let entries = match &node.value {
+        document::Value::Map(entries) => &entries[..],
+        document::Value::Null => &[],
+        _ => return Err(Problem::new("expected lines such as `NAME: {size: 5, until: TIME}`, or {}").within(origin)),
+    };
+    let hold = |name: &String, keys| {
+        let hold = HoldKeys::deserialize(keys).and_then(HoldKeys::resolve);
+        hold.map_err(|problem| problem.under(name).located(origin, &node))
+    };
+    Ok(entries.iter().map(|(name, keys)| (name.clone(), hold(name, keys))).collect())
+}
+
+/// Text that [`parse`] reads back. A parameter cannot be empty.
+pub fn render(holds: &BTreeMap<String, Hold>) -> String {
+    let lines = holds.iter().map(|(name, hold)| {
+        let (size, min, max) = match hold.grip {
+            Grip::Between { min, max } if min == max => (min, None, None),
+            Grip::Between { min, max } => (None, min, max),
+            Grip::Freeze => (None, None, None),
+        };
+        let keys = [
+            ("size", json!(size)),
+            ("min", json!(min)),
+            ("max", json!(max)),
+            ("freeze", json!((hold.grip == Grip::Freeze).then_some(true))),
+            ("until", json!(timestamp(hold.until))),
+            ("note", json!(hold.note)),
+        ];
+        let given = keys.iter().filter(|(_, value)| !value.is_null());
+        let given: Vec<_> = given.map(|(key, value)| format!("{key}: {}", inert(value))).collect();
+        format!("{}: {{{}}}\n", inert(&json!(name)), given.join(", "))
+    });
+    if holds.is_empty() { "{}".to_owned() } else { lines.collect() }
+}
+
+/// Parameter Store refuses `{{`, and YAML some characters that JSON leaves bare.
+fn inert(value: &Value) -> String {
+    let escape = |c: char| if c == '{' || c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    value.to_string().chars().map(escape).collect()
+}
+
+impl HoldKeys {
+    fn resolve(self) -> Result<Hold, Problem> {
+        let Self { size, min, max, freeze, until, note } = self;
+        let kinds = [size.is_some(), min.or(max).is_some(), freeze].into_iter().filter(|&given| given).count();
+        require(kinds == 1, "size", "give one of `size`, `min` with or without `max`, `max`, or `freeze: true`")?;
+        require(max.is_none() || min <= max, "min", "cannot be above `max`")?;
+        let grip = if freeze { Grip::Freeze } else { Grip::Between { min: size.or(min), max: size.or(max) } };
+        Ok(Hold { grip, until: moment(&until, None).map_err(|problem| problem.under("until"))?, note })
+    }
+}

@@ -1,0 +1,44 @@
+//! Signatures for what no SDK client here sends.
+
+use std::time::{Duration, SystemTime};
+
+use aws_sdk_sts::config::ProvideCredentials;
+use aws_sigv4::http_request::{
+    SignableBody, SignableRequest, SignatureLocation, SigningInstructions, SigningSettings, sign,
+};
+use aws_sigv4::sign::v4;
+use url::Url;
+
+use super::Aws;
+use crate::model::causes;
+
+impl Aws {
+    pub(super) async fn sign(
+        &self,
+        (service, region): (&str, &str),
+        request: SignableRequest<'_>,
+        settings: SigningSettings,
+    ) -> Result<SigningInstructions, String> {
+        let provider = self.config.credentials_provider().ok_or("there are no credentials")?;
+        let identity = provider.provide_credentials().await.map_err(|error| causes(&error))?.into();
+        let signer = v4::SigningParams::builder().identity(&identity).region(region).name(service);
+        let signer = signer.time(SystemTime::now()).settings(settings).build().map_err(|error| causes(&error))?;
+        Ok(sign(request, &signer.into()).map_err(|error| causes(&error))?.into_parts().0)
+    }
+
+    /// What RDS takes in place of a password: a signed request to connect, which is never sent.
+    pub async fn database_token(&self, host: &str, port: u16, user: &str) -> Result<String, String> {
+        let url = Url::parse_with_params(&format!("https://{host}:{port}/"), [("Action", "connect"), ("DBUser", user)]);
+        let mut url = url.map_err(|error| error.to_string())?;
+        let mut settings = SigningSettings::default();
+        (settings.signature_location, settings.expires_in) =
+            (SignatureLocation::QueryParams, Some(Duration::from_secs(900)));
+        let request = SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[]));
+        // An endpoint ends in REGION.rds.amazonaws.com.
+        let region =
+            host.strip_suffix(".rds.amazonaws.com").and_then(|rest| rest.rsplit('.').next()).unwrap_or(self.region());
+        let signature = self.sign(("rds-db", region), request.map_err(|error| causes(&error))?, settings).await?;
+        url.query_pairs_mut().extend_pairs(signature.params());
+        Ok(url.as_str().trim_start_matches("https://").to_owned())
+    }
+}

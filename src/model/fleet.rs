@@ -1,0 +1,142 @@
+//! The workers that a scaler counts, and may resize.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::address::is_plain_name;
+use super::series::{Series, Statistic, dimension};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Fleet {
+    /// An Auto Scaling group, by name.
+    Asg(String),
+    EcsService(EcsService),
+    EcsTasks(EcsTasks),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct EcsService {
+    pub cluster: EcsName,
+    pub name: EcsName,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct EcsTasks {
+    pub cluster: EcsName,
+    pub task_definition: EcsName,
+    /// The mark that tells this scaler's tasks from all others.
+    pub started_by: String,
+    /// The cluster's default where absent.
+    pub launch_type: Option<LaunchType>,
+    pub subnets: Vec<String>,
+    pub security_groups: Vec<String>,
+    pub public_ip: bool,
+    pub roles: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LaunchType {
+    Ec2,
+    Fargate,
+}
+
+/// The name of an ECS cluster, service or task definition, taken from its ARN if given as one.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct EcsName(pub String);
+
+impl TryFrom<String> for EcsName {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let name = if text.starts_with("arn:") { text.rsplit('/').next().unwrap_or_default() } else { &text };
+        if name.len() <= 255 && name.splitn(2, ':').all(is_plain_name) {
+            Ok(Self(name.to_owned()))
+        } else {
+            Err("expected an ECS name (letters, digits, - and _) or its ARN")
+        }
+    }
+}
+
+impl fmt::Display for EcsName {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl EcsService {
+    /// The service's name in Application Auto Scaling.
+    pub fn resource_id(&self) -> String {
+        format!("service/{}/{}", self.cluster, self.name)
+    }
+}
+
+impl EcsTasks {
+    pub fn family(&self) -> &str {
+        self.task_definition.0.split(':').next().unwrap_or_default()
+    }
+}
+
+impl Fleet {
+    /// AWS's own record of its size. A group has one only with group metrics on.
+    pub fn size_metric(&self) -> Option<(Series, Statistic)> {
+        match self {
+            Self::Asg(name) => {
+                let group = dimension("AutoScalingGroupName", name);
+                Some((Series::new("AWS/AutoScaling", "GroupInServiceInstances", group), Statistic::Average))
+            }
+            // Each task reports once a minute, so this counts them without Container Insights.
+            Self::EcsService(service) => {
+                let mut names = dimension("ClusterName", &service.cluster.0);
+                names.extend(dimension("ServiceName", &service.name.0));
+                Some((Series::new("AWS/ECS", "CPUUtilization", names), Statistic::SampleCount))
+            }
+            Self::EcsTasks(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Fleet {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Asg(name) => write!(out, "group {name:?}"),
+            Self::EcsService(service) => write!(out, "service {}/{}", service.cluster, service.name),
+            Self::EcsTasks(tasks) => write!(out, "tasks of {} in {}", tasks.task_definition, tasks.cluster),
+        }
+    }
+}
+
+/// Sizes are in instances or tasks, or in units of weight where a group has weights.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+pub struct FleetState {
+    /// What has been ordered, booting or not.
+    pub desired: u32,
+    /// InService instances or running tasks. Protected ones can outnumber `desired`.
+    pub serving: u32,
+    pub all: u32,
+    pub min: u32,
+    pub max: Option<u32>,
+    pub deploying: bool,
+}
+
+/// An instance or a task that is not on its way out.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Member {
+    /// An instance's id, or a task's ARN.
+    pub id: String,
+    /// What a process on it may give as its host: private names and addresses, and container ids.
+    pub names: Vec<String>,
+    pub zone: String,
+    pub weight: u32,
+    pub serving: bool,
+    /// Someone else has asked that it stay.
+    pub protected: bool,
+}
+
+/// Rounds a number of workers up, ignoring the last bits of floating-point error.
+pub fn whole_workers(workers: f64) -> u32 {
+    (workers * (1.0 - 1e-12)).ceil() as u32
+}

@@ -1,0 +1,170 @@
+//! What a scaler needs from AWS. This one list feeds the tick, the IAM policy, the cost and the simulator.
+
+use super::fleet::Fleet;
+use super::scaler::{DurationFrom, Line, Mode, ScaleIn, Scaler, Steps};
+use super::series::{Series, dimension};
+use super::source::{Record, Source, Sqs};
+
+/// A number beside a queue is its place among the scaler's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Need<'a> {
+    Counts(&'a Source),
+    /// The last hour or so of traffic.
+    History(usize, &'a Sqs),
+    Age(usize, &'a Sqs),
+    /// Two weeks of arrivals, after a cold start.
+    Calendar(usize),
+    Timings(&'a Series),
+    /// What it published itself, after a cold start.
+    Recall(Extra),
+    Publish(Extra),
+    Parameter(&'a str),
+    Size(&'a Fleet),
+    /// Each member, with its host names.
+    Members(&'a Fleet),
+    LastResize(&'a Fleet),
+    Policy(&'a Fleet, &'a str),
+    Resize(&'a Fleet),
+    Remove(&'a Fleet),
+    Retarget(&'a Fleet),
+}
+
+/// What a scaler may publish beside its backlog. A number is the place of a line or a queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Extra {
+    Demand,
+    Wanted,
+    Workers,
+    Target,
+    Unhealthy,
+    /// Only once it is found to differ from `startup`.
+    Startup,
+    /// Only while a hold is in force.
+    Held,
+    Duration(usize),
+    /// Only while the line is saturated.
+    Ceiling(usize),
+    Age(usize),
+    Arrivals(usize),
+}
+
+impl Extra {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Demand => "WorkersInDemand",
+            Self::Wanted => "WantedCapacity",
+            Self::Workers => "Workers",
+            Self::Target => "Target",
+            Self::Unhealthy => "Unhealthy",
+            Self::Startup => "Startup",
+            Self::Held => "Held",
+            Self::Duration(_) => "Duration",
+            Self::Ceiling(_) => "Ceiling",
+            Self::Age(_) => "AgeOfOldestMessage",
+            Self::Arrivals(_) => "Arrivals",
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        if matches!(self, Self::Duration(_) | Self::Startup | Self::Age(_)) { "Seconds" } else { "Count" }
+    }
+}
+
+impl Scaler {
+    pub fn needs(&self) -> Vec<Need<'_>> {
+        let mut needs: Vec<_> = self.sources().map(Need::Counts).collect();
+        self.add_mode_needs(&mut needs);
+        for (index, line) in self.lines().iter().enumerate() {
+            self.add_line_needs(index, line, &mut needs);
+        }
+        for (place, queue) in self.queues.iter().enumerate().filter(|(_, queue)| queue.latency.is_some()) {
+            match &queue.source {
+                Source::Sqs(sqs) => needs.push(Need::Age(place, sqs)),
+                source if source.offers().age => needs.push(Need::Publish(Extra::Age(place))),
+                _ => {}
+            }
+        }
+        needs.extend(self.health.then_some(Need::Publish(Extra::Unhealthy)));
+        // The backlog metric may have been given the name of one that came later.
+        needs.retain(
+            |need| !matches!(need, Need::Publish(e) | Need::Recall(e) if self.series(*e) == self.metric.series),
+        );
+        needs
+    }
+
+    fn add_mode_needs<'a>(&'a self, needs: &mut Vec<Need<'a>>) {
+        let Some(fleet) = self.fleet() else { return };
+        let remembered = |extra| [Need::Publish(extra), Need::Recall(extra)];
+        needs.extend([Need::Size(fleet), Need::Publish(Extra::Held)]);
+        match &self.mode {
+            Mode::Count | Mode::Publish { .. } => {}
+            Mode::Direct { .. } => {
+                needs.extend([Extra::Demand, Extra::Workers, Extra::Startup].map(remembered).concat())
+            }
+            Mode::Retarget { retarget, .. } => {
+                needs.extend([Need::Policy(fleet, &retarget.policy), Need::Publish(Extra::Target)]);
+                needs.extend((!self.shadow).then_some(Need::Retarget(fleet)));
+            }
+            Mode::Steps { steps, .. } => {
+                needs.push(Need::LastResize(fleet));
+                if let Steps::Live { parameter, .. } = steps {
+                    needs.push(Need::Parameter(parameter));
+                }
+            }
+        }
+        let drains = self.scale_in == ScaleIn::Drain;
+        needs.extend(drains.then_some(Need::Members(fleet)));
+        if self.shadow {
+            needs.push(Need::Publish(Extra::Wanted));
+            needs.extend((!needs.contains(&Need::Publish(Extra::Workers))).then_some(Need::Publish(Extra::Workers)));
+        } else if self.sets_size() {
+            needs.push(Need::Resize(fleet));
+            needs.extend(drains.then_some(Need::Remove(fleet)));
+            // ECS keeps no desired count for standalone tasks.
+            needs.extend(remembered(Extra::Wanted).into_iter().filter(|_| self.runs_tasks()));
+        }
+    }
+
+    fn add_line_needs<'a>(&'a self, index: usize, line: &'a Line, needs: &mut Vec<Need<'a>>) {
+        let from_queue = line.duration_from == DurationFrom::Queue;
+        let mut learns = false;
+        for &place in &line.places {
+            let source = &self.queues[place].source;
+            learns |= from_queue && source.offers().record != Record::Nothing;
+            // Direct needs arrivals and completions even where the duration comes from elsewhere.
+            needs.extend(source.sqs().filter(|_| from_queue || self.sets_size()).map(|sqs| Need::History(place, sqs)));
+            if self.on_time().is_some() {
+                needs.push(Need::Calendar(place));
+                needs.extend(source.sqs().is_none().then_some(Need::Publish(Extra::Arrivals(place))));
+            }
+        }
+        needs.push(Need::Publish(Extra::Duration(index)));
+        needs.extend(learns.then_some(Need::Recall(Extra::Duration(index))));
+        if self.sets_size() {
+            needs.extend([Need::Publish(Extra::Ceiling(index)), Need::Recall(Extra::Ceiling(index))]);
+        }
+        if let (DurationFrom::Metric(series), 0) = (&line.duration_from, index) {
+            needs.push(Need::Timings(series));
+        }
+    }
+
+    pub fn recalls(&self, extra: Extra) -> bool {
+        self.needs().contains(&Need::Recall(extra))
+    }
+
+    pub fn extras(&self) -> impl Iterator<Item = Extra> {
+        self.needs().into_iter().filter_map(|need| if let Need::Publish(extra) = need { Some(extra) } else { None })
+    }
+
+    /// What belongs to one of several lines or queues also has the dimension `Queue`.
+    pub fn series(&self, extra: Extra) -> Series {
+        let label = match extra {
+            Extra::Duration(line) | Extra::Ceiling(line) if self.lines().len() > 1 => Some(&self.lines()[line].label),
+            Extra::Age(place) | Extra::Arrivals(place) if self.queues.len() > 1 => Some(&self.queues[place].label),
+            _ => None,
+        };
+        let mut dimensions = dimension("Scaler", &self.name);
+        dimensions.extend(label.map(|label| ("Queue".to_owned(), label.clone())));
+        Series::new(&self.metric.series.namespace, extra.name(), dimensions)
+    }
+}

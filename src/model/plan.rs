@@ -1,0 +1,120 @@
+//! What a scaler has decided. Adapters carry it out, and never choose.
+
+use serde::Serialize;
+
+use super::needs::Extra;
+use super::reason::Reason;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Plan {
+    /// Absent when the backlog metric must not be published.
+    #[serde(flatten)]
+    pub measure: Option<Measure>,
+    pub target: Option<f64>,
+    /// Of the tightest line.
+    pub duration: Option<Belief>,
+    /// The workers that there is work for at this tick.
+    pub demand: Option<u32>,
+    /// The capacity that the scaler sets, or expects its policy to set.
+    pub wanted: Option<u32>,
+    pub action: Option<Action>,
+    #[serde(flatten)]
+    pub departures: Departures,
+    pub unhealthy: bool,
+    /// Of the oldest message in any of its queues.
+    pub oldest_seconds: Option<f64>,
+    /// Values for the scaler's other metrics. Those that it does not publish are ignored.
+    #[serde(skip)]
+    pub extras: Vec<(Extra, f64)>,
+    /// Absent if history could not change this plan.
+    #[serde(skip)]
+    pub curiosity: Option<Curiosity>,
+    #[serde(skip)]
+    pub reasons: Vec<Reason>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Measure {
+    pub backlog: f64,
+    /// Before the guards.
+    pub raw: f64,
+    pub value: f64,
+    /// The capacity that a policy will ask for, if its target is known.
+    pub need: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Resize(u32),
+    Retarget(f64),
+}
+
+/// Workers chosen by name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Departures {
+    /// Processes to tell to take no more.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub quieten: Vec<String>,
+    /// Members to remove. Those that `action` does not account for are replaced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remove: Vec<String>,
+    /// A service's tasks that must stay, and for how many minutes at least.
+    #[serde(skip)]
+    pub protect: Option<(Vec<String>, u32)>,
+    /// Processes whose shutdown is over, and need be remembered no longer.
+    #[serde(skip)]
+    pub forget: Vec<String>,
+}
+
+/// How much a plan depends on history, which costs money to read.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Curiosity {
+    /// History read longer ago than this should be read again, in seconds.
+    pub within: f64,
+    /// The fleet is about to change, so this goes before other scalers' routine reads.
+    pub urgent: bool,
+}
+
+/// How long one message takes, and on what grounds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Belief {
+    pub seconds: f64,
+    /// Completed messages behind the measurement.
+    pub messages: f64,
+    pub basis: Basis,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Pinned,
+    Guess,
+    /// Learned earlier; nothing clean has been seen since.
+    Remembered,
+    Queue,
+    Workers,
+    /// Measured, but too far from the guess to be believed in full.
+    Wild,
+}
+
+impl Plan {
+    pub fn extra(&self, extra: Extra) -> Option<f64> {
+        match extra {
+            Extra::Demand => self.demand.map(f64::from),
+            Extra::Wanted => self.wanted.map(f64::from),
+            Extra::Target => self.target,
+            Extra::Unhealthy => Some(f64::from(self.unhealthy)),
+            _ => self.extras.iter().find(|(kind, _)| *kind == extra).map(|&(_, value)| value),
+        }
+    }
+
+    pub fn departs(&self) -> bool {
+        !self.departures.quieten.is_empty() || !self.departures.remove.is_empty()
+    }
+
+    /// True if it takes workers away, from a fleet that has `desired`.
+    pub fn shrinks(&self, desired: u32) -> bool {
+        matches!(self.action, Some(Action::Resize(size)) if size < desired) || !self.departures.remove.is_empty()
+    }
+}

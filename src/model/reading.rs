@@ -1,0 +1,127 @@
+//! What one queue showed at one moment. What its kind does not offer is absent.
+
+use super::count::{Count, Counts};
+use super::time::Time;
+
+/// How far ahead scheduled jobs are looked for, in seconds.
+pub const LOOK_AHEAD: f64 = 1800.0;
+
+/// Scheduled jobs are counted in steps of this many seconds.
+const DUE_STEP: f64 = 10.0;
+
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    /// The same for every spelling of one queue, so that it counts once.
+    pub identity: String,
+    pub counts: Counts,
+    /// Why a count is only "at least".
+    pub doubt: Option<&'static str>,
+    /// Jobs that no live worker holds, and that only a worker's clean-up hands out again.
+    pub abandoned: u64,
+    /// Its waiting jobs are left out of `counts`: no worker would take them.
+    pub paused: bool,
+    /// The framework's own ceiling.
+    pub limit: Option<Limit>,
+    /// Seconds for which the oldest message has waited.
+    pub age: Option<f64>,
+    /// Where a failed message goes on counting as running: the seconds for which it does.
+    pub retry_after: Option<f64>,
+    pub due: Due,
+    pub totals: Option<Totals>,
+    /// Where there are no totals: the jobs that finished in the last minute.
+    pub per_minute: Option<f64>,
+    /// Of jobs that finished lately.
+    pub timing: Option<Timing>,
+    /// Every live process on the server, whatever queues it works. Read only for `scale_in: drain`.
+    pub workers: Vec<Worker>,
+}
+
+impl Reading {
+    pub fn of(counts: Counts) -> Self {
+        Self { counts, ..Self::default() }
+    }
+
+    /// No worker would take what waits in a paused queue, so it is left out.
+    pub fn unless_paused(self) -> Self {
+        if !self.paused {
+            return self;
+        }
+        let Self { identity, counts, workers, .. } = self;
+        let delayed = counts.delayed.number().map_or(counts.delayed, |_| Count::Exactly(0));
+        let counts = Counts { waiting: Count::Exactly(0), delayed, ..counts };
+        Self { identity, counts, workers, paused: true, ..Self::default() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Limit {
+    pub at_once: Option<f64>,
+    pub per_second: Option<f64>,
+}
+
+/// Jobs that fall due within [`LOOK_AHEAD`]: when, and how many, soonest first.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Due(pub Vec<(Time, f64)>);
+
+impl Due {
+    pub fn add(&mut self, now: Time, at: Time, jobs: f64) {
+        if at > now + LOOK_AHEAD {
+            return;
+        }
+        let step = (at / DUE_STEP).floor() * DUE_STEP;
+        match self.0.binary_search_by(|(known, _)| known.total_cmp(&step)) {
+            Ok(place) => self.0[place].1 += jobs,
+            Err(place) => self.0.insert(place, (step, jobs)),
+        }
+    }
+}
+
+/// A broker's running totals, where it keeps them.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Totals {
+    pub arrived: Option<u64>,
+    /// Every attempt, failed ones included.
+    pub received: Option<u64>,
+    pub completed: Option<u64>,
+    /// Where the totals cover other queues too: how many of their jobs are running.
+    pub shared_with: Option<u64>,
+    /// Totals from different epochs cannot be compared.
+    pub epoch: u64,
+}
+
+/// How long some messages took, together.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Timing {
+    pub messages: f64,
+    pub total_seconds: f64,
+}
+
+impl Timing {
+    pub fn of(durations: impl Iterator<Item = f64>) -> Option<Self> {
+        let each =
+            durations.filter(|&seconds| seconds >= 0.0).map(|total_seconds| Self { messages: 1.0, total_seconds });
+        each.reduce(|a, b| Self { messages: a.messages + b.messages, total_seconds: a.total_seconds + b.total_seconds })
+    }
+}
+
+/// A process that takes jobs.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Worker {
+    /// The framework's name for it.
+    pub id: String,
+    pub host: String,
+    /// Jobs that it holds, of any queue.
+    pub holds: u32,
+    pub state: WorkerState,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum WorkerState {
+    #[default]
+    Taking,
+    /// Told to take no more, but it has not yet shown that it heard.
+    Told,
+    Quiet,
+    /// It was told to shut down, and has.
+    Ended,
+}

@@ -1,0 +1,283 @@
+//! A scaler, with every default filled in and every rule checked. Lengths of time are in seconds.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::count::Stage;
+use super::fleet::Fleet;
+use super::promise::Promise;
+use super::schedule::Schedule;
+use super::series::Series;
+use super::source::{Exit, Source};
+use super::time::HOUR;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Scaler {
+    pub name: String,
+    pub queues: Vec<Queue>,
+    /// The stages that make up the backlog.
+    pub counted: Vec<Stage>,
+    /// Messages that one worker holds at once.
+    pub slots: f64,
+    pub mode: Mode,
+    pub bounds: Bounds,
+    pub schedules: Vec<Schedule>,
+    pub scale_in: ScaleIn,
+    pub startup: Option<f64>,
+    pub interval: f64,
+    /// Of one worker for an hour.
+    pub price: Option<f64>,
+    pub shadow: bool,
+    pub health: bool,
+    pub metric: BacklogMetric,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Queue {
+    pub source: Source,
+    /// Printable ASCII, and unique within the scaler.
+    pub label: String,
+    pub latency: Option<f64>,
+    pub duration: Option<f64>,
+    /// The slowest ordinary message, where that is far above the duration.
+    pub longest: Option<f64>,
+}
+
+/// Who turns the backlog into a fleet size.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Mode {
+    /// Nobody: there is no fleet, and the backlog itself is published.
+    Count,
+    /// A target-tracking policy, whose target may be unknown.
+    Publish {
+        fleet: Fleet,
+        target: Option<f64>,
+        promise: Option<Promise>,
+    },
+    Retarget {
+        fleet: Fleet,
+        retarget: Retarget,
+    },
+    Direct {
+        fleet: Fleet,
+        direct: Direct,
+    },
+    Steps {
+        fleet: Fleet,
+        steps: Steps,
+    },
+}
+
+/// Queues that share a promise and a duration, and so are sized as one.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Line {
+    /// Among the scaler's queues.
+    pub places: Vec<usize>,
+    pub label: String,
+    pub latency: f64,
+    /// The configured duration.
+    pub guess: f64,
+    pub longest: Option<f64>,
+    pub duration_from: DurationFrom,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum DurationFrom {
+    Queue,
+    Config,
+    /// One that the workers publish for each message.
+    Metric(Series),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Direct {
+    /// The tightest first.
+    pub lines: Vec<Line>,
+    /// The share of messages promised, from 0 to 1.
+    pub on_time: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Retarget {
+    pub policy: String,
+    pub every: f64,
+    /// The target until one is learned.
+    pub first_target: f64,
+    pub min_target: f64,
+    pub max_target: f64,
+    pub promise: Promise,
+    pub line: Line,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Steps {
+    Fixed(StepRule),
+    /// A parameter's keys are laid over `base` at each tick.
+    Live {
+        parameter: String,
+        base: PartialRule,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct StepRule {
+    pub desired: u32,
+    pub min: u32,
+    pub max: u32,
+    pub scale_out_above: f64,
+    pub scale_in_below: f64,
+    pub increment: u32,
+    pub cooldown: f64,
+}
+
+/// A [`StepRule`] that a parameter may complete.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct PartialRule {
+    pub desired: Option<u32>,
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+    pub scale_out_above: Option<f64>,
+    pub scale_in_below: Option<f64>,
+    pub increment: Option<u32>,
+    pub cooldown: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ScaleIn {
+    /// Down to the number of busy workers. AWS may still pick a busy one.
+    Gradual,
+    /// Only while nothing runs.
+    WhenIdle,
+    /// Remove only workers that hold nothing.
+    Drain,
+    Never,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct BacklogMetric {
+    pub series: Series,
+    pub divisor: Divisor,
+    pub round_up: bool,
+    /// The target of the policy that follows it, where the configuration gives or implies one.
+    pub target: Option<f64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Workers")]
+pub enum Divisor {
+    /// InService instances or running tasks.
+    #[default]
+    Serving,
+    /// Every instance, whatever its state.
+    All,
+}
+
+impl Mode {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Count | Self::Publish { .. } => "publish",
+            Self::Retarget { .. } => "retarget",
+            Self::Direct { .. } => "direct",
+            Self::Steps { .. } => "steps",
+        }
+    }
+}
+
+impl Line {
+    /// How far back history is read. One call returns a day at most.
+    pub fn horizon(&self) -> f64 {
+        (10.0 * self.longest.unwrap_or(self.guess)).clamp(HOUR, 23.0 * HOUR)
+    }
+
+    /// How long the slowest ordinary message takes: twice the mean, unless `longest` says.
+    pub fn slowest(&self, duration: f64) -> f64 {
+        self.longest.map_or(2.0 * duration, |longest| longest.max(duration))
+    }
+}
+
+impl Retarget {
+    pub fn bound(&self, target: f64) -> f64 {
+        target.max(self.min_target).min(self.max_target)
+    }
+}
+
+impl Scaler {
+    pub fn fleet(&self) -> Option<&Fleet> {
+        match &self.mode {
+            Mode::Count => None,
+            Mode::Publish { fleet, .. }
+            | Mode::Retarget { fleet, .. }
+            | Mode::Direct { fleet, .. }
+            | Mode::Steps { fleet, .. } => Some(fleet),
+        }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Source> + Clone {
+        self.queues.iter().map(|queue| &queue.source)
+    }
+
+    /// The lines whose duration is learned.
+    pub fn lines(&self) -> &[Line] {
+        match &self.mode {
+            Mode::Direct { direct, .. } => &direct.lines,
+            Mode::Retarget { retarget, .. } => std::slice::from_ref(&retarget.line),
+            _ => &[],
+        }
+    }
+
+    pub fn on_time(&self) -> Option<f64> {
+        if let Mode::Direct { direct, .. } = &self.mode { direct.on_time } else { None }
+    }
+
+    pub fn horizon(&self) -> f64 {
+        self.lines().iter().map(Line::horizon).fold(HOUR, f64::max)
+    }
+
+    /// The longest that a job is said to take.
+    pub fn slowest(&self) -> Option<f64> {
+        self.queues.iter().filter_map(|queue| queue.longest.or(queue.duration)).reduce(f64::max)
+    }
+
+    pub fn runs_tasks(&self) -> bool {
+        matches!(self.fleet(), Some(Fleet::EcsTasks(_)))
+    }
+
+    /// True if it works out a size itself, in shadow or not.
+    pub fn sets_size(&self) -> bool {
+        matches!(self.mode, Mode::Direct { .. } | Mode::Steps { .. })
+    }
+
+    pub fn writes_size(&self) -> bool {
+        self.sets_size() && !self.shadow
+    }
+
+    /// True if a target-tracking policy is meant to size the fleet.
+    pub fn is_tracked(&self) -> bool {
+        matches!(self.mode, Mode::Publish { .. } | Mode::Retarget { .. }) && !self.runs_tasks()
+    }
+
+    /// True where capacity follows from the promise, yet the promise knows nothing of boot time.
+    pub fn lacks_startup(&self) -> bool {
+        let derives = matches!(self.mode, Mode::Publish { target: None, promise: Some(_), .. });
+        self.startup.is_none() && (derives || !self.lines().is_empty())
+    }
+
+    /// Under `scale_in: drain`, the way out that all of its queues offer.
+    pub fn exit(&self) -> Option<Exit> {
+        let exits = self.sources().filter_map(|source| source.offers().exit);
+        exits.reduce(|a, b| if a == b { a } else { Exit::WhileIdle }).filter(|_| self.scale_in == ScaleIn::Drain)
+    }
+}
+
+/// Application Auto Scaling evaluates custom metrics by the minute, whatever their resolution.
+pub fn policy_period(fleet: Option<&Fleet>, interval: f64) -> f64 {
+    if matches!(fleet, Some(Fleet::EcsService(_) | Fleet::EcsTasks(_))) { 60.0 } else { interval }
+}

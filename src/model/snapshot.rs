@@ -1,0 +1,81 @@
+//! Everything that one scaler knows at one tick.
+
+use super::count::{Count, Counts, Stage};
+use super::fleet::{FleetState, Member};
+use super::hold::Hold;
+use super::reading::{Reading, Timing};
+use super::scaler::StepRule;
+use super::time::Time;
+
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot<'a> {
+    /// When it was taken.
+    pub now: Time,
+    /// In the scaler's order, each queue once.
+    pub queues: Vec<QueueState<'a>>,
+    pub fleet: Option<FleetState>,
+    /// Where single workers are removed: the fleet's members, the least wanted first.
+    pub members: &'a [Member],
+    pub context: Context,
+    /// What workers published, oldest first.
+    pub timings: &'a [Timing],
+    pub policy_target: Option<f64>,
+    pub steps: Option<StepRule>,
+    /// The fleet's own record of its last change of size.
+    pub last_resize: Option<Time>,
+    pub hold: Option<&'a Hold>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct QueueState<'a> {
+    /// Among the scaler's queues.
+    pub place: usize,
+    pub reading: &'a Reading,
+    /// As AWS recorded it, oldest first.
+    pub history: &'a [Minute],
+    /// Of the oldest message, by the reading or by AWS's last record.
+    pub age: Option<f64>,
+}
+
+/// The state of what was read beside the counts and the fleet.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Context {
+    #[default]
+    Whole,
+    /// Left for a later tick, to stay within AWS's quotas.
+    Deferred,
+    Unreadable,
+}
+
+/// One minute of a queue's past. What was not reported is `None`.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Minute {
+    pub start: Time,
+    pub arrived: Option<f64>,
+    /// Every attempt, failed ones included.
+    pub received: Option<f64>,
+    pub completed: Option<f64>,
+    pub waiting: Option<f64>,
+    /// Messages in flight.
+    pub running: Option<f64>,
+}
+
+impl Snapshot<'_> {
+    pub fn counts(&self) -> Counts {
+        self.queues.iter().map(|queue| queue.reading.counts).sum()
+    }
+
+    pub fn abandoned(&self) -> u64 {
+        self.queues.iter().map(|queue| queue.reading.abandoned).sum()
+    }
+
+    pub fn has_failed_read(&self) -> bool {
+        self.queues.iter().any(|queue| queue.reading.counts.waiting == Count::Failed)
+    }
+
+    /// True if there may be more work than was seen, in `stages` or on a worker.
+    pub fn is_partial(&self, stages: &[Stage]) -> bool {
+        let is_unsure = |counts: Counts| stages.iter().chain([&Stage::Running]).any(|&s| counts.of(s).may_be_higher());
+        self.queues.iter().any(|queue| is_unsure(queue.reading.counts))
+    }
+}

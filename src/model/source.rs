@@ -1,0 +1,192 @@
+//! Where a backlog is read from, and what each kind of queue can show.
+
+use std::fmt;
+
+use super::address::SqsAddress;
+use super::database::{Database, Dialect, Framework, Msk, Selection};
+use super::secret::Secret;
+use super::series::{Latest, Series, dimension};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Sqs(Sqs),
+    Redis(Redis),
+    Rabbitmq(Rabbitmq),
+    Cloudwatch(Latest),
+    Database(Database),
+    Msk(Msk),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Sqs {
+    pub queue: SqsAddress,
+    /// The ARN of a role to read the queue and its metrics through.
+    pub role: Option<String>,
+    pub external_id: Option<String>,
+}
+
+impl Sqs {
+    pub fn series(&self, metric: &str) -> Series {
+        Series::new("AWS/SQS", metric, dimension("QueueName", &self.queue.name))
+    }
+}
+
+/// How to reach a broker or a database.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Server {
+    pub url: Secret,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    /// A private certificate authority, as PEM.
+    pub ca: Option<Secret>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Redis {
+    pub server: Server,
+    pub cluster: bool,
+    pub layout: Layout,
+    pub queue: String,
+    /// Exactly what stands before each of the framework's keys.
+    pub prefix: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Layout {
+    List,
+    Stream { group: String },
+    Sidekiq,
+    Resque,
+    Bullmq,
+    Celery { separator: String, priority_steps: Vec<u32> },
+    Rq,
+    Laravel,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Rabbitmq {
+    pub server: Server,
+    pub vhost: String,
+    pub queue: String,
+}
+
+/// What a kind of queue shows beside the number waiting.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Offers {
+    /// Every running job.
+    pub running: bool,
+    pub record: Record,
+    /// The age of the oldest message.
+    pub age: bool,
+    /// When scheduled jobs fall due.
+    pub due: bool,
+    /// Absent where it cannot be seen which host holds which job.
+    pub exit: Option<Exit>,
+}
+
+/// What is known of finished work.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Record {
+    #[default]
+    Nothing,
+    /// AWS keeps each minute in CloudWatch.
+    Metrics,
+    /// The broker keeps running totals.
+    Totals,
+    /// Totals, and how long the last jobs took.
+    Timings,
+}
+
+/// How a worker is taken out of service.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Exit {
+    /// It cannot be told anything, so it is removed while idle.
+    WhileIdle,
+    /// Told to, it takes no more and stays up.
+    Quiet,
+    /// Told to, it finishes its job and ends.
+    Shutdown,
+}
+
+impl Source {
+    pub fn offers(&self) -> Offers {
+        let counted = Offers { running: true, record: Record::Totals, age: true, due: false, exit: None };
+        let scheduling = Offers { due: true, ..counted };
+        match self {
+            Self::Sqs(_) => Offers { record: Record::Metrics, ..counted },
+            Self::Rabbitmq(_) => counted,
+            Self::Cloudwatch(_) | Self::Msk(_) => Offers::default(),
+            Self::Database(database) => match &database.selection {
+                // The columns that it may add are not known until it runs.
+                Selection::Query(_) => Offers { age: true, ..Offers::default() },
+                Selection::Tables(tables) => match tables.framework {
+                    Framework::SolidQueue => Offers { exit: Some(Exit::WhileIdle), ..scheduling },
+                    Framework::GoodJob => Offers { record: Record::Timings, exit: Some(Exit::WhileIdle), ..scheduling },
+                    Framework::Oban | Framework::River | Framework::PgBoss | Framework::Procrastinate => {
+                        Offers { record: Record::Timings, ..scheduling }
+                    }
+                    Framework::DelayedJob | Framework::GraphileWorker | Framework::Laravel => {
+                        Offers { record: Record::Nothing, ..scheduling }
+                    }
+                },
+            },
+            Self::Redis(redis) => match redis.layout {
+                Layout::List => Offers::default(),
+                // It shows running tasks only under `acks_late`.
+                Layout::Celery { .. } => Offers { due: true, ..Offers::default() },
+                Layout::Stream { .. } => counted,
+                Layout::Sidekiq => Offers { exit: Some(Exit::Quiet), ..scheduling },
+                Layout::Resque => Offers { age: false, exit: Some(Exit::WhileIdle), ..scheduling },
+                Layout::Rq => Offers { record: Record::Timings, exit: Some(Exit::Shutdown), ..scheduling },
+                Layout::Bullmq => Offers { record: Record::Timings, ..scheduling },
+                Layout::Laravel => Offers { record: Record::Nothing, ..scheduling },
+            },
+        }
+    }
+
+    pub fn sqs(&self) -> Option<&Sqs> {
+        if let Self::Sqs(sqs) = self { Some(sqs) } else { None }
+    }
+
+    pub fn server(&self) -> Option<&Server> {
+        match self {
+            Self::Redis(Redis { server, .. }) | Self::Rabbitmq(Rabbitmq { server, .. }) => Some(server),
+            Self::Database(database) => Some(&database.server),
+            Self::Sqs(_) | Self::Cloudwatch(_) | Self::Msk(_) => None,
+        }
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
+        self.server().into_iter().flat_map(|server| [&server.url].into_iter().chain(&server.password).chain(&server.ca))
+    }
+
+    /// The queue's own name.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Sqs(sqs) => &sqs.queue.name,
+            Self::Redis(Redis { queue, .. }) | Self::Rabbitmq(Rabbitmq { queue, .. }) => queue,
+            Self::Cloudwatch(latest) => &latest.series.name,
+            Self::Database(Database { selection: Selection::Tables(tables), .. }) => {
+                tables.queue.as_deref().unwrap_or(tables.framework.name())
+            }
+            Self::Database(_) => "query",
+            Self::Msk(msk) => &msk.topic,
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Sqs(sqs) => write!(out, "queue {:?}", sqs.queue.name),
+            Self::Redis(redis) => write!(out, "Redis queue {:?} at {}", redis.queue, redis.server.url),
+            Self::Rabbitmq(rabbitmq) => write!(out, "RabbitMQ queue {:?} at {}", rabbitmq.queue, rabbitmq.server.url),
+            Self::Cloudwatch(latest) => write!(out, "metric {}", latest.series),
+            Self::Database(Database { dialect, server, .. }) => {
+                let kind = if *dialect == Dialect::Postgres { "Postgres" } else { "MySQL" };
+                write!(out, "{kind} queue {:?} at {}", self.name(), server.url)
+            }
+            Self::Msk(msk) => write!(out, "Kafka topic {:?}", msk.topic),
+        }
+    }
+}

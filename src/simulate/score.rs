@@ -1,0 +1,45 @@
+//! How a rule did.
+
+use serde::Serialize;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Score {
+    /// Of the worst queue.
+    pub on_time: f64,
+    pub worst_seconds: f64,
+    pub instance_minutes: f64,
+    pub peak: u32,
+    pub launches: u64,
+    /// Messages that a worker held when it was removed.
+    pub interrupted: u64,
+    /// Those of them that it did not get to finish.
+    pub lost: u64,
+    /// Messages that were never finished, since the rule left no worker for them. They count as late.
+    pub stranded: u64,
+    pub final_capacity: u32,
+    /// The share of messages that take longer than their promise, so that no fleet could finish them in time.
+    pub impossible: f64,
+    pub queues: Vec<QueueScore>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct QueueScore {
+    pub queue: String,
+    /// Without poison messages.
+    pub messages: u64,
+    pub on_time: f64,
+    pub worst_seconds: f64,
+    #[serde(skip)]
+    pub in_time: u64,
+}
+
+/// The state at one tick, and the worst latency of the messages finished since the last.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sample {
+    pub at: f64,
+    pub backlog: f64,
+    pub capacity: f64,
+    /// Scaled to the tightest promise.
+    pub latency: f64,
+    pub has_interrupted: bool,
+}

@@ -1,0 +1,116 @@
+//! What the function would be shown of the model world, given its kind of source, and no more.
+
+use super::world::View;
+use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
+use crate::model::{Time, Timing, Totals, Worker, WorkerState};
+
+/// How late CloudWatch shows a minute once it has ended.
+pub const METRIC_LAG: f64 = 120.0;
+
+/// `origin` is the date at which the run starts.
+pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Reading {
+    let (source, queue) = (&scaler.queues[place].source, &view.queues[place]);
+    let offers = source.offers();
+    // Frameworks with a schedule put a failed job there. Elsewhere it stays in flight.
+    let (running, retrying) = if offers.due { (queue.held, queue.parked) } else { (queue.held + queue.parked, 0) };
+    let mut reading = Reading::of(Counts {
+        waiting: Count::Exactly(queue.waiting.len() as u64),
+        running: if offers.running { Count::Exactly(running) } else { Count::NotOffered },
+        delayed: if offers.due || offers.record == Record::Metrics {
+            Count::Exactly(retrying)
+        } else {
+            Count::NotOffered
+        },
+    });
+    if offers.due && scaler.on_time().is_some() {
+        reading.due = due(place, view, origin);
+    }
+    match offers.record {
+        Record::Metrics => reading.retry_after = Some(view.conditions.mishaps.visibility),
+        Record::Totals | Record::Timings => reading.totals = Some(totals(source, place, view)),
+        Record::Nothing => {}
+    }
+    if offers.record == Record::Timings {
+        reading.timing = Timing::of(queue.durations.iter().copied());
+    }
+    // RabbitMQ has an age only if publishers stamp their messages.
+    if offers.age && !matches!(source, Source::Sqs(_) | Source::Rabbitmq(_)) {
+        let first_attempt = queue.waiting.front().filter(|_| queue.failed == 0 || !offers.due);
+        let age = first_attempt.map(|&message| view.now - view.messages[message].arrival);
+        reading.age = age.or(queue.waiting.is_empty().then_some(0.0));
+    }
+    if scaler.exit().is_some() && place == 0 {
+        reading.workers = workers(view);
+    }
+    reading
+}
+
+fn totals(source: &Source, place: usize, view: &View) -> Totals {
+    let layout = if let Source::Redis(Redis { layout, .. }) = source { Some(layout) } else { None };
+    let is_shared = view.queues.len() > 1 && matches!(layout, Some(Layout::Sidekiq | Layout::Resque | Layout::Rq));
+    let covered = if is_shared { view.queues } else { &view.queues[place..=place] };
+    let (completed, failed, held) =
+        covered.iter().fold((0, 0, 0), |sum, q| (sum.0 + q.completed, sum.1 + q.failed, sum.2 + q.held));
+    let counts_arrivals = matches!(source, Source::Rabbitmq(_)) || matches!(layout, Some(Layout::Stream { .. }));
+    Totals {
+        arrived: counts_arrivals.then_some(view.queues[place].arrived),
+        received: match layout {
+            Some(Layout::Sidekiq | Layout::Resque | Layout::Rq) => Some(completed + failed),
+            _ => counts_arrivals.then_some(view.queues[place].received),
+        },
+        completed: Some(completed),
+        shared_with: is_shared.then(|| held - view.queues[place].held),
+        epoch: if layout == Some(&Layout::Rq) {
+            view.machines.fleet.iter().fold(0, |hash: u64, &id| hash.wrapping_mul(31).wrapping_add(id as u64 + 1))
+        } else {
+            0
+        },
+    }
+}
+
+fn due(place: usize, view: &View, origin: Time) -> Due {
+    let mut due = Due::default();
+    for message in view.messages[view.next..].iter().take_while(|message| message.arrival <= view.now + LOOK_AHEAD) {
+        if message.notice > 0.0
+            && usize::from(message.queue) == place
+            && message.arrival - f64::from(message.notice) <= view.now
+        {
+            due.add(origin + view.now, origin + message.arrival, 1.0);
+        }
+    }
+    due
+}
+
+/// How many of a queue's minutes CloudWatch shows by now.
+pub fn minutes_shown(view: &View, place: usize) -> usize {
+    view.queues[place].minutes.partition_point(|minute| minute.start + 60.0 + METRIC_LAG <= view.now)
+}
+
+/// Those of the last `span` seconds.
+pub fn history(view: &View, place: usize, span: f64, origin: Time) -> Vec<Minute> {
+    let shown = &view.queues[place].minutes[..minutes_shown(view, place)];
+    let recent = &shown[shown.partition_point(|minute| minute.start < view.now - span)..];
+    recent.iter().map(|minute| Minute { start: origin + minute.start, ..*minute }).collect()
+}
+
+pub fn members(view: &View) -> Vec<Member> {
+    let member = |&id: &usize| Member {
+        id: id.to_string(),
+        weight: 1,
+        serving: view.machines.is_serving(id, view.now),
+        ..Member::default()
+    };
+    view.machines.fleet.iter().map(member).collect()
+}
+
+fn workers(view: &View) -> Vec<Worker> {
+    let machines = view.machines.fleet.iter().map(|&id| (id, &view.machines.all[id]));
+    let up = machines.filter(|(_, machine)| machine.ready <= view.now && !machine.is_dead);
+    let workers = up.map(|(id, machine)| Worker {
+        id: id.to_string(),
+        host: id.to_string(),
+        holds: (machine.running.len() + machine.prefetched.len()) as u32,
+        state: if machine.is_quiet { WorkerState::Quiet } else { WorkerState::Taking },
+    });
+    workers.collect()
+}

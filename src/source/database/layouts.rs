@@ -1,0 +1,210 @@
+//! Where each framework keeps its jobs.
+//!
+//! In the SQL, `@name` is a table, `:queue` the queue's name, `:now` the server's time, and `:lost` the time before
+//! which a worker's last sign of life makes it dead.
+
+use crate::model::Framework;
+
+pub struct Declaration {
+    pub schema: Option<&'static str>,
+    /// Times are Unix seconds. Otherwise they are timestamps, in UTC if they have no zone.
+    pub is_unix: bool,
+    /// In seconds.
+    pub lost_after: u64,
+    /// Selects one queue's jobs, which are always called `j`.
+    pub queue: &'static str,
+    /// Jobs that a worker would take now, with the time from which each has waited.
+    pub ready: &'static [Rows],
+    /// Jobs that wait once their time has come, and are delayed until then.
+    pub timed: &'static [Rows],
+    pub running: Rows,
+    /// Jobs of dead workers that need another's clean-up. Those that any worker would simply take are `ready`.
+    pub abandoned: Option<Rows>,
+    /// Newest first, with the time at which each finished, and that at which it started.
+    pub finished: Option<(Rows, &'static str)>,
+    /// A condition on the queue.
+    pub paused: Option<&'static str>,
+    /// Each live process: its id, its host, and the jobs that it holds.
+    pub workers: Option<&'static str>,
+    /// A table, and the columns of an index that it lacks.
+    pub missing_index: Option<(&'static str, &'static str)>,
+}
+
+/// Tables, a filter, a time, and the order of an index, without which the planner may choose a scan.
+#[derive(Clone, Copy)]
+pub struct Rows(pub &'static str, pub &'static str, pub &'static str, pub &'static str);
+
+const USUAL: Declaration = Declaration {
+    schema: None,
+    is_unix: false,
+    lost_after: 3600,
+    queue: "j.queue = :queue",
+    ready: &[],
+    timed: &[],
+    running: Rows("", "", "", ""),
+    abandoned: None,
+    finished: None,
+    paused: None,
+    workers: None,
+    missing_index: None,
+};
+
+pub fn of(framework: Framework) -> &'static Declaration {
+    match framework {
+        Framework::SolidQueue => &SOLID_QUEUE,
+        Framework::GoodJob => &GOOD_JOB,
+        Framework::DelayedJob => &DELAYED_JOB,
+        Framework::Oban => &OBAN,
+        Framework::River => &RIVER,
+        Framework::PgBoss => &PG_BOSS,
+        Framework::GraphileWorker => &GRAPHILE_WORKER,
+        Framework::Procrastinate => &PROCRASTINATE,
+        Framework::Laravel => &LARAVEL,
+    }
+}
+
+const CLAIMED: &str = "@solid_queue_claimed_executions c join @solid_queue_jobs j on j.id = c.job_id \
+    left join @solid_queue_processes p on p.id = c.process_id";
+
+#[rustfmt::skip]
+const SOLID_QUEUE: Declaration = Declaration {
+    lost_after: 300,
+    queue: "j.queue_name = :queue",
+    ready: &[Rows("@solid_queue_ready_executions j", "true", "j.created_at", "j.priority, j.job_id")],
+    timed: &[Rows("@solid_queue_scheduled_executions j", "true", "j.scheduled_at", "j.scheduled_at")],
+    running: Rows(CLAIMED, "p.last_heartbeat_at > :lost", "", "c.job_id"),
+    abandoned: Some(Rows(CLAIMED, "(p.id is null or p.last_heartbeat_at <= :lost)", "", "c.job_id")),
+    finished: Some((Rows("@solid_queue_jobs j", "j.finished_at > :now - interval '1' hour", "j.finished_at", "j.finished_at desc"), "")),
+    paused: Some("exists (select 1 from @solid_queue_pauses p where p.queue_name = :queue)"),
+    workers: Some("select p.id, p.hostname, (select count(*) from @solid_queue_claimed_executions c where c.process_id = p.id) \
+        from @solid_queue_processes p where p.kind = 'Worker' and p.last_heartbeat_at > :lost"),
+    ..USUAL
+};
+
+const LOCKED: &str = "@good_jobs j left join @good_job_processes p on p.id = j.locked_by_id";
+
+#[rustfmt::skip]
+const GOOD_JOB: Declaration = Declaration {
+    lost_after: 300,
+    queue: "j.queue_name = :queue",
+    ready: &[
+        Rows("@good_jobs j", "j.finished_at is null and j.performed_at is null and j.scheduled_at is null", "j.created_at", "j.scheduled_at"),
+        Rows(LOCKED, "j.finished_at is null and j.locked_by_id is not null and (p.id is null or p.updated_at <= :lost)", "j.scheduled_at", "j.locked_by_id"),
+    ],
+    timed: &[Rows("@good_jobs j", "j.finished_at is null and j.locked_by_id is null", "j.scheduled_at", "j.scheduled_at")],
+    running: Rows(LOCKED, "j.finished_at is null and j.locked_by_id is not null and p.updated_at > :lost", "", "j.locked_by_id"),
+    finished: Some((Rows("@good_jobs j", "j.finished_at > :now - interval '1' hour", "j.finished_at", "j.finished_at desc"), "j.performed_at")),
+    paused: Some("exists (select 1 from @good_job_settings s where s.key = 'pauses' and jsonb_exists(s.value -> 'queues', :queue))"),
+    workers: Some("select p.id, p.state ->> 'hostname', (select count(*) from @good_jobs j where j.locked_by_id = p.id and j.finished_at is null) \
+        from @good_job_processes p where p.updated_at > :lost"),
+    ..USUAL
+};
+
+#[rustfmt::skip]
+const DELAYED_JOB: Declaration = Declaration {
+    lost_after: 4 * 3600,
+    ready: &[Rows("@delayed_jobs j", "j.locked_at <= :lost and j.failed_at is null", "j.run_at", "j.locked_at")],
+    timed: &[Rows("@delayed_jobs j", "j.locked_at is null and j.failed_at is null", "j.run_at", "j.locked_at, j.run_at")],
+    running: Rows("@delayed_jobs j", "j.locked_at > :lost and j.failed_at is null", "", "j.locked_at"),
+    missing_index: Some(("delayed_jobs", "locked_at, run_at")),
+    ..USUAL
+};
+
+const BY_PRIORITY: &str = "j.priority, j.scheduled_at";
+
+#[rustfmt::skip]
+const OBAN: Declaration = Declaration {
+    ready: &[Rows("@oban_jobs j", "j.state = 'available'", "j.scheduled_at", BY_PRIORITY)],
+    timed: &[
+        Rows("@oban_jobs j", "j.state = 'scheduled'", "j.scheduled_at", BY_PRIORITY),
+        Rows("@oban_jobs j", "j.state = 'retryable'", "j.scheduled_at", BY_PRIORITY),
+    ],
+    running: Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at > :lost", "", BY_PRIORITY),
+    abandoned: Some(Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at <= :lost", "", BY_PRIORITY)),
+    finished: Some((Rows("@oban_jobs j", "j.state = 'completed'", "j.completed_at", "j.priority desc, j.scheduled_at desc"), "j.attempted_at")),
+    ..USUAL
+};
+
+#[rustfmt::skip]
+const RIVER: Declaration = Declaration {
+    ready: &[Rows("@river_job j", "j.state = 'available'", "j.scheduled_at", BY_PRIORITY)],
+    timed: &[
+        Rows("@river_job j", "j.state = 'scheduled'", "j.scheduled_at", BY_PRIORITY),
+        Rows("@river_job j", "j.state = 'retryable'", "j.scheduled_at", BY_PRIORITY),
+    ],
+    running: Rows("@river_job j", "j.state = 'running' and j.attempted_at > :lost", "", BY_PRIORITY),
+    abandoned: Some(Rows("@river_job j", "j.state = 'running' and j.attempted_at <= :lost", "", BY_PRIORITY)),
+    finished: Some((Rows("@river_job j", "j.state = 'completed' and j.finalized_at > :now - interval '1' hour", "j.finalized_at", "j.finalized_at desc"), "j.attempted_at")),
+    paused: Some("exists (select 1 from @river_queue q where q.name = :queue and q.paused_at is not null)"),
+    ..USUAL
+};
+
+#[rustfmt::skip]
+const PG_BOSS: Declaration = Declaration {
+    schema: Some("pgboss"),
+    queue: "j.name = :queue",
+    timed: &[
+        Rows("@job j", "j.state = 'created' and not j.blocked", "j.start_after", "j.start_after"),
+        Rows("@job j", "j.state = 'retry' and not j.blocked", "j.start_after", "j.start_after"),
+    ],
+    running: Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second > :now", "", "j.blocked, j.start_after"),
+    abandoned: Some(Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second <= :now", "", "j.blocked, j.start_after")),
+    finished: Some((Rows("@job j", "j.state = 'completed' and j.completed_on > :now - interval '1' hour", "j.completed_on", "j.completed_on desc"), "j.started_on")),
+    paused: Some("exists (select 1 from @queue q where q.name = :queue and to_jsonb(q) ->> 'paused_on' is not null)"),
+    ..USUAL
+};
+
+#[rustfmt::skip]
+const GRAPHILE_WORKER: Declaration = Declaration {
+    schema: Some("graphile_worker"),
+    lost_after: 4 * 3600,
+    queue: "j.task_id = (select t.id from @_private_tasks t where t.identifier = :queue)",
+    timed: &[Rows(
+        "@_private_jobs j",
+        "j.is_available and j.locked_at is null and (j.job_queue_id is null \
+            or not exists (select 1 from @_private_job_queues q where q.id = j.job_queue_id and q.locked_at is not null))",
+        "j.run_at",
+        "j.priority, j.run_at",
+    )],
+    running: Rows("@_private_jobs j", "j.locked_at > :lost", "", "j.locked_at"),
+    abandoned: Some(Rows("@_private_jobs j", "j.locked_at <= :lost", "", "j.locked_at")),
+    missing_index: Some(("_private_jobs", "locked_at, run_at")),
+    ..USUAL
+};
+
+const DOING: &str = "@procrastinate_jobs j left join @procrastinate_workers w on w.id = j.worker_id";
+
+#[rustfmt::skip]
+const PROCRASTINATE: Declaration = Declaration {
+    lost_after: 60,
+    queue: "j.queue_name = :queue",
+    ready: &[Rows(
+        "@procrastinate_jobs j",
+        "j.status = 'todo' and (j.scheduled_at is null or j.scheduled_at <= :now) and (j.lock is null \
+            or not exists (select 1 from @procrastinate_jobs d where d.lock = j.lock and d.status = 'doing'))",
+        "coalesce(j.scheduled_at, (select min(e.at) from @procrastinate_events e where e.job_id = j.id))",
+        "j.priority desc, j.id",
+    )],
+    timed: &[Rows("@procrastinate_jobs j", "j.status = 'todo' and j.scheduled_at > :now", "j.scheduled_at", "j.scheduled_at")],
+    running: Rows(DOING, "j.status = 'doing' and w.last_heartbeat > :lost", "", "j.lock"),
+    abandoned: Some(Rows(DOING, "j.status = 'doing' and (w.id is null or w.last_heartbeat <= :lost)", "", "j.lock")),
+    finished: Some((
+        Rows(
+            "(select * from @procrastinate_events order by id desc limit 3000) e join @procrastinate_jobs j on j.id = e.job_id",
+            "e.type = 'succeeded'", "e.at", "e.id desc",
+        ),
+        "(select max(s.at) from @procrastinate_events s where s.job_id = j.id and s.type = 'started')",
+    )),
+    ..USUAL
+};
+
+#[rustfmt::skip]
+const LARAVEL: Declaration = Declaration {
+    is_unix: true,
+    lost_after: 90,
+    ready: &[Rows("@jobs j", "j.reserved_at <= :lost", "j.available_at", "j.reserved_at")],
+    timed: &[Rows("@jobs j", "j.reserved_at is null", "j.available_at", "j.reserved_at, j.available_at")],
+    running: Rows("@jobs j", "j.reserved_at > :lost", "", "j.reserved_at"),
+    missing_index: Some(("jobs", "reserved_at, available_at")),
+    ..USUAL
+};

@@ -1,0 +1,134 @@
+//! One connection for each server, used by one queue at a time, and replaced when dead or old.
+
+use std::rc::Rc;
+
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::{mysql, postgres, tls};
+use crate::io::aws::Aws;
+use crate::io::sharing::Once;
+use crate::io::{Login, clock, net};
+use crate::model::{Database, Dialect, SslMode, Time};
+
+/// The server's own limits on a statement, and on waiting for a lock, in seconds.
+pub const STATEMENT_TIMEOUT: u32 = 3;
+pub const LOCK_TIMEOUT: u32 = 1;
+
+/// After a failover the name may lead elsewhere while the old server stays up, so no connection lasts longer.
+const LIFETIME: f64 = 230.0;
+
+pub struct Request<'a> {
+    pub statements: Vec<&'a str>,
+    /// The user's, which runs under the server's own settings and must return one row.
+    pub is_own: bool,
+}
+
+impl Request<'_> {
+    /// Reading stops here, and the connection is dropped.
+    pub fn is_overfull(&self, answer: &Answer) -> bool {
+        self.is_own && answer.rows.len() > 1
+    }
+}
+
+/// Every value as text.
+#[derive(Default)]
+pub struct Answer {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Answer {
+    pub fn numbers(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
+        self.rows.iter().map(|row| row.iter().map(|cell| cell.as_ref()?.parse().ok()).collect())
+    }
+}
+
+pub struct Refusal {
+    /// The server's own. Without one, the connection is no use any more.
+    pub code: Option<String>,
+    pub message: String,
+}
+
+impl From<String> for Refusal {
+    fn from(message: String) -> Self {
+        Self { code: None, message }
+    }
+}
+
+enum Session {
+    Postgres(postgres::Connection),
+    Mysql(mysql_async::Conn),
+}
+
+/// A session, with the time at which it was opened.
+type Slot = Rc<Mutex<Option<(Time, Session)>>>;
+
+#[derive(Default)]
+pub struct Sessions(Once<(Login, Option<SslMode>, bool), Slot>);
+
+impl Sessions {
+    pub async fn ask(
+        &self,
+        aws: &Aws,
+        source: &Database,
+        login: Login,
+        request: &Request<'_>,
+    ) -> Result<Vec<Answer>, Refusal> {
+        let is_current = |(opened, _): &(Time, Session)| (0.0..LIFETIME).contains(&(clock::now() - opened));
+        self.0.forget(|slot| {
+            Rc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|kept| !kept.as_ref().is_some_and(is_current))
+        });
+        let slot = self.0.get((login.clone(), source.sslmode, source.iam), async || Slot::default()).await;
+        let mut slot = slot.lock().await;
+        // It is out of its slot while in use, so that one abandoned at a deadline is closed.
+        let mut kept = slot.take().filter(is_current);
+        loop {
+            let is_fresh = kept.is_none();
+            let (opened, mut session) = match kept.take() {
+                Some(kept) => kept,
+                None => (clock::now(), in_time(connect(aws, source, login.clone())).await?),
+            };
+            let answers = match &mut session {
+                Session::Postgres(connection) => in_time(postgres::ask(connection, request)).await,
+                Session::Mysql(connection) => in_time(mysql::ask(connection, request)).await,
+            };
+            match &answers {
+                // 57P01 is a server that has shut down, as in a failover.
+                Err(refusal) if refusal.code.as_deref().is_none_or(|code| code == "57P01") && !is_fresh => continue,
+                Err(refusal) if refusal.code.is_none() => {}
+                Ok(answers) if answers.iter().any(|answer| request.is_overfull(answer)) => {}
+                _ => *slot = Some((opened, session)),
+            }
+            return answers;
+        }
+    }
+}
+
+async fn in_time<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+    timeout(net::ATTEMPT, Box::pin(work)).await.unwrap_or_else(|_| Err("no answer in time".to_owned().into()))
+}
+
+async fn connect(aws: &Aws, source: &Database, mut login: Login) -> Result<Session, Refusal> {
+    let mode = tls::mode(source, &login)?;
+    let host = login.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+    let port = login.url.port().unwrap_or(if source.dialect == Dialect::Postgres { 5432 } else { 3306 });
+    if source.iam {
+        login.password = Some(aws.database_token(&host, port, login.username.as_deref().unwrap_or_default()).await?);
+    }
+    let database =
+        percent_encoding::percent_decode_str(login.url.path().trim_matches('/')).decode_utf8_lossy().into_owned();
+    let target = Destination { host, port, database: Some(database).filter(|name| !name.is_empty()), login, mode };
+    match source.dialect {
+        Dialect::Postgres => postgres::connect(&target).await.map(Session::Postgres),
+        Dialect::Mysql => mysql::connect(&target, source.iam).await.map(Session::Mysql),
+    }
+}
+
+pub struct Destination {
+    pub host: String,
+    pub port: u16,
+    pub database: Option<String>,
+    pub login: Login,
+    pub mode: SslMode,
+}

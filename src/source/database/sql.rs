@@ -1,0 +1,149 @@
+//! A layout's declaration as statements for one queue. Every count is capped, and every time is the server's.
+
+use super::layouts::{self, Declaration, Rows};
+use crate::model::{Dialect, LOOK_AHEAD, Tables};
+
+/// Counting this many rows of an index takes some milliseconds.
+pub const MOST_COUNTED: u64 = 10_000;
+
+/// Scheduled jobs that are placed in time, where that is wished for.
+const MOST_DUE: u64 = 100_000;
+
+/// Rows that are read for the oldest's age, and for how long jobs took.
+pub const SAMPLE: u64 = 500;
+
+pub struct Sql<'a> {
+    dialect: Dialect,
+    tables: &'a Tables,
+    pub layout: &'static Declaration,
+}
+
+impl<'a> Sql<'a> {
+    pub fn new(dialect: Dialect, tables: &'a Tables) -> Self {
+        Self { dialect, tables, layout: layouts::of(tables.framework) }
+    }
+
+    /// One row: whether the queue is paused, running, abandoned, and then a count and an age for each kind of waiting.
+    pub fn counts(&self) -> String {
+        let Declaration { ready, timed, running, abandoned, paused, .. } = self.layout;
+        let paused = paused
+            .filter(|_| self.tables.queue.is_some())
+            .map(|paused| format!("case when {paused} then 1 else 0 end"));
+        let zero = || "0".to_owned();
+        let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, "true")];
+        columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, "true")));
+        let due = timed.iter().map(|rows| (*rows, format!("{} <= :now", rows.2)));
+        for (rows, when) in ready.iter().map(|rows| (*rows, "true".to_owned())).chain(due) {
+            let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, &when, SAMPLE);
+            columns.extend([self.count(rows, &when), format!("(select max(age) from ({ages}) x)")]);
+        }
+        self.filled(&format!("select {}", columns.join(", ")))
+    }
+
+    /// One row: a count for each kind of delayed job.
+    pub fn delayed(&self) -> String {
+        let counts =
+            self.layout.timed.iter().map(|&Rows(from, filter, time, _)| {
+                self.count(Rows(from, filter, time, time), &format!("{time} > :now"))
+            });
+        self.filled(&format!("select {}", counts.collect::<Vec<_>>().join(", ")))
+    }
+
+    /// Rows of seconds from now, in tens, and of the jobs that fall due then.
+    pub fn due(&self) -> String {
+        let steps = self.layout.timed.iter().map(|&Rows(from, filter, time, _)| {
+            let soon = format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64));
+            let rows =
+                self.rows(&format!("{} as age", self.since(time)), Rows(from, filter, time, time), &soon, MOST_DUE);
+            format!("select floor(-age / 10) * 10, count(*) from ({rows}) x group by 1")
+        });
+        self.filled(&steps.collect::<Vec<_>>().join(" union all "))
+    }
+
+    /// Rows of how many seconds ago a job finished, and started.
+    pub fn finished(&self) -> Option<String> {
+        let (rows, started) = self.layout.finished?;
+        let started = if started.is_empty() { "null".to_owned() } else { self.since(started) };
+        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, "true", SAMPLE)))
+    }
+
+    pub fn workers(&self) -> Option<String> {
+        Some(self.filled(&format!("{} limit {MOST_COUNTED}", self.layout.workers?)))
+    }
+
+    /// A query for indexes that would do, and the statement that makes one.
+    pub fn missing_index(&self) -> Option<(String, String)> {
+        let (name, columns) = self.layout.missing_index?;
+        let (table, first, bare) =
+            (self.table(name), columns.split(',').next()?, format!("{}{name}", self.tables.prefix));
+        Some(match self.dialect {
+            Dialect::Postgres => (
+                format!(
+                    "select 1 from pg_index where indrelid = '{table}'::regclass and pg_get_indexdef(indexrelid, 1, true) = '{first}'"
+                ),
+                format!("create index concurrently on {table} ({columns});"),
+            ),
+            Dialect::Mysql => (
+                format!("show index from {table} where column_name = '{first}' and seq_in_index = 1"),
+                format!("create index `{bare}_for_scaling` on {table} ({columns});"),
+            ),
+        })
+    }
+
+    fn count(&self, rows: Rows, when: &str) -> String {
+        format!("(select count(*) from ({}) x)", self.rows("1", rows, when, MOST_COUNTED))
+    }
+
+    fn rows(&self, columns: &str, Rows(from, filter, _, order): Rows, when: &str, limit: u64) -> String {
+        let queue = if self.tables.queue.is_some() { self.layout.queue } else { "true" };
+        format!("select {columns} from {from} where {queue} and {filter} and {when} order by {order} limit {limit}")
+    }
+
+    /// In seconds.
+    fn since(&self, time: &str) -> String {
+        match self.dialect {
+            _ if self.layout.is_unix => format!("(:now - cast({time} as decimal(20)))"),
+            Dialect::Postgres => format!("extract(epoch from :now - {time})"),
+            Dialect::Mysql => format!("timestampdiff(microsecond, {time}, :now) / 1000000"),
+        }
+    }
+
+    fn offset(&self, sign: &str, seconds: u64) -> String {
+        if self.layout.is_unix {
+            format!("(:now {sign} {seconds})")
+        } else {
+            format!("(:now {sign} interval '{seconds}' second)")
+        }
+    }
+
+    /// The configuration admits only plain names here.
+    fn table(&self, name: &str) -> String {
+        let quote = if self.dialect == Dialect::Postgres { '"' } else { '`' };
+        let schema =
+            self.tables.schema.as_deref().or(self.layout.schema).map(|schema| format!("{quote}{schema}{quote}."));
+        format!("{}{quote}{}{name}{quote}", schema.unwrap_or_default(), self.tables.prefix)
+    }
+
+    /// The queue's name goes in last, as a literal that no setting of the server reads differently.
+    fn filled(&self, template: &str) -> String {
+        let queue = self.tables.queue.as_deref().unwrap_or_default();
+        let (now, queue) = match (self.dialect, self.layout.is_unix) {
+            (Dialect::Postgres, is_unix) => (
+                if is_unix { "floor(extract(epoch from now()))::bigint" } else { "now()" },
+                format!("E'{}'", queue.replace('\\', "\\\\").replace('\'', "''")),
+            ),
+            (Dialect::Mysql, is_unix) => (
+                if is_unix { "unix_timestamp()" } else { "utc_timestamp(6)" },
+                format!("_utf8mb4 x'{}'", queue.bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),
+            ),
+        };
+        let mut parts = template.split('@');
+        let mut text = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            let (name, rest) = part.split_once(' ').unwrap_or((part, ""));
+            text += &format!("{} {rest}", self.table(name));
+        }
+        let lost = self.offset("-", self.tables.lost_after.unwrap_or(self.layout.lost_after));
+        text.replace(":lost", &lost).replace(":now", now).replace(":queue", &queue)
+    }
+}
