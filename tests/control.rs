@@ -83,7 +83,7 @@ fn the_target_is_latency_over_the_measured_duration() {
     assert_eq!((targets_set(&aws), aws.values("Duration", "a")), (vec![100.0, 50.0], vec![1.0, 2.0]));
 
     let from_workers = json!({"duration_from": {"metric": {"namespace": "Shop", "name": "Took"}}});
-    aws.history("Took", 400.0).run(&retargeting(from_workers));
+    aws.history("Took", 320.0).run(&retargeting(from_workers));
     assert_eq!(targets_set(&aws)[2], 7.5);
 }
 

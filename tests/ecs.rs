@@ -122,7 +122,10 @@ fn standalone_tasks_are_kept_replaced_and_stopped_oldest_revision_first() {
 fn slow_ecs() -> Aws {
     let aws = Aws::start();
     aws.on("ListTasks", |_| Some(Reply::ok(json!({"taskArns": []}))));
-    aws.on("RunTask", |call| Some(Reply::ok(json!({"tasks": [{"taskArn": call.input["clientToken"]}]}))));
+    aws.on("RunTask", |call| {
+        let task = |n| json!({"taskArn": format!("{}/{n}", text(&call.input["clientToken"]))});
+        Some(Reply::ok(json!({"tasks": (0..call.input["count"].as_u64()?).map(task).collect::<Value>()})))
+    });
     aws
 }
 
@@ -132,7 +135,7 @@ fn neither_a_duplicate_tick_nor_a_slow_listing_doubles_the_fleet() {
     let function = Lambda::start(aws.queue("a", [50, 0, 0]), &settings);
     function.invoke().unwrap();
     assert_eq!(function.invoke().unwrap()["scalers"][0]["fleet"]["desired"], 9);
-    assert_eq!(aws.inputs("RunTask").len(), 9);
+    assert_eq!(aws.inputs("RunTask").iter().map(|input| &input["count"]).collect::<Vec<_>>(), [9]);
 
     // Two cold copies that see different backlogs. Tokens hold for a clock minute, so both must fall in one.
     let tokens = eventually("two ticks in one minute", || {
@@ -142,15 +145,18 @@ fn neither_a_duplicate_tick_nor_a_slow_listing_doubles_the_fleet() {
         let tokens: BTreeSet<_> = aws.inputs("RunTask").iter().map(|input| text(&input["clientToken"])).collect();
         (minute == now() as u64 / 60).then_some(tokens)
     });
-    assert_eq!(tokens.len(), 10);
+    assert_eq!(tokens.len(), 1);
+
+    aws.on("RunTask", |call| Some(call.refuse("ConflictException"))).run(&settings);
 }
 
 #[test]
 fn tasks_that_died_are_replaced_under_steps_and_partial_failure_is_reported() {
     let aws = slow_ecs();
-    let mut room = 0..2;
-    aws.on("RunTask", move |_| {
-        room.next().is_none().then(|| Reply::ok(json!({"failures": [{"reason": "RESOURCE:MEMORY"}]})))
+    aws.on("RunTask", |_| {
+        Some(Reply::ok(
+            json!({"tasks": [{"taskArn": "a"}, {"taskArn": "b"}], "failures": [{"reason": "RESOURCE:MEMORY"}]}),
+        ))
     });
     let steps = json!({"steps": {"max": 9, "scale_out_above": 100, "scale_in_below": 10}});
     let fargate = json!({"ecs_tasks": {"cluster": "shop", "task_definition": "worker", "launch_type": "FARGATE", "subnets": "s-1"}});

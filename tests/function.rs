@@ -87,7 +87,8 @@ fn a_short_interval_ticks_until_the_deadline_at_high_resolution() {
     Lambda::start(&aws, &settings).invoke_with("{}", 29.0).unwrap();
     assert_eq!(aws.backlog("a").len(), 3);
     assert!(aws.data().iter().all(|datum| datum["StorageResolution"] == 1));
-    assert_eq!(aws.inputs("GetMetricStatistics").len(), 3 + 1, "history is read once in an invocation");
+    let reads = aws.inputs("GetMetricStatistics");
+    assert_eq!(reads.iter().filter(|read| read["MetricName"] == "NumberOfMessagesSent").count(), 1, "once a minute");
 }
 
 #[test]

@@ -6,14 +6,18 @@ mod support;
 
 mod brokers;
 mod cli;
+mod closed_loop;
 mod control;
 mod docs;
 mod doctor;
 mod ecs;
 mod emulated;
+mod faults;
 mod function;
 mod gauges;
+mod layers;
 mod publishing;
 mod released;
+mod report;
 mod soak;
 mod templates;

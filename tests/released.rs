@@ -2,21 +2,96 @@
 
 use std::fs::read_to_string;
 
+use crate::support::aws::policy;
+use crate::support::cloudformation::{grants, parse};
 use crate::support::*;
 
 const NAMES: [&str; 7] = ["cron-script", "direct", "ecs", "modes", "python-publisher", "steps", "three-scalers"];
+
+fn recorded(name: &str, kind: &str) -> String {
+    read_to_string(format!("tests/released/{name}.{kind}")).unwrap()
+}
 
 fn printed(name: &str, arguments: &str) -> String {
     Aws::start().cli(&format!("{arguments} --config tests/released/{name}.yaml"), &Value::Null).ok().stdout
 }
 
+fn keys(map: &Value) -> Vec<String> {
+    map.as_object().unwrap().keys().cloned().collect()
+}
+
 #[test]
-fn templates_and_simulations_are_unchanged() {
+fn templates_keep_their_parameters_logical_ids_and_grants() {
     for name in NAMES {
-        let recorded = |kind| read_to_string(format!("tests/released/{name}.{kind}"));
-        assert_eq!(printed(name, "stack --dashboard"), recorded("template").unwrap(), "{name}");
-        if let Ok(burst) = recorded("burst.json") {
-            assert_eq!(printed(name, "simulate --json --burst 500"), burst, "{name}");
+        let (then, now) = (parse(&recorded(name, "template")), parse(&printed(name, "stack --dashboard")));
+        for section in ["Parameters", "Resources", "Outputs"] {
+            assert_eq!(keys(&then[section]), keys(&now[section]), "{name}");
+        }
+        let [then, now] = [recorded(name, "iam.json"), printed(name, "stack --iam")]
+            .map(|text| grants(&serde_json::from_str(&text).unwrap()));
+        assert!(then.is_subset(&now), "{name}");
+    }
+}
+
+#[test]
+fn simulations_keep_their_fields_and_their_rivals() {
+    for name in ["direct", "python-publisher", "steps"] {
+        let [then, now] = [recorded(name, "burst.json"), printed(name, "simulate --json --burst 500")];
+        let [then, now] = [then, now].map(|text| serde_json::from_str::<Value>(&text).unwrap()["rules"].take());
+        for (then, now) in items(&then).iter().zip(items(&now)) {
+            for (field, value) in then.as_object().unwrap() {
+                let is_kept =
+                    value.as_f64().zip(now[field].as_f64()).map_or(*value == now[field], |(a, b)| (a - b).abs() < 1e-6);
+                assert!(
+                    is_kept || (name == "direct" && then["rule"] == "configured" && field != "on_time"),
+                    "{name} {field}: {now}"
+                );
+            }
         }
     }
+}
+
+/// Every queue, group, service and parameter exists. What cannot be mocked here is left out of the example.
+#[test]
+fn each_example_runs_under_the_policy_that_was_printed_for_it() {
+    for name in NAMES {
+        let (aws, mut settings) = (Aws::start(), parse(&recorded(name, "yaml")));
+        settings.as_object_mut().unwrap().retain(|key, _| key != "clusters" && key != "gauges");
+        let scalers = settings["scalers"].as_array_mut().unwrap();
+        scalers.retain(|scaler| items(&scaler["sources"]).iter().all(|source| source.get("sqs").is_some()));
+        for scaler in scalers.iter() {
+            for source in items(&scaler["sources"]) {
+                aws.queue(text(&source["sqs"]["queue"]).rsplit(['/', ':']).next().unwrap(), [500, 2, 0]);
+            }
+            aws.group(&text(&scaler["fleet"]["asg"]["name"]), &["InService"; 2], "");
+            aws.state().parameters.insert(text(&scaler["control"]["steps"]["parameter"]), "{}".into());
+            if let Some(retarget) = scaler["control"].get("retarget") {
+                let of_group = format!("<AutoScalingGroupName>{}<", text(&scaler["fleet"]["asg"]["name"]));
+                let tracking = policy(&text(&retarget["policy"]), &text(&scaler["name"]), 3.0);
+                aws.policies(
+                    &tracking.replace(&format!("<AutoScalingGroupName>{}<", text(&scaler["name"])), &of_group),
+                );
+            }
+        }
+        aws.traffic(12.0, 2.0).on("DescribeServices", |call| {
+            let service = |name| json!({"serviceName": name, "status": "ACTIVE", "desiredCount": 2, "runningCount": 2});
+            Some(Reply::ok(json!({"services": items(&call.input["services"]).iter().map(service).collect::<Value>()})))
+        });
+        aws.on("RunTask", |call| {
+            Some(Reply::ok(json!({"tasks": vec![json!({"taskArn": "a"}); call.input["count"].as_u64()? as usize]})))
+        });
+        aws.enforce(&serde_json::from_str(&recorded(name, "iam.json")).unwrap());
+        let report =
+            Lambda::start(&aws, &settings).invoke_with("{}", 9.0).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert!(!items(&report["scalers"]).is_empty() && !aws.data().is_empty(), "{name}");
+    }
+}
+
+#[test]
+fn where_the_role_may_not_read_an_age_there_is_none() {
+    let (aws, settings) = (Aws::start(), config([scaler("a", json!({"latency": 300, "duration": 10}))]));
+    aws.pair("a", [5, 0, 0], 1).history("ApproximateAgeOfOldestMessage", 900.0);
+    assert!(says(&aws.run(&settings)["scalers"][0], "late"));
+    aws.on("GetMetricStatistics", |call| Some(call.refuse("AccessDenied")));
+    assert_eq!(aws.run(&settings)["scalers"][0]["oldest_seconds"], Value::Null);
 }

@@ -45,39 +45,43 @@ fn faults_cause_no_panic_no_missed_deadline_no_false_zero_and_no_leak() {
         account.pair("busy", [100, 5, 0], 30).pair("idle", [0, 0, 0], 3).history("WorkersInDemand", 0.0);
     }
     // Seeded by the tick, the call and its attempt, so that the order of concurrent calls changes nothing.
-    let attempts = Arc::new(Mutex::new((0, Vec::new())));
+    let attempts = Arc::new(Mutex::new((0, Vec::new(), false)));
     let shared = Arc::clone(&attempts);
     aws.on("", move |call| {
-        let (tick, earlier) = &mut *shared.lock().unwrap();
+        let (tick, earlier, is_blind) = &mut *shared.lock().unwrap();
         let subject = format!("{} {} {}", call.action, call.queue(), call.input["MetricName"]);
         let attempt = earlier.iter().filter(|earlier| **earlier == subject).count() as u64;
         let seed = subject
             .bytes()
             .fold(*tick * 64 + attempt, |seed: u64, byte| seed.wrapping_mul(31).wrapping_add(byte.into()));
         earlier.push(subject);
-        fault(call, &mut fastrand::Rng::with_seed(seed), honest.state().answer(call))
+        let reply = fault(call, &mut fastrand::Rng::with_seed(seed), honest.state().answer(call));
+        let is_denied =
+            matches!(&reply, Some(Reply::Http { body, .. }) if String::from_utf8_lossy(body).contains("AccessDenied"));
+        *is_blind |= is_denied
+            && (call.action.ends_with("Groups") || (call.action.starts_with("sqs") && call.queue() == "idle"));
+        reply
     });
     let function = Lambda::start(&aws, &config([direct("busy", json!({})), direct("idle", json!({}))]));
 
-    let (mut failures, mut shrinks, mut settled_kib) = (0, 0, 0.0);
+    let (mut failures, mut shrinks, mut blind_ticks, mut settled_kib) = (0, 0, 0, 0.0);
     for tick in 0..TICKS {
-        *attempts.lock().unwrap() = (tick, Vec::new());
+        *attempts.lock().unwrap() = (tick, Vec::new(), false);
         aws.state().calls.clear();
         let error = function.invoke_with("{}", 6.0).err().unwrap_or_default();
         assert!(aws.backlog("busy").iter().all(|&value| value == 3.5), "tick {tick}: {:?}", aws.data());
         let writes = aws.inputs("SetDesiredCapacity");
         assert!(writes.iter().all(|write| write["AutoScalingGroupName"] == "idle"), "tick {tick}: {writes:?}");
-        let of_idle = error.lines().find(|line| line.starts_with("\"idle\"")).unwrap_or_default();
-        assert!(
-            writes.is_empty() || !(of_idle.contains(":Get") || of_idle.contains(":Describe")),
-            "tick {tick}: {error}"
-        );
+        // A call whose every attempt was refused is known here, whatever the function says of it.
+        let is_blind = attempts.lock().unwrap().2;
+        assert!(!is_blind || (writes.is_empty() && error.contains("\"idle\"")), "tick {tick}: {error}");
+        blind_ticks += u64::from(is_blind);
         failures += u64::from(!error.is_empty());
         shrinks += u64::from(!writes.is_empty());
         if tick == TICKS / 2 {
             settled_kib = resident_kib(&function);
         }
     }
-    assert!(failures > TICKS / 10 && shrinks > TICKS / 2, "{failures} failures, {shrinks} shrinks");
+    assert!(failures > TICKS / 10 && shrinks > TICKS / 2 && blind_ticks > 5, "{failures} {shrinks} {blind_ticks}");
     assert!(resident_kib(&function) < settled_kib * 1.03, "{settled_kib} KiB became {}", resident_kib(&function));
 }

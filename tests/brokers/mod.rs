@@ -1,5 +1,7 @@
 //! Real Redis and RabbitMQ servers, with queues filled by the frameworks' own clients.
 
+mod drain;
+mod layouts;
 mod rabbitmq;
 mod redis;
 

@@ -105,17 +105,62 @@ fn a_reply_without_counts_is_not_zero() {
 
 #[test]
 fn the_duration_is_learned_from_the_brokers_acknowledgements() {
-    let (aws, started) = (Aws::start(), now());
-    let port = http::serve(move |_| {
-        let acknowledged = ((now() - started) * 20.0) as u64;
-        Reply::ok(json!({"messages_ready": 0, "messages_unacknowledged": 100, "message_stats": {"ack": acknowledged}}))
+    let (aws, acknowledged) = (Aws::start(), std::sync::atomic::AtomicU64::new(0));
+    let source = replying(move |_| {
+        let acknowledged = acknowledged.fetch_add(1200, std::sync::atomic::Ordering::Relaxed);
+        json!({"messages_ready": 0, "messages_unacknowledged": 100, "message_stats": {"ack": acknowledged}})
     });
-    let source = json!({"rabbitmq": {"url": format!("http://127.0.0.1:{port}"), "queue": "jobs"}});
-    let function = Lambda::start(aws.group("a", &[], ""), &config([direct("a", json!({"sources": source}))]));
-    let learned = eventually("a minute of history", || {
-        std::thread::sleep(std::time::Duration::from_secs(3));
-        Some(function.invoke().unwrap()["scalers"][0]["duration"].clone())
-            .filter(|duration| duration["basis"] == "queue")
+    let settings = config([direct("a", json!({"sources": source, "concurrency": 50}))]).to_string();
+    let function = Lambda::ahead(aws.group("a", &["InService"; 2], ""), &settings, 0.0);
+    function.outcome();
+    function.set_clock(60.0);
+    assert_eq!(function.outcome()["duration"]["seconds"].as_f64().unwrap().round(), 5.0);
+}
+
+fn replying(reply: impl Fn(&str) -> Value + Send + Sync + 'static) -> Value {
+    let port = http::serve(move |request| Reply::ok(reply(&request.path)));
+    json!({"rabbitmq": {"url": format!("http://127.0.0.1:{port}"), "queue": "jobs"}})
+}
+
+#[test]
+fn a_stream_is_refused_and_totals_are_asked_for() {
+    assert_unreadable(
+        replying(|_| json!({"type": "stream", "messages_ready": 9, "messages_unacknowledged": 0})),
+        "it is a stream",
+    );
+    let counts_if_asked = |path: &str| match path.contains("enable_queue_totals=true") {
+        true => json!({"messages_ready": 4, "messages_unacknowledged": 1}),
+        false => json!({"name": "jobs"}),
+    };
+    assert_eq!(counts(&Aws::start(), &replying(counts_if_asked)), json!([4, 1, null]));
+}
+
+#[test]
+fn a_consumer_that_acknowledges_automatically_is_not_a_stall() {
+    let (aws, delivered) = (Aws::start(), std::sync::atomic::AtomicU64::new(0));
+    let source = replying(move |_| {
+        let delivered = delivered.fetch_add(12, std::sync::atomic::Ordering::Relaxed);
+        json!({
+            "messages_ready": 20, "messages_unacknowledged": 0, "consumer_details": [{"ack_required": false}],
+            "message_stats": {"ack": 0, "deliver_no_ack": delivered, "deliver_get": delivered},
+        })
     });
-    assert_eq!(learned["seconds"].as_f64().unwrap().round(), 5.0);
+    let settings = config([direct("a", json!({"sources": source}))]).to_string();
+    let function = Lambda::ahead(aws.group("a", &["InService"; 5], ""), &settings, 0.0);
+    for minute in 0..12 {
+        function.set_clock(f64::from(minute) * 60.0);
+        let outcome = function.outcome();
+        assert!(outcome["running"].is_null() && outcome["unhealthy"] == false && outcome["wanted"] == 5, "{outcome}");
+    }
+}
+
+#[test]
+fn a_single_active_consumer_is_one_worker() {
+    let source = replying(
+        |_| json!({"messages_ready": 300, "messages_unacknowledged": 0, "arguments": {"x-single-active-consumer": true}}),
+    );
+    assert_eq!(
+        Aws::start().group("a", &[], "").run(&config([direct("a", json!({"sources": source}))]))["scalers"][0]["wanted"],
+        1
+    );
 }

@@ -6,19 +6,19 @@ use super::{assert_unreadable, counts, only};
 use crate::support::process::{Background, Output, PYTHON, command, free_port};
 use crate::support::*;
 
-struct Server {
+pub struct Server {
     process: Background,
     port: u16,
-    aws: Aws,
+    pub aws: Aws,
     _folder: TempDir,
 }
 
 impl Server {
-    fn start() -> Self {
+    pub fn start() -> Self {
         Self::on(free_port(), "")
     }
 
-    fn on(port: u16, options: &str) -> Self {
+    pub fn on(port: u16, options: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let mut server = Command::new("redis-server");
         server.current_dir(&folder).args(["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()]);
@@ -26,20 +26,20 @@ impl Server {
         Self { process, port, aws: Aws::start(), _folder: folder }
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
-    fn source(&self, layout: &str, queue: &str) -> Value {
+    pub fn source(&self, layout: &str, queue: &str) -> Value {
         json!({"redis": {"url": self.url(), "layout": layout, "queue": queue}})
     }
 
-    fn counts(&self, layout: &str, queue: &str) -> Value {
+    pub fn counts(&self, layout: &str, queue: &str) -> Value {
         counts(&self.aws, &self.source(layout, queue))
     }
 
     /// Sends commands, one a line, and returns the last reply.
-    fn send(&self, script: &str) -> String {
+    pub fn send(&self, script: &str) -> String {
         let mut connection = redis::Client::open(self.url()).unwrap().get_connection().unwrap();
         let replies = script.lines().map(|line| {
             let words: Vec<_> = line.split_whitespace().collect();
@@ -48,7 +48,7 @@ impl Server {
         replies.fold(String::new(), |_, reply| reply)
     }
 
-    fn client(&self, line: &str) -> Command {
+    pub fn client(&self, line: &str) -> Command {
         let mut words = line.split_whitespace();
         let mut client = command(words.next().unwrap(), self.aws.port);
         client.args(words).env("REDIS_URL", self.url());
@@ -137,15 +137,6 @@ fn a_stream_is_counted_even_when_redis_has_lost_its_lag() {
     assert_eq!(counts(&server.aws, &stream), json!([4, 1, null]));
     server.send("XDEL jobs 5");
     assert_eq!(counts(&server.aws, &stream), json!([3, 1, null]));
-}
-
-#[test]
-fn a_huge_shared_schedule_is_sampled_and_never_read_as_empty() {
-    let server = Server::start();
-    let job = |n: u32| format!(r#" {n} {{"queue":"{}","n":{n}}}"#, if n.is_multiple_of(4) { "jobs" } else { "other" });
-    server.send(&format!("ZADD retry{}", (0..20_000).map(job).collect::<String>()));
-    assert_eq!(server.counts("sidekiq", "jobs"), json!([5000, 0, 0]));
-    assert_unreadable(server.source("sidekiq", "rare"), "may be among the rest");
 }
 
 #[test]

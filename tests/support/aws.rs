@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::http::{self, Request};
 use super::process::{Output, command};
-use super::{Reply, Value, items, json, now, text};
+use super::{Reply, Value, items, json, text};
 
 const GROUPS_PER_PAGE: usize = 20;
 
@@ -31,6 +31,10 @@ pub struct State {
     pub parameters: BTreeMap<String, String>,
     /// By metric name: the value of each past minute.
     history: BTreeMap<String, f64>,
+    /// What was published, or recorded as if by AWS: by metric name and dimensions, each value with its time.
+    pub recorded: BTreeMap<String, Vec<(f64, f64)>>,
+    /// Whether what is published can be read back.
+    pub keeps_metrics: bool,
     overrides: Vec<Override>,
 }
 
@@ -171,7 +175,7 @@ impl Aws {
 }
 
 impl State {
-    pub fn answer(&self, call: &Call) -> Reply {
+    pub fn answer(&mut self, call: &Call) -> Reply {
         let input = &call.input;
         match call.action.split_once(':').unwrap().1 {
             "GetQueueUrl" | "GetQueueAttributes" => self.answer_for_queue(call),
@@ -185,8 +189,22 @@ impl State {
                     .then(|| format!("<NextToken>{}</NextToken>", first + GROUPS_PER_PAGE));
                 call.xml(&format!("<AutoScalingGroups>{page}</AutoScalingGroups>{}", token.unwrap_or_default()))
             }
-            "GetMetricStatistics" => call.datapoints(self.history.get(&text(&input["MetricName"])).copied()),
-            "PutMetricData" => cbor(200, ciborium::Value::Map(Vec::new())),
+            "GetMetricStatistics" => match self.recorded.get(&metric_key(input)) {
+                Some(points) => call.statistics(points),
+                None => call.datapoints(self.history.get(&text(&input["MetricName"])).copied()),
+            },
+            "PutMetricData" => {
+                for datum in items(&input["MetricData"]).iter().filter(|_| self.keeps_metrics) {
+                    let point = (datum["Timestamp"].as_f64().unwrap(), datum["Value"].as_f64().unwrap());
+                    self.recorded.entry(metric_key(datum)).or_default().push(point);
+                }
+                cbor(200, ciborium::Value::Map(Vec::new()))
+            }
+            "PutParameter" => {
+                self.parameters.insert(text(&input["Name"]), text(&input["Value"]));
+                Reply::ok("{}")
+            }
+            "GetCallerIdentity" => call.xml("<Account>123456789012</Account>"),
             "GetParameter" => match self.parameters.get(&text(&input["Name"])) {
                 Some(value) => Reply::ok(json!({"Parameter": {"Name": input["Name"], "Value": value}})),
                 None => call.refuse("ParameterNotFound"),
@@ -205,8 +223,14 @@ impl State {
                 "<Credentials><AccessKeyId>assumed</AccessKeyId><SecretAccessKey>made-up</SecretAccessKey>\
                  <SessionToken>made-up</SessionToken><Expiration>2100-01-01T00:00:00Z</Expiration></Credentials>",
             ),
-            _ if call.action.starts_with("autoscaling") => call.xml(""),
-            _ => Reply::ok("{}"),
+            "SetDesiredCapacity" | "PutScalingPolicy" | "TerminateInstanceInAutoScalingGroup" => call.xml(""),
+            "DescribePolicies" | "DescribeScalingActivities" | "DescribeLifecycleHooks" => call.xml(""),
+            "DescribeServices" | "UpdateService" | "DescribeTasks" | "StopTask" | "UpdateTaskProtection" => {
+                Reply::ok("{}")
+            }
+            "DescribeScalingPolicies" | "DescribeScalableTargets" => Reply::ok("{}"),
+            "ListTasks" => Reply::ok(json!({"taskArns": []})),
+            _ => call.refuse("UnknownOperationException"),
         }
     }
 
@@ -251,7 +275,7 @@ impl Call {
         text(self.input.get("QueueName").unwrap_or(&self.input["QueueUrl"])).rsplit('/').next().unwrap().to_owned()
     }
 
-    fn members(&self, list: &str) -> Vec<String> {
+    pub fn members(&self, list: &str) -> Vec<String> {
         (1..).map_while(|number| self.input.get(format!("{list}.member.{number}")).map(text)).collect()
     }
 
@@ -260,18 +284,38 @@ impl Call {
         Reply::ok(format!("<{name}Response><{name}Result>{result}</{name}Result></{name}Response>"))
     }
 
-    /// The same value for every statistic of every minute asked for, newest first; ten samples in each.
+    /// Each minute asked for has this value: as its sum if the metric counts events, and otherwise as its level.
     pub fn datapoints(&self, value: Option<f64>) -> Reply {
-        let (start, end) =
-            (self.input["StartTime"].as_f64().unwrap(), self.input["EndTime"].as_f64().unwrap().min(now()));
-        assert!(end - start <= 1440.0 * 60.0);
-        let minutes = (0..((end - start) / 60.0).ceil() as u32).rev().map(|minute| start + f64::from(minute) * 60.0);
-        let points = minutes.zip(value.into_iter().cycle()).map(|(at, value)| {
-            let time = ciborium::Value::Tag(1, Box::new(at.into()));
-            let values = ["Sum", "Average", "Maximum", "Minimum"].map(|statistic| (statistic.into(), value.into()));
-            ciborium::Value::Map(
-                [&values[..], &[("SampleCount".into(), 10.0.into()), ("Timestamp".into(), time)]].concat(),
-            )
+        let (start, end) = (self.input["StartTime"].as_f64().unwrap(), self.input["EndTime"].as_f64().unwrap());
+        let is_count = text(&self.input["MetricName"]).starts_with("NumberOf")
+            || self.input["Statistics"] == json!(["SampleCount", "Sum"]);
+        let minutes = (0..((end - start) / 60.0).ceil() as u32).map(|minute| start + f64::from(minute) * 60.0);
+        let samples = minutes.flat_map(|at| value.map(|value| [(at, if is_count { value / 8.0 } else { value }); 8]));
+        self.statistics(&samples.flatten().collect::<Vec<_>>())
+    }
+
+    /// Only the statistics that were asked for, newest first.
+    fn statistics(&self, samples: &[(f64, f64)]) -> Reply {
+        let (start, end) = (self.input["StartTime"].as_f64().unwrap(), self.input["EndTime"].as_f64().unwrap());
+        assert!(end - start <= 1440.0 * 60.0 && start < end);
+        let mut minutes = BTreeMap::<_, Vec<_>>::new();
+        for &(at, value) in samples.iter().filter(|(at, _)| (start..end).contains(at)) {
+            minutes.entry(at as u64 / 60 * 60).or_default().push(value);
+        }
+        let points = minutes.iter().rev().map(|(&at, values)| {
+            let (sum, count) = (values.iter().sum::<f64>(), values.len() as f64);
+            let statistics = items(&self.input["Statistics"]).iter().map(text).map(|statistic| {
+                let value = match statistic.as_str() {
+                    "Sum" => sum,
+                    "SampleCount" => count,
+                    "Average" => sum / count,
+                    "Maximum" => values.iter().copied().reduce(f64::max).unwrap(),
+                    _ => values.iter().copied().reduce(f64::min).unwrap(),
+                };
+                (statistic.into(), value.into())
+            });
+            let time = ("Timestamp".into(), ciborium::Value::Tag(1, Box::new((at as f64).into())));
+            ciborium::Value::Map(statistics.chain([time]).collect())
         });
         cbor(200, ciborium::Value::Map(vec![("Datapoints".into(), ciborium::Value::Array(points.collect()))]))
     }
@@ -280,12 +324,18 @@ impl Call {
     pub fn refuse(&self, code: &str) -> Reply {
         match self.action.split_once(':').unwrap().0 {
             "cloudwatch" => cbor(400, ciborium::Value::Map(vec![("__type".into(), code.into())])),
-            "autoscaling" | "sts" => {
+            "autoscaling" | "sts" | "ec2" => {
                 Reply::status(400, format!("<ErrorResponse><Error><Code>{code}</Code></Error></ErrorResponse>"))
             }
             _ => Reply::status(400, json!({"__type": code})),
         }
     }
+}
+
+/// As in `Workers jobs`: the name, and the dimensions' values.
+fn metric_key(metric: &Value) -> String {
+    let values = items(&metric["Dimensions"]).iter().map(|dimension| text(&dimension["Value"]));
+    [text(&metric["MetricName"])].into_iter().chain(values).collect::<Vec<_>>().join(" ")
 }
 
 fn cbor(status: u16, value: ciborium::Value) -> Reply {

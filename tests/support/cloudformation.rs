@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::aws::Call;
 use super::{Aws, Value, items, json, text};
 
 pub fn parse(template: &str) -> Value {
@@ -50,6 +51,10 @@ impl Stack {
             Some(("Ref", name)) => self.names.get(text(name)).unwrap_or(name).clone(),
             Some(("GetAtt", path)) => items(path).iter().map(text).collect::<Vec<_>>().join(".").into(),
             Some(("If", input)) => self.evaluate(&input[if self.holds(&input[0]) { 1 } else { 2 }]),
+            Some(("Condition", name)) if name.is_string() => self.holds(name).into(),
+            Some(("And", input)) => items(input).iter().all(|part| self.evaluate(part) == true).into(),
+            Some(("Or", input)) => items(input).iter().any(|part| self.evaluate(part) == true).into(),
+            Some(("Select", input)) => self.evaluate(&input[1])[input[0].as_u64().unwrap() as usize].clone(),
             Some(("Not", input)) => (self.evaluate(&input[0]) == false).into(),
             Some(("Equals", input)) => (word(&input[0]) == word(&input[1])).into(),
             Some(("Split", input)) => word(&input[1]).split(&text(&input[0])).collect(),
@@ -100,12 +105,73 @@ pub fn actions(grants: &BTreeSet<[String; 3]>) -> BTreeSet<String> {
 
 impl Aws {
     pub fn actions_called(&self) -> BTreeSet<String> {
-        self.state().calls.iter().map(|call| call.action.clone()).collect()
+        // Anyone may ask who they are.
+        self.state()
+            .calls
+            .iter()
+            .map(|call| call.action.clone())
+            .filter(|action| action != "sts:GetCallerIdentity")
+            .collect()
     }
 
-    /// Fails unless the calls made so far are exactly those that `stack --iam` allows for `config`.
+    /// Fails unless the calls made so far are exactly those that `stack --iam` allows for `config`, on the
+    /// resources that it allows them on.
     #[track_caller]
     pub fn assert_least_privilege(&self, config: &Value) {
-        assert_eq!(json!(self.actions_called()), json!(actions(&grants(&self.cli("stack --iam", config).ok().json()))));
+        let grants = grants(&self.cli("stack --iam", config).ok().json());
+        assert_eq!(json!(self.actions_called()), json!(actions(&grants)));
+        for call in &self.state().calls {
+            assert!(allows(&grants, call), "{call:?} is outside {grants:?}");
+        }
     }
+
+    /// From now on, as IAM would.
+    pub fn enforce(&self, policy: &Value) {
+        let grants = grants(policy);
+        self.on("", move |call| (!allows(&grants, call)).then(|| call.refuse("AccessDenied")));
+    }
+}
+
+fn allows(grants: &BTreeSet<[String; 3]>, call: &Call) -> bool {
+    let covers = |resource: &String| {
+        grants.iter().any(|[action, arn, condition]| {
+            let own = arn.splitn(6, ':').last().unwrap().replace("autoScalingGroup:*:", "");
+            let is_in_namespace = call
+                .input
+                .get("Namespace")
+                .is_none_or(|name| !condition.contains("namespace") || condition.contains(&name.to_string()));
+            *action == call.action
+                && is_in_namespace
+                && own.strip_suffix('*').map_or(own == *resource, |stem| resource.starts_with(stem))
+        })
+    };
+    call.action == "sts:GetCallerIdentity" || resources_of(call).iter().all(covers)
+}
+
+/// The ends of the ARNs that IAM checks a call against. An action that has none needs `*`.
+fn resources_of(call: &Call) -> Vec<String> {
+    let field = |name: &str| text(&call.input[name]);
+    let each = |list: &str| {
+        items(&call.input[list]).iter().map(|name| format!("service/{}/{}", field("cluster"), text(name))).collect()
+    };
+    vec![match call.action.split_once(':').unwrap() {
+        ("sqs", _) => call.queue(),
+        ("autoscaling", "SetDesiredCapacity" | "PutScalingPolicy") => {
+            format!("autoScalingGroupName/{}", field("AutoScalingGroupName"))
+        }
+        ("ssm", "GetParameter") => format!("parameter{}", field("Name")),
+        ("ecs", "DescribeServices") => return each("services"),
+        ("ecs", "UpdateService") => return each("service"),
+        ("ecs", "DescribeTasks" | "StopTask" | "UpdateTaskProtection") => format!("task/{}/", field("cluster")),
+        ("ecs", "RunTask") => format!("task-definition/{}:", field("taskDefinition")),
+        ("ecs", "ListContainerInstances") => format!("cluster/{}", field("cluster")),
+        ("ecs", "DescribeContainerInstances" | "PutAttributes" | "UpdateContainerInstancesState") => {
+            format!("container-instance/{}/", field("cluster"))
+        }
+        ("application-autoscaling", "PutScalingPolicy") => "scalable-target/".to_owned(),
+        ("sts", "AssumeRole") => field("RoleArn").rsplit(':').next().unwrap().to_owned(),
+        // The call does not name the group, or the path's parameters, that it is checked against.
+        ("autoscaling", "TerminateInstanceInAutoScalingGroup") | ("ssm", "GetParametersByPath") => return Vec::new(),
+        _ => "any".to_owned(),
+    }]
 }

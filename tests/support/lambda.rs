@@ -13,6 +13,15 @@ pub struct Lambda {
     events: mpsc::Sender<(f64, String)>,
     results: mpsc::Receiver<Result<Value, Value>>,
     log: NamedTempFile,
+    /// Holds the seconds by which the function's system clock is ahead.
+    clock: NamedTempFile,
+}
+
+/// The library that moves a process's clock, which each Debian architecture keeps in a folder of its own.
+fn faketime() -> String {
+    let folders =
+        std::fs::read_dir("/usr/lib").unwrap().map(|entry| entry.unwrap().path().join("faketime/libfaketime.so.1"));
+    folders.into_iter().find(|path| path.exists()).expect("libfaketime; run `make test`").display().to_string()
 }
 
 impl Lambda {
@@ -21,6 +30,25 @@ impl Lambda {
     }
 
     pub fn with(aws: &Aws, variables: &[(&str, &str)]) -> Self {
+        Self::launch(aws, variables, None)
+    }
+
+    /// With a system clock that is so many seconds ahead, and that [`Self::set_clock`] moves.
+    pub fn ahead(aws: &Aws, config: &str, seconds: f64) -> Self {
+        Self::launch(aws, &[("CONFIG", config)], Some(seconds))
+    }
+
+    pub fn set_clock(&self, seconds_ahead: f64) {
+        write_clock(self.clock.path(), seconds_ahead);
+    }
+
+    /// [`Self::set_clock`] for another thread.
+    pub fn clock(&self) -> impl Fn(f64) + Send + 'static {
+        let path = self.clock.path().to_owned();
+        move |seconds_ahead| write_clock(&path, seconds_ahead)
+    }
+
+    fn launch(aws: &Aws, variables: &[(&str, &str)], ahead: Option<f64>) -> Self {
         let ((events, next_event), (finished, results)) = (mpsc::channel::<(f64, String)>(), mpsc::channel());
         let next_event = Mutex::new(next_event);
         let port = http::serve(move |request| {
@@ -44,7 +72,13 @@ impl Lambda {
             ("AWS_LAMBDA_FUNCTION_VERSION", "1"),
             ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "128"),
         ]);
-        Self { process: Background::start(function.stdout(log.reopen().unwrap())), events, results, log }
+        let clock = NamedTempFile::new().unwrap();
+        write_clock(clock.path(), ahead.unwrap_or(0.0));
+        if ahead.is_some() {
+            function.env("LD_PRELOAD", faketime()).env("FAKETIME_TIMESTAMP_FILE", clock.path());
+            function.envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
+        }
+        Self { process: Background::start(function.stdout(log.reopen().unwrap())), events, results, log, clock }
     }
 
     /// The report, or the error's message.
@@ -56,13 +90,33 @@ impl Lambda {
     /// Fails the test if there is no result within `timeout` seconds, as Lambda would fail the invocation.
     #[track_caller]
     pub fn invoke_with(&self, event: &str, timeout: f64) -> Result<Value, String> {
-        self.events.send((now() + timeout, event.to_owned())).unwrap();
+        let ahead: f64 = std::fs::read_to_string(&self.clock).unwrap().parse().unwrap();
+        self.events.send((now() + ahead + timeout, event.to_owned())).unwrap();
         let result = self.results.recv_timeout(Duration::from_secs_f64(timeout));
         result.expect("the function missed its deadline").map_err(|error| super::text(&error["errorMessage"]))
+    }
+
+    /// The report on its first scaler.
+    #[track_caller]
+    pub fn outcome(&self) -> Value {
+        self.invoke().unwrap()["scalers"][0].take()
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 
     pub fn log(&self) -> Vec<Value> {
         let log = std::fs::read_to_string(&self.log).unwrap();
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
+}
+
+/// By renaming, so that it is never read half written.
+fn write_clock(path: &std::path::Path, seconds_ahead: f64) {
+    let next = NamedTempFile::new().unwrap();
+    std::fs::write(&next, format!("{seconds_ahead:+.3}")).unwrap();
+    next.persist(path).unwrap();
 }

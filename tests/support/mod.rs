@@ -69,3 +69,11 @@ pub fn items(value: &Value) -> &[Value] {
 pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
+
+pub fn codes(outcome: &Value) -> Vec<String> {
+    items(&outcome["reasons"]).iter().map(|reason| text(&reason["code"])).collect()
+}
+
+pub fn says(outcome: &Value, code: &str) -> bool {
+    codes(outcome).contains(&code.to_owned())
+}
