@@ -10,7 +10,7 @@ CARGO_DENY := 0.19.0
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-install lint bench bench-control dist examples tools cli function servers
+.PHONY: demo test test-deploy test-install lint bench bench-scale bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
@@ -38,6 +38,15 @@ lint: $(call tools,dev deny)
 
 bench: function $(call tools,dev)
 	$(DEV)/python scripts/bench_speed.py $(FUNCTION)
+
+bench-scale: function $(call tools,dev)
+	$(DEV)/python scripts/bench_scale.py $(FUNCTION)
+
+bench-mishaps: cli
+	python3 scripts/bench_mishaps.py $(CLI)
+
+bench-rough: cli
+	python3 scripts/bench_rough.py $(CLI) $(or $(ROUGH),$(error set ROUGH to a folder of traces; see docs/benchmarks.md))
 
 bench-control: cli
 	python3 scripts/bench_control.py $(CLI) $(or $(TRACES),$(error set TRACES to a folder of traces; see docs/benchmarks.md))

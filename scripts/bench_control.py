@@ -1,51 +1,35 @@
 """Runs `simulate` on a folder of traces, prints the figures, and fails if a goal is missed."""
 
 import csv
-import json
 import statistics
-import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
-Rule = dict[str, Any]
-DIRECT = {"control": "direct", "scale_in": "gradual"}
+from simulation import DIRECT, Rule, Simulator, sidekiq
+
 LONG_JOBS = {"latency": "60m", "startup": "8m", "longest": "40m", "duration": 680}
 LONG_JOBS_QUEUE_LENGTH = "3"
 COST_GOALS = {10: 0.90, 60: 1.00}
 
 
-class Bench:
+class Bench(Simulator):
     def __init__(self, binary: str, traces: Path) -> None:
-        self.binary = binary
+        super().__init__(binary)
         self.traces = traces
-        self.missed: list[str] = []
         with (traces.parent / "baselines.csv").open() as file:
             self.baselines = list(csv.DictReader(file))
 
     def simulate(self, trace: str, interval: int, settings: Rule, length: str, *flags: str) -> dict[str, Rule]:
-        scaler = {"name": "a", "sources": [{"sqs": {"queue": "a"}}], "fleet": {"asg": {"name": "a"}}}
-        scaler |= {"latency": "300", "startup": "90", "min": "0", "max": "1000", **settings}
-        with tempfile.NamedTemporaryFile("w") as config:
-            json.dump({"interval": interval, "scalers": [scaler]}, config)
-            config.flush()
-            command = [self.binary, "simulate", "--json", "--config", config.name, "--queue-length", length]
-            output = subprocess.check_output([*command, "--trace", self.traces / f"{trace}.csv", *flags])
-        return {rule["rule"]: rule for rule in json.loads(output)["rules"]}
+        return self.run(self.traces / f"{trace}.csv", settings, length, *flags, interval=interval)
 
-    def every_trace(self, interval: int, *flags: str) -> list[tuple[Rule, dict[str, Rule]]]:
+    def every_trace(self, interval: int, *flags: str, **more: str) -> list[tuple[Rule, dict[str, Rule]]]:
         def run(row: Rule) -> tuple[Rule, dict[str, Rule]]:
-            settings = {**DIRECT, "duration": row["duration"]}
+            settings = {**DIRECT, "duration": row["duration"], **more}
             return row, self.simulate(row["trace"], interval, settings, row["keda_queue_length"], *flags)
 
         with ThreadPoolExecutor() as pool:
             return list(pool.map(run, self.baselines))
-
-    def expect(self, holds: bool, goal: str) -> None:
-        if not holds:
-            self.missed.append(goal)
 
     def baselines_agree(self) -> None:
         print("\nThe usual rules here (and in baselines.csv): on time, instance-minutes")
@@ -108,6 +92,34 @@ class Bench:
             print(f"  {mode:13} {ours['on_time']:7.2%} {ours['instance_minutes']:6.0f}")
             self.expect(mode != "retarget" or ours["on_time"] >= 0.97, "retarget on slowdown-day")
 
+    def slack_is_used(self) -> None:
+        print("\nThe long traces with on_time: 99%, every 60 s: on time; cost over tuned KEDA's")
+        costs = []
+        for row, rules in self.every_trace(60, on_time="99%"):
+            trace, ours = row["trace"], rules["configured"]
+            if "burst" not in trace:
+                costs.append(ours["instance_minutes"] / float(row["keda_minutes"]))
+                print(f"  {trace:13} {ours['on_time']:7.2%} {costs[-1]:6.2f}")
+                self.expect(ours["on_time"] >= 0.99, f"on time on {trace} with on_time")
+        print(f"  geometric mean        {statistics.geometric_mean(costs):6.3f}")
+        self.expect(statistics.geometric_mean(costs) <= 0.97, "cost with on_time")
+
+    def sidekiq_learns_the_duration(self) -> None:
+        ours = self.simulate("slowdown-day", 60, {**DIRECT, "sources": [sidekiq()], "duration": 15}, "4")["configured"]
+        print(f"\nslowdown-day on Sidekiq: {ours['on_time']:.2%} on time, {ours['instance_minutes']:.0f} minutes")
+        self.expect(ours["on_time"] >= 0.99 and ours["instance_minutes"] <= 16_500, "slowdown-day on Sidekiq")
+
+    def drain_loses_nothing(self) -> None:
+        print("\nlong-jobs on Sidekiq, two to a worker, 30 s of grace: on time, jobs lost, cost over the work's own")
+        with (self.traces / "long-jobs.csv").open() as file:
+            work = sum(float(row["duration"]) for row in csv.DictReader(file)) / 60 / 2
+        for scale_in in ("gradual", "when-idle", "drain"):
+            settings = DIRECT | LONG_JOBS | {"sources": [sidekiq()], "concurrency": 2, "scale_in": scale_in}
+            ours = self.simulate("long-jobs", 60, settings, "6", "--grace", "30s")["configured"]
+            cost = ours["instance_minutes"] / work
+            print(f"  {scale_in:13} {ours['on_time']:7.2%} {ours['lost']:4} {cost:6.2f}")
+        self.expect(ours["lost"] == 0 and ours["on_time"] >= 0.99 and cost <= 1.38, "drain on long-jobs")
+
 
 def main() -> None:
     bench = Bench(sys.argv[1], Path(sys.argv[2]).resolve())
@@ -117,9 +129,10 @@ def main() -> None:
         bench.direct_keeps_the_promise(interval)
         bench.lost_memory_is_safe(interval)
     bench.retarget_follows_the_duration()
-    if bench.missed:
-        sys.exit("\nMissed:\n  " + "\n  ".join(bench.missed))
-    print("\nEvery goal is met.")
+    bench.sidekiq_learns_the_duration()
+    bench.slack_is_used()
+    bench.drain_loses_nothing()
+    bench.conclude()
 
 
 if __name__ == "__main__":

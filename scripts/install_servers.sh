@@ -7,6 +7,7 @@ command -v redis-server > /dev/null || missing+=(redis-server)
 [ -x /usr/lib/rabbitmq/bin/rabbitmq-server ] || command -v rabbitmq-server > /dev/null || missing+=(rabbitmq-server)
 ruby -e 'require "sidekiq"' 2> /dev/null || missing+=(ruby-sidekiq)
 command -v npm > /dev/null || missing+=(npm)
+command -v faketime > /dev/null || missing+=(faketime)
 command -v openssl > /dev/null || missing+=(openssl)
 [ ${#missing[@]} -gt 0 ] || exit 0
 
