@@ -62,7 +62,7 @@ impl Site {
 fn the_function_agrees_with_the_simulator_on_an_outage() {
     let (aws, settings) = (Aws::start(), config([direct("a", json!({"health": true}))]));
     aws.state().keeps_metrics = true;
-    let (origin, function) = (now() - now() % 60.0 + 60.0, Lambda::ahead(&aws, &settings.to_string(), 0.0));
+    let (origin, function) = (this_minute() + 60.0, Lambda::ahead(&aws, &settings.to_string(), 0.0));
     let (mut site, mut late_minutes, mut peak, mut alarms) = (Site::default(), VecDeque::new(), 0, Vec::new());
     for second in 0..=END {
         site.pass(second);

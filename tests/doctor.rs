@@ -172,10 +172,10 @@ fn the_cost_is_stated_by_line() {
     };
     assert_mentions(
         cost(60),
-        &["CloudWatch requests 0.43;", "Custom metrics 0.30;", "Alarms 0.40;", "SQS requests 0.02;"],
+        &["CloudWatch requests 0.52;", "Custom metrics 0.30;", "Alarms 0.40;", "SQS requests 0.02;"],
     );
     assert_mentions(
         cost(10),
-        &["CloudWatch requests 2.59;", "High-resolution alarms 0.60;", "GB-seconds (estimate) 4.52;"],
+        &["CloudWatch requests 2.68;", "High-resolution alarms 0.60;", "GB-seconds (estimate) 4.52;"],
     );
 }

@@ -143,7 +143,7 @@ fn a_replacement_does_not_restart_the_cooldown() {
 
 #[test]
 fn a_sum_of_awss_own_is_taken_only_once_it_is_whole() {
-    let (aws, minute) = (Aws::start(), now() - now() % 60.0);
+    let (aws, minute) = (Aws::start(), this_minute());
     aws.state().recorded.insert(
         "RequestCount".into(),
         (1..6).map(|age| (minute - f64::from(age) * 60.0, 100.0 * f64::from(age.min(3)))).collect(),

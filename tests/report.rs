@@ -4,7 +4,7 @@ use crate::support::*;
 
 /// An hour in which the oldest message of `a` was late for three minutes and later for one, with 4 workers.
 fn an_hour(aws: &Aws) {
-    let minute = now() - now() % 60.0;
+    let minute = this_minute();
     let record = |key: &str, value: fn(u32) -> f64| {
         aws.state()
             .recorded

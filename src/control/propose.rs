@@ -154,7 +154,7 @@ impl Setting<'_> {
         });
         let batches: Vec<_> = batches.collect();
         let slots: f64 = batches.iter().map(|(batch, _, outlook)| batch.slots.min(outlook.most_slots())).sum();
-        let (Batch { from, messages, .. }, why, outlook) =
+        let (Wave { from, messages, .. }, why, outlook) =
             batches.iter().max_by(|a, b| a.0.slots.total_cmp(&b.0.slots))?;
         let (messages, of, from) = (messages.round(), self.of(outlook), timestamp(*from));
         Some(self.want(usual + slots, |need| {
@@ -164,7 +164,7 @@ impl Setting<'_> {
     }
 
     /// The run of coming messages that takes the most slots, among those for which workers must be ordered now.
-    fn batch(&self, outlook: &Outlook, coming: &[(Time, f64)]) -> Option<Batch> {
+    fn batch(&self, outlook: &Outlook, coming: &[(Time, f64)]) -> Option<Wave> {
         let duration = outlook.duration.seconds;
         let patience = (outlook.line.latency - outlook.line.slowest(duration)).max(0.0);
         let horizon = self.now + lead(self.startup, self.scaler);
@@ -176,7 +176,7 @@ impl Setting<'_> {
                 move |messages, &(at, more)| {
                     *messages += more;
                     let starts_each = 1.0 + (BATCH_PACE * (at - from + patience) / duration).floor();
-                    Some(Batch { from, messages: *messages, slots: *messages / starts_each })
+                    Some(Wave { from, messages: *messages, slots: *messages / starts_each })
                 },
             )
         });
@@ -184,7 +184,7 @@ impl Setting<'_> {
     }
 }
 
-struct Batch {
+struct Wave {
     from: Time,
     messages: f64,
     slots: f64,

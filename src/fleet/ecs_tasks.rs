@@ -43,7 +43,7 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
     for arn in tasks.iter().filter_map(Task::task_arn) {
         arns.remove(arn);
     }
-    let has_ended = |task: &Task| [task.desired_status(), task.last_status()].contains(&Some("STOPPED"));
+    let has_ended = |task: &Task| task.desired_status() == Some("STOPPED") || task.stopped_at.is_some();
     tasks.retain(|task| task.started_by() == Some(&fleet.started_by) && !has_ended(task));
     tasks.sort_by_key(|task| (revision(task, fleet), task.last_status() == Some("RUNNING"), task.created_at));
     let pending = arns.into_iter().map(|id| Member { id, weight: 1, ..Member::default() });

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::rivals::Tracking;
 use super::sight::{self, METRIC_LAG};
-use super::world::{Command, Rule, View};
+use super::world::{Instruction, Rule, View};
 use crate::control::{self, Memory, Recalled};
 use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
 use crate::model::{Snapshot, Steps, Time, minute_of, policy_period};
@@ -166,7 +166,7 @@ impl Rule for Configured<'_> {
         self.scaler.interval
     }
 
-    fn tick(&mut self, view: &View) -> Command {
+    fn tick(&mut self, view: &View) -> Instruction {
         self.start_if_cold(view);
         let plan = self.plan(view);
         self.publish(&plan, self.origin + view.now);
@@ -182,6 +182,6 @@ impl Rule for Configured<'_> {
             _ => self.through_policy(&plan, view),
         };
         let places = |ids: &[String]| ids.iter().filter_map(|id| id.parse().ok()).collect();
-        Command { size, remove: places(&plan.departures.remove), quieten: places(&plan.departures.quieten) }
+        Instruction { size, remove: places(&plan.departures.remove), quieten: places(&plan.departures.quieten) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::world::{Command, Rule, View};
+use super::world::{Instruction, Rule, View};
 use crate::model::whole_workers;
 
 /// A target-tracking policy and its two alarms.
@@ -53,12 +53,12 @@ impl Rule for Recipe {
         30.0
     }
 
-    fn tick(&mut self, view: &View) -> Command {
+    fn tick(&mut self, view: &View) -> Instruction {
         if view.now % 60.0 == 0.0 {
             return self.0.evaluate(view).into();
         }
         self.0.record(view.waiting() / f64::from(view.fleet.serving.max(1)), view);
-        Command::default()
+        Instruction::default()
     }
 }
 
@@ -81,7 +81,7 @@ impl Rule for Keda {
         10.0
     }
 
-    fn tick(&mut self, view: &View) -> Command {
+    fn tick(&mut self, view: &View) -> Instruction {
         self.recent.push_front(whole_workers((view.waiting() + view.in_flight()) / self.queue_length));
         self.recent.truncate(Self::HELD_TICKS);
         self.recent.iter().copied().max().into()
@@ -106,7 +106,7 @@ impl Rule for Handover<'_> {
         self.first.as_ref().map_or(self.then.period(), Rule::period)
     }
 
-    fn tick(&mut self, view: &View) -> Command {
+    fn tick(&mut self, view: &View) -> Instruction {
         self.first.take_if(|_| view.now >= self.at && view.now % 60.0 == 0.0);
         match &mut self.first {
             Some(first) => first.tick(view),

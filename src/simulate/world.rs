@@ -40,13 +40,13 @@ impl View<'_> {
 
 /// Machines are named by their places.
 #[derive(Default)]
-pub struct Command {
+pub struct Instruction {
     pub size: Option<u32>,
     pub remove: Vec<usize>,
     pub quieten: Vec<usize>,
 }
 
-impl From<Option<u32>> for Command {
+impl From<Option<u32>> for Instruction {
     fn from(size: Option<u32>) -> Self {
         Self { size, ..Self::default() }
     }
@@ -55,7 +55,7 @@ impl From<Option<u32>> for Command {
 pub trait Rule {
     /// Seconds until the next tick; it divides a minute.
     fn period(&self) -> f64;
-    fn tick(&mut self, view: &View) -> Command;
+    fn tick(&mut self, view: &View) -> Instruction;
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -308,7 +308,7 @@ impl<'a> World<'a> {
     }
 
     /// Where the rule names none, the oldest go.
-    fn obey(&mut self, Command { size, remove, quieten }: Command) {
+    fn obey(&mut self, Instruction { size, remove, quieten }: Instruction) {
         let size = size
             .map_or(self.machines.fleet.len(), |size| size.clamp(self.conditions.min, self.conditions.max) as usize);
         for machine in quieten {

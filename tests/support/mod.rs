@@ -36,6 +36,10 @@ pub fn now() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
+pub fn this_minute() -> f64 {
+ (now() / 60.0).floor() * 60.0
+}
+
 /// Polls until `look` finds something. The limit only keeps a broken test from hanging.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

@@ -29,13 +29,13 @@ const PATIENCE: f64 = HOUR / 2.0;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Saturation {
-    verdict: Verdict,
+    judgement: Judgement,
     /// Earlier minutes are from before a change that was found to be real.
     evidence_from: Time,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-enum Verdict {
+enum Judgement {
     #[default]
     Clear,
     /// `proven` is the duration from before the growth.
@@ -120,9 +120,9 @@ impl Saturation {
     pub fn next(self, clean: &[Clean], now: Time, prior: f64, may_shed: bool) -> Self {
         let newest = clean.first().filter(|newest| newest.is_sure() && is_fresh(newest.start, now));
         let present = newest.and_then(|newest| Level::at(newest.busy(), clean));
-        let verdict = match self.verdict {
-            Verdict::Clear => return present.map_or(self, |level| self.suspect(level, clean, now, prior, may_shed)),
-            Verdict::Trying { level, proven, since, test } => {
+        let judgement = match self.judgement {
+            Judgement::Clear => return present.map_or(self, |level| self.suspect(level, clean, now, prior, may_shed)),
+            Judgement::Trying { level, proven, since, test } => {
                 // More of the first level has come to light since it was suspected.
                 let level = Level { start: level.start, ..Level::at(level.slots, clean).unwrap_or(level) };
                 let is_apart = |tried: &Level| (tried.slots / level.slots).ln().abs() >= APART.ln();
@@ -137,13 +137,13 @@ impl Saturation {
                         let per_minute = (tried.completed + level.completed) / (tried.minutes + level.minutes);
                         let patience = if let Test::Again(stood) = test { 2.0 * stood } else { PATIENCE };
                         let slots = (HEADROOM * per_minute * proven / 60.0).max(1.0);
-                        Verdict::Found { slots, proven: Some(proven), per_minute, since: now, patience }
+                        Judgement::Found { slots, proven: Some(proven), per_minute, since: now, patience }
                     }
-                    _ if has_passed || now - since > PATIENCE => Verdict::Clear,
-                    _ => self.verdict,
+                    _ if has_passed || now - since > PATIENCE => Judgement::Clear,
+                    _ => self.judgement,
                 }
             }
-            Verdict::Found { slots, proven, per_minute, since, patience } => {
+            Judgement::Found { slots, proven, per_minute, since, patience } => {
                 let is_good = |level: &Level| level.completed >= 2.0 * FEW && per_minute > 0.0;
                 if let Some(level) = present.filter(|level| is_good(level) && level.per_minute() > TRIAL * per_minute) {
                     return Self::cleared(level.start);
@@ -152,23 +152,23 @@ impl Saturation {
                 match present
                     .filter(|&level| level.slots <= APART * slots && (now - since > patience || has_fallen(level)))
                 {
-                    Some(level) => Verdict::Trying {
+                    Some(level) => Judgement::Trying {
                         level,
                         proven: proven.unwrap_or(prior),
                         since: now,
                         test: Test::Again(patience),
                     },
-                    None if now - since > patience + PATIENCE => Verdict::Clear,
-                    None => self.verdict,
+                    None if now - since > patience + PATIENCE => Judgement::Clear,
+                    None => self.judgement,
                 }
             }
         };
-        Self { verdict, ..self }
+        Self { judgement, ..self }
     }
 
     /// Clear, with earlier minutes set aside.
     fn cleared(evidence_from: Time) -> Self {
-        Self { verdict: Verdict::Clear, evidence_from }
+        Self { judgement: Judgement::Clear, evidence_from }
     }
 
     fn suspect(self, level: Level, clean: &[Clean], now: Time, prior: f64, may_shed: bool) -> Self {
@@ -211,42 +211,42 @@ impl Saturation {
         // Fewer is cheaper to try, if that still leaves more than a bottleneck could feed.
         let has_room = level.duration() > TRIAL * HEADROOM * proven;
         let test = if is_plain && may_shed && has_room { Test::Fewer } else { Test::More { is_plain } };
-        Self { verdict: Verdict::Trying { level, proven, since: now, test }, ..self }
+        Self { judgement: Judgement::Trying { level, proven, since: now, test }, ..self }
     }
 
     /// From the `Ceiling` metric, if it was being published until the memory was lost.
     pub fn recalled(now: Time, published: Time, slots: f64) -> Self {
-        let found = Verdict::Found { slots, proven: None, per_minute: 0.0, since: now, patience: PATIENCE / 2.0 };
+        let found = Judgement::Found { slots, proven: None, per_minute: 0.0, since: now, patience: PATIENCE / 2.0 };
         Self {
-            verdict: if is_fresh(published, now) && slots > 0.0 { found } else { Verdict::Clear },
+            judgement: if is_fresh(published, now) && slots > 0.0 { found } else { Judgement::Clear },
             evidence_from: 0.0,
         }
     }
 
     pub fn ceiling(self) -> Option<f64> {
-        if let Verdict::Found { slots, .. } = self.verdict { Some(slots) } else { None }
+        if let Judgement::Found { slots, .. } = self.judgement { Some(slots) } else { None }
     }
 
     /// The duration from before the growth, while what is measured may be only crowding.
     pub fn proven_duration(self) -> Option<f64> {
-        match self.verdict {
-            Verdict::Clear => None,
-            Verdict::Trying { proven, .. } => Some(proven),
-            Verdict::Found { proven, .. } => proven,
+        match self.judgement {
+            Judgement::Clear => None,
+            Judgement::Trying { proven, .. } => Some(proven),
+            Judgement::Found { proven, .. } => proven,
         }
     }
 
     pub fn restraint(self) -> Option<Restraint> {
-        Some(match self.verdict {
-            Verdict::Clear => return None,
-            Verdict::Trying { level, proven, test: Test::More { .. }, .. } => {
+        Some(match self.judgement {
+            Judgement::Clear => return None,
+            Judgement::Trying { level, proven, test: Test::More { .. }, .. } => {
                 Restraint::Unproven { slots: TRIAL * level.slots, proven }
             }
-            Verdict::Trying { level, test: Test::Fewer, .. } => {
+            Judgement::Trying { level, test: Test::Fewer, .. } => {
                 Restraint::Saturated((level.slots / TRIAL).floor().max(1.0))
             }
-            Verdict::Trying { level, test: Test::Again(_), .. } => Restraint::Saturated(TRIAL * level.slots),
-            Verdict::Found { slots, .. } => Restraint::Saturated(slots),
+            Judgement::Trying { level, test: Test::Again(_), .. } => Restraint::Saturated(TRIAL * level.slots),
+            Judgement::Found { slots, .. } => Restraint::Saturated(slots),
         })
     }
 
@@ -254,9 +254,9 @@ impl Saturation {
         let (Restraint::Unproven { slots, .. } | Restraint::Saturated(slots)) = self.restraint()? else { return None };
         let slots = slots.ceil();
         let trial = format!("Jobs got slower as the fleet grew, so {slots} at once are tried.");
-        let finding = match self.verdict {
-            Verdict::Trying { test: Test::More { is_plain: false }, .. } => return Some(Code::Probe.because(trial)),
-            Verdict::Found { .. } => format!("More workers finished no more, so {slots} jobs run at once."),
+        let finding = match self.judgement {
+            Judgement::Trying { test: Test::More { is_plain: false }, .. } => return Some(Code::Probe.because(trial)),
+            Judgement::Found { .. } => format!("More workers finished no more, so {slots} jobs run at once."),
             _ => trial,
         };
         Some(Code::Saturated.because(format!("{finding} Check what the jobs wait for, such as a database.")))
