@@ -67,15 +67,16 @@ fn each_example_runs_under_the_policy_that_was_printed_for_it() {
             aws.state().parameters.insert(text(&scaler["control"]["steps"]["parameter"]), "{}".into());
             if let Some(retarget) = scaler["control"].get("retarget") {
                 let (name, policy_name) = (text(&scaler["name"]), text(&retarget["policy"]));
-aws.policies(&policy(&policy_name, &name, 3.0));
-let metric = json!({
-    "Namespace": "BacklogScaler", "MetricName": "BacklogPerInstance", "Statistic": "Average",
-    "Dimensions": [{"Name": "Scaler", "Value": name}],
-});
-let tracking = json!({"TargetValue": 3, "CustomizedMetricSpecification": metric});
-let of_service = json!({"PolicyName": policy_name, "TargetTrackingScalingPolicyConfiguration": tracking});
-aws.on("DescribeScalingPolicies", move |_| Some(Reply::ok(json!({"ScalingPolicies": [of_service]}))));
-aws.on("application-autoscaling:PutScalingPolicy", |_| Some(Reply::ok("{}")));
+                aws.policies(&policy(&policy_name, &name, 3.0));
+                let metric = json!({
+                    "Namespace": "BacklogScaler", "MetricName": "BacklogPerInstance", "Statistic": "Average",
+                    "Dimensions": [{"Name": "Scaler", "Value": name}],
+                });
+                let tracking = json!({"TargetValue": 3, "CustomizedMetricSpecification": metric});
+                let of_service =
+                    json!({"PolicyName": policy_name, "TargetTrackingScalingPolicyConfiguration": tracking});
+                aws.on("DescribeScalingPolicies", move |_| Some(Reply::ok(json!({"ScalingPolicies": [of_service]}))));
+                aws.on("application-autoscaling:PutScalingPolicy", |_| Some(Reply::ok("{}")));
             }
         }
         aws.traffic(12.0, 2.0).on("DescribeServices", |call| {

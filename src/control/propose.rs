@@ -14,9 +14,6 @@ const SLACK_PACE: f64 = 0.92;
 /// The same for a batch that is expected: by the time that it is seen to be slow, no help can come.
 const BATCH_PACE: f64 = 0.85;
 
-/// The same for new workers that join busy ones, and may have to make up for one that is stuck.
-const NEW_PACE: f64 = 0.92;
-
 /// A worker that comes too late for the promise is worth its boot only with this many seconds of work left for it.
 const WORTH_A_BOOT: f64 = 60.0;
 
@@ -62,7 +59,10 @@ impl Setting<'_> {
             let slack = self.slack_of(outlook);
             let pace = PACE + slack * (SLACK_PACE - PACE);
             let rounds = (time - self.startup).max(self.scaler.interval / 2.0) / duration;
-            let cautious = rounds.floor().min(if serving > 0.0 { NEW_PACE * rounds } else { rounds });
+            // Busy workers that are not seen to finish anything may be stuck, so new ones get some time in hand.
+            let is_finishing = fresh(&outlook.history, self.now).any(|minute| minute.completed > Some(0.0));
+            let in_hand = if serving > 0.0 && !is_finishing { self.scaler.interval / 4.0 } else { 0.0 };
+            let cautious = (rounds - in_hand / duration).floor();
             let starts_each = 1.0 + cautious + slack * (rounds - cautious);
             return (waiting - serving * pace * time / duration).max(0.0) / starts_each;
         }

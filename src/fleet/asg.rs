@@ -94,8 +94,8 @@ pub async fn last_resize(aws: &Aws, name: &str) -> Result<Option<Time>> {
     // Replacements, and a launch that keeps failing, would otherwise keep the cooldown going for ever.
     let real = reply.activities().iter().filter(|activity| {
         let is_resize = |cause: &str| cause.contains("desired capacity") || cause.contains("user request");
-!matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled))
- && activity.cause().filter(|cause| !cause.is_empty()).is_none_or(is_resize)
+        !matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled))
+            && activity.cause().filter(|cause| !cause.is_empty()).is_none_or(is_resize)
     });
     Ok(real.filter_map(|activity| activity.start_time()).map(|time| time.as_secs_f64()).reduce(f64::max))
 }

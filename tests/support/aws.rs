@@ -228,7 +228,9 @@ impl State {
             "DescribeServices" | "UpdateService" | "DescribeTasks" | "StopTask" | "UpdateTaskProtection" => {
                 Reply::ok("{}")
             }
-            "DescribeScalingPolicies" | "DescribeScalableTargets" | "GetTaskProtection" | "DescribeTaskDefinition" => Reply::ok("{}"),
+            "DescribeScalingPolicies" | "DescribeScalableTargets" | "GetTaskProtection" | "DescribeTaskDefinition" => {
+                Reply::ok("{}")
+            }
             "ListTasks" => Reply::ok(json!({"taskArns": []})),
             _ => call.refuse("UnknownOperationException"),
         }
@@ -288,7 +290,8 @@ impl Call {
     pub fn datapoints(&self, value: Option<f64>) -> Reply {
         let (start, end) = (self.input["StartTime"].as_f64().unwrap(), self.input["EndTime"].as_f64().unwrap());
         let name = text(&self.input["MetricName"]);
- let is_count = name.starts_with("NumberOf") || name.starts_with("RequestCount")
+        let is_count = name.starts_with("NumberOf")
+            || name.starts_with("RequestCount")
             || self.input["Statistics"] == json!(["SampleCount", "Sum"]);
         let minutes = (0..((end - start) / 60.0).ceil() as u32).map(|minute| start + f64::from(minute) * 60.0);
         let samples = minutes.flat_map(|at| value.map(|value| [(at, if is_count { value / 8.0 } else { value }); 8]));

@@ -37,7 +37,7 @@ pub fn now() -> f64 {
 }
 
 pub fn this_minute() -> f64 {
- (now() / 60.0).floor() * 60.0
+    (now() / 60.0).floor() * 60.0
 }
 
 /// Polls until `look` finds something. The limit only keeps a broken test from hanging.

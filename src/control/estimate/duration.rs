@@ -63,6 +63,10 @@ pub fn believe(line: &Line, learned: Option<f64>, timed: &Timed, clean: &[Clean]
     (belief, trust == 1.0 && basis != Basis::Wild)
 }
 
+pub fn measured(clean: &[Clean]) -> Option<f64> {
+    Some(by_littles_law(clean)).filter(|evidence| evidence.seen >= CONVINCING).map(|evidence| evidence.duration)
+}
+
 /// What would have been believed at the end of `history`, with nothing else to go by.
 pub fn replayed(line: &Line, history: &[Minute]) -> Belief {
     let capacity = Capacity { sizes: &Sizes::default(), slots: 1.0, startup: 0.0, present: 0.0, is_shared: false };

@@ -22,7 +22,8 @@ const PROOF: f64 = 2.0;
 
 const HELD_MINUTES: usize = 5;
 
-/// A load of this many times the reserve is a surge, and may grow by as much again.
+/// A load of this many times the reserve is a surge. It may grow by as much again, and up to double is allowed for.
+const JUMP: f64 = 1.6;
 const SURGE: f64 = 2.0;
 
 /// The replay sees whole minutes and mean durations, so it may spend only this part of the lateness allowed.
@@ -106,15 +107,13 @@ impl Surge {
         // It is taken to have come within the last minute.
         let slots = busy + waiting * terms.duration / 60.0;
         let is_felt = waiting * terms.duration > busy * terms.patience / 3.0;
-        if is_felt && slots > kept.slots.max(SURGE * reserve) && now > foreseen_until {
-            Self { slots, until, ..kept }
-        } else {
-            kept
-        }
+        let is_beyond = slots > JUMP * reserve && now > foreseen_until;
+        let slots = slots * (slots / reserve).min(SURGE);
+        if is_felt && is_beyond && slots > kept.slots { Self { slots, until, ..kept } } else { kept }
     }
 
     pub fn reserve(self) -> f64 {
-        SURGE * self.slots
+        self.slots
     }
 }
 

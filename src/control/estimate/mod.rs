@@ -177,25 +177,18 @@ impl<'a, 'b> Subject<'a, 'b> {
 
         let clean =
             if is_failing { Vec::new() } else { evidence::clean(&self.history, &self.capacity, prior, is_parked) };
-        lore.saturation = lore.saturation.next(&clean, now, prior, self.may_shed(prior));
         let (mut duration, is_convincing) = duration::believe(self.line, lore.duration, &self.timed(), &clean);
-        match lore.saturation.proven_duration() {
-            Some(proven) if duration.basis != Basis::Pinned => lore.duration = Some(proven),
+        // A bottleneck shows in what is measured, even where the duration is pinned.
+        let measured =
+            duration::measured(&clean).filter(|_| duration.basis == Basis::Pinned).unwrap_or(duration.seconds);
+        lore.saturation = lore.saturation.next(&clean, now, prior, measured);
+        match lore.saturation.uncrowded() {
+            Some(seconds) if duration.basis != Basis::Pinned => {
+                (lore.duration, duration) =
+                    (Some(seconds), Belief { seconds, messages: 0.0, basis: Basis::Remembered });
+            }
             _ if is_convincing => lore.duration = Some(duration.seconds),
             _ => {}
-        }
-        // What crowding adds to the duration matters only to a trial of more workers for waiting work.
-        let is_crowded = lore
-            .saturation
-            .restraint()
-            .is_some_and(|restraint| queued == 0.0 || matches!(restraint, Restraint::Saturated(_)));
-        if let Some(proven) = lore
-            .saturation
-            .proven_duration()
-            .or(lore.duration)
-            .filter(|_| is_crowded && duration.basis != Basis::Pinned)
-        {
-            duration = Belief { seconds: proven, messages: 0.0, basis: Basis::Remembered };
         }
         reasons.push(duration::explain(duration));
 
@@ -219,6 +212,8 @@ impl<'a, 'b> Subject<'a, 'b> {
             });
         }
 
+        let last_busy = clean.first().map_or(0.0, |minute| minute.busy());
+        let crowding = lore.saturation.restraint(now, duration.seconds, last_busy.max(recent * duration.seconds));
         let slope = lore.progress.slope(now, queued);
         let fleet = self.seen.fleet.unwrap_or_default();
         let ready =
@@ -236,7 +231,7 @@ impl<'a, 'b> Subject<'a, 'b> {
             steady,
             slope,
             age: self.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
-            restraint: self.restraint(is_failing.then_some(load), &lore, queued, duration.seconds, reasons),
+            restraint: self.restraint(is_failing.then_some(load), crowding, queued, duration.seconds, reasons),
             reserve: None,
             due: Due::default(),
             repeats: Vec::new(),
@@ -277,7 +272,7 @@ impl<'a, 'b> Subject<'a, 'b> {
     fn restraint(
         &self,
         failing: Option<f64>,
-        lore: &Lore,
+        crowding: Option<(Restraint, Reason)>,
         queued: f64,
         duration: f64,
         reasons: &mut Vec<Reason>,
@@ -297,16 +292,15 @@ impl<'a, 'b> Subject<'a, 'b> {
             reasons.push(Code::Limited.because(format!("The queue itself lets {} jobs run at once.", brief(slots))));
             return Some(Restraint::Limited(slots));
         }
-        let restraint =
-            match lore.saturation.restraint().filter(|_| queued > 0.0 || lore.saturation.ceiling().is_some())? {
-                Restraint::Saturated(slots) if !self.may_shed(duration) => {
-                    Restraint::Saturated(slots.max(self.busy(queued)))
-                }
-                restraint => restraint,
-            };
-        let binds = lore.saturation.ceiling().is_none_or(|slots| queued + self.busy(queued) > slots);
-        reasons.extend(lore.saturation.explain().filter(|_| binds));
-        Some(restraint)
+        let (restraint, reason) = crowding?;
+        let busy = self.busy(queued);
+        match restraint {
+            Restraint::Saturated(slots) => {
+                reasons.extend((queued + busy > slots).then_some(reason));
+                Some(Restraint::Saturated(if self.may_shed(duration) { slots } else { slots.max(busy) }))
+            }
+            _ => (queued > 0.0).then_some(restraint).inspect(|_| reasons.push(reason)),
+        }
     }
 
     /// Taking busy workers away is safe only where they finish what they hold.
