@@ -8,6 +8,7 @@ mod brokers;
 mod cli;
 mod closed_loop;
 mod control;
+mod databases;
 mod docs;
 mod doctor;
 mod ecs;

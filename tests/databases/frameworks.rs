@@ -1,0 +1,92 @@
+//! Frameworks that make their own tables, and run real jobs.
+
+use super::Database;
+use crate::support::process::{Background, Output, PYTHON, command};
+use crate::support::*;
+
+/// `times_jobs` says whether the framework keeps when a finished job ran.
+fn fill_and_work(layout: &str, client: &str, times_jobs: bool) -> Database {
+    let database = Database::start("postgres");
+    let client = |mode: &str| {
+        let mut words = client.split_whitespace();
+        let mut client = command(words.next().unwrap(), database.aws.port);
+        client.args(words).arg(mode).env("DATABASE_URL", database.url());
+        client.env("NODE_PATH", std::fs::canonicalize(".tools/node/node_modules").unwrap());
+        client
+    };
+    Output::of(&mut client("fill")).ok();
+    assert_eq!(database.counts(layout, "jobs"), json!([4, 0, 2]));
+
+    let _worker = Background::quiet(&mut client("work"));
+    let settings = database.scaler(layout, 1, json!({"duration": 2}));
+    let outcome = eventually("one job to end and the next to run", || {
+        let outcome = database.outcome(&settings);
+        (super::counts(&outcome) == json!([2, 1, 2]) && (!times_jobs || outcome["duration"]["messages"] == 1.0))
+            .then_some(outcome)
+    });
+    assert!((0.0..600.0).contains(&outcome["oldest_seconds"].as_f64().unwrap()), "{outcome}");
+    assert_eq!(database.counts(layout, "other"), json!([1, 0, 0]));
+    assert_eq!(super::counts(&database.outcome(&database.only(json!({"layout": layout})))), json!([3, 1, 2]));
+    database
+}
+
+/// The worker has been killed with a job. `aging` makes that long ago, and the rest of the jobs disappear.
+fn assert_wakes(database: &Database, layout: &str, aging: &str) {
+    database.sql(aging);
+    let outcome = database.outcome(&database.scaler(layout, 0, json!({})));
+    assert_eq!(json!([outcome["running"], outcome["wanted"]]), json!([0, 1]), "{outcome}");
+}
+
+#[test]
+fn pg_boss() {
+    let database = fill_and_work("pg_boss", "node tests/clients/tables.js pg_boss", true);
+    database.sql("update pgboss.job set blocked = true where state = 'created'");
+    assert_eq!(database.counts("pg_boss", "jobs"), json!([0, 1, 0]));
+    assert_wakes(&database, "pg_boss", "update pgboss.job set started_on = now() - interval '1 hour'");
+    database
+        .sql("update pgboss.job set blocked = false; update pgboss.queue set paused_on = now() where name = 'jobs'");
+    assert_eq!([&database.counts("pg_boss", "jobs")[0], &database.counts("pg_boss", "other")[0]], [0, 1]);
+}
+
+#[test]
+fn graphile_worker() {
+    let database = fill_and_work("graphile_worker", "node tests/clients/tables.js graphile_worker", false);
+    database.sql("update graphile_worker._private_jobs set attempts = max_attempts where locked_at is null");
+    assert_eq!(database.counts("graphile_worker", "jobs"), json!([0, 1, 0]));
+    assert_wakes(
+        &database,
+        "graphile_worker",
+        "update graphile_worker._private_jobs set locked_at = locked_at - interval '5 hours'",
+    );
+}
+
+#[test]
+fn procrastinate() {
+    let database = fill_and_work("procrastinate", &format!("{PYTHON} tests/clients/tables.py"), true);
+    database.sql("update procrastinate_jobs set lock = 'one' where status in ('todo', 'doing')");
+    assert_eq!(database.counts("procrastinate", "jobs"), json!([0, 1, 2]));
+    assert_wakes(
+        &database,
+        "procrastinate",
+        "update procrastinate_workers set last_heartbeat = now() - interval '1 hour'",
+    );
+}
+
+#[test]
+fn delayed_job() {
+    let database = fill_and_work("delayed_job", "ruby tests/clients/tables.rb", false);
+    database.sql("update delayed_jobs set failed_at = now() where locked_at is null");
+    assert_eq!(database.counts("delayed_job", "jobs"), json!([0, 1, 0]));
+    super::layouts::assert_index_is_asked_for(&database, "delayed_job");
+    assert_wakes(&database, "delayed_job", "update delayed_jobs set locked_at = locked_at - interval '5 hours'");
+}
+
+#[test]
+fn laravel() {
+    let database = fill_and_work("laravel", "php tests/clients/tables.php", false);
+    assert_wakes(
+        &database,
+        "laravel",
+        "delete from jobs where reserved_at is null; update jobs set reserved_at = reserved_at - 3600",
+    );
+}
