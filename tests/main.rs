@@ -4,6 +4,7 @@
 
 mod support;
 
+mod adoption;
 mod brokers;
 mod cli;
 mod closed_loop;
@@ -16,6 +17,7 @@ mod emulated;
 mod faults;
 mod function;
 mod gauges;
+mod holds;
 mod layers;
 mod publishing;
 mod released;

@@ -78,7 +78,9 @@ fn the_template_is_in_step_with_stack() {
         "QueueName": "", "BrokerSource": "redis: {url: ssm:/redis, layout: rq, queue: jobs}", "BrokerSecretParameter": "/redis",
         "IntervalSeconds": "30", "ScaleIn": "never",
     });
-    for parameters in MODES.map(|mode| json!({"Control": mode})).into_iter().chain([broker]) {
+    let managed = "/aws/reference/secretsmanager/shop/redis";
+    let in_secrets_manager = serde_json::from_str(&broker.to_string().replace("/redis", managed)).unwrap();
+    for parameters in MODES.map(|mode| json!({"Control": mode})).into_iter().chain([broker, in_secrets_manager]) {
         let mut written = template(parameters.clone());
         let mut generated = stack(deployed_config(&written));
         assert_eq!(role_grants(&written), role_grants(&generated), "{parameters}");

@@ -75,4 +75,75 @@ def tasks():
     return sorted(f"{task['startedBy']} {task['taskDefinitionArn'].split('/')[-1]}" for task in found)
 
 
+def estate(queues):
+    """Queues with a backlog, whose fleets have one worker each: groups that track a metric, and services on alarms."""
+    autoscaling, ecs, scaling = map(boto3.client, ["autoscaling", "ecs", "application-autoscaling"])
+    ecs.create_cluster(clusterName="shop")
+    task_definition()
+    for number in range(queues):
+        name, workers = f"queue-{number}", f"workers-{number}"
+        queue(name, 12, VisibilityTimeout="300")
+        metric = {"Namespace": "Shop", "MetricName": "Depth", "Statistic": "Average"}
+        metric["Dimensions"] = [{"Name": "QueueName", "Value": name}]
+        if number % 2:
+            group(workers, 1)
+            policy = {"PolicyName": name, "PolicyType": "TargetTrackingScaling", "AutoScalingGroupName": workers}
+            tracking = {"TargetValue": 9, "CustomizedMetricSpecification": metric}
+            autoscaling.put_scaling_policy(**policy, TargetTrackingConfiguration=tracking)
+        else:
+            ecs.create_service(cluster="shop", serviceName=workers, taskDefinition="worker", desiredCount=1)
+            scaling.register_scalable_target(**address(workers), MinCapacity=0, MaxCapacity=20)
+            steps = {"StepAdjustments": [{"ScalingAdjustment": 1, "MetricIntervalLowerBound": 0}]}
+            policy = {"PolicyName": name, "PolicyType": "StepScaling", "StepScalingPolicyConfiguration": steps}
+            arn = scaling.put_scaling_policy(**address(workers), **policy)["PolicyARN"]
+            rule = {"Period": 60, "EvaluationPeriods": 1, "Threshold": 9, "ComparisonOperator": "GreaterThanThreshold"}
+            call("cloudwatch", "put_metric_alarm", {"AlarmName": name, "AlarmActions": [arn], **metric, **rule})
+    traffic = {"NumberOfMessagesDeleted": 12, "ApproximateNumberOfMessagesNotVisible": 10}
+    history("AWS/SQS", {"QueueName": "queue-0"}, traffic)
+
+
+def address(service):
+    return {
+        "ServiceNamespace": "ecs",
+        "ResourceId": f"service/shop/{service}",
+        "ScalableDimension": "ecs:service:DesiredCount",
+    }
+
+
+def fleets():
+    ecs = boto3.client("ecs")
+    services = ecs.get_paginator("list_services").paginate(cluster="shop").search("serviceArns")
+    groups = call("autoscaling", "describe_auto_scaling_groups", {})["AutoScalingGroups"]
+    return groups, [ecs.describe_services(cluster="shop", services=[arn])["services"][0] for arn in services]
+
+
+def sizes():
+    groups, services = fleets()
+    return [group["DesiredCapacity"] for group in groups] + [service["desiredCount"] for service in services]
+
+
+def resize_all(size):
+    groups, services = fleets()
+    for name in (group["AutoScalingGroupName"] for group in groups):
+        call("autoscaling", "set_desired_capacity", {"AutoScalingGroupName": name, "DesiredCapacity": size})
+    for service in services:
+        call("ecs", "update_service", {"cluster": "shop", "service": service["serviceName"], "desiredCount": size})
+
+
+def suspend(is_suspended):
+    groups, services = fleets()
+    for name in (group["AutoScalingGroupName"] for group in groups):
+        processes = {"AutoScalingGroupName": name, "ScalingProcesses": ["AlarmNotification"]}
+        call("autoscaling", "suspend_processes" if is_suspended else "resume_processes", processes)
+    state = {"DynamicScalingInSuspended": is_suspended, "DynamicScalingOutSuspended": is_suspended}
+    for service in services:
+        target = {**address(service["serviceName"]), "SuspendedState": state}
+        call("application-autoscaling", "register_scalable_target", target)
+
+
+def parameters(resources):
+    for resource in resources:
+        call("ssm", "put_parameter", {**resource, "Overwrite": True})
+
+
 print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2])), default=str))

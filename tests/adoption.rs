@@ -1,0 +1,101 @@
+//! From an account with policies of its own to this scaler, and back.
+
+use crate::support::cloudformation::{actions, resources, role_grants};
+use crate::support::*;
+
+const QUEUES: usize = 25;
+
+/// The steps of `docs/cut-over.md`, with the function as each template deploys it.
+#[test]
+fn twenty_five_queues_go_through_init_shadow_report_cut_over_and_roll_back() {
+    let moto = Moto::start();
+    moto.account("estate", json!([QUEUES]));
+    let aws = &moto.aws;
+    let sizes = || moto.account("sizes", json!([]));
+    let tick = |settings: &Value| {
+        let stack = resources(&aws.cli("stack", settings).ok().stdout, json!({}));
+        let parameters = stack.as_object().unwrap().values().filter(|resource| resource.get("Tier").is_some());
+        moto.account("parameters", json!([parameters.collect::<Vec<_>>()]));
+        let deployed = text(&stack["Function"]["Environment"]["Variables"]["CONFIG"]);
+        Lambda::with(aws, &[("CONFIG", &deployed)]).invoke().unwrap();
+        actions(&role_grants(&stack))
+    };
+    let findings = |settings: &Value| {
+        let found = aws.cli("doctor --json", settings).json()["findings"].take();
+        items(&found).iter().map(|finding| text(&finding["code"])).collect::<Vec<_>>()
+    };
+
+    let draft = aws.cli("init --latency 5m", &Value::Null).ok().stdout;
+    assert_eq!(draft.matches("shadow: true").count(), QUEUES, "{draft}");
+    assert_mentions(
+        &draft,
+        &["duration: 50s  # measured", "# guess", "max: 20  # as it is now", "ecs_service:", "asg:"],
+    );
+    let (shadow, before) = (json!(draft), sizes());
+    assert!(!tick(&shadow).contains("autoscaling:SetDesiredCapacity"));
+    assert_eq!((sizes(), findings(&shadow)), (before.clone(), Vec::new()));
+
+    // `report` reads whole minutes.
+    let published = now();
+    eventually("the minute to end", || (this_minute() > published).then_some(()));
+    let report = aws.cli("report --since 1h --json", &shadow).ok().json();
+    let compared = items(&report["scalers"]).iter().map(|review| &review["shadow"]);
+    assert_eq!(
+        compared.filter(|shadow| shadow["wanted_minutes"].as_f64() > shadow["actual_minutes"].as_f64()).count(),
+        QUEUES
+    );
+
+    let live = json!(draft.replace("    shadow: true", ""));
+    assert_eq!(findings(&live), ["rival_policy"; QUEUES]);
+    moto.account("suspend", json!([true]));
+    assert_eq!(findings(&live), [""; 0]);
+    tick(&live);
+    assert!(items(&sizes()).iter().zip(items(&before)).all(|(now, then)| now.as_u64() > then.as_u64()));
+
+    moto.account("resize_all", json!([1]));
+    tick(&shadow);
+    moto.account("suspend", json!([false]));
+    assert_eq!((sizes(), findings(&live)), (before, vec!["rival_policy".to_owned(); QUEUES]));
+}
+
+#[test]
+fn a_named_pair_is_drafted_and_a_wrong_name_is_not() {
+    let aws = Aws::start();
+    aws.pair("a", [0, 0, 0], 2);
+    let draft = aws.cli("init --queue a --asg a --latency 1m", &Value::Null).ok().stdout;
+    assert_mentions(&draft, &["guess: too few messages to measure", "on_time: 99%", "max: 100  # as it is now"]);
+    assert!(says(&aws.run(&json!(draft))["scalers"][0], "shadow"));
+    let output = aws.cli("init --queue b --asg a", &Value::Null);
+    assert!(output.code == 1 && output.stdout.is_empty() && output.stderr.contains("queue \"b\""), "{output:?}");
+}
+
+#[test]
+fn a_services_own_scalable_target_is_used_and_its_bounds_are_minded() {
+    let aws = Aws::start();
+    let fleet = json!({"ecs_service": {"cluster": "shop", "name": "a"}});
+    let settings = config([scaler("a", json!({"fleet": fleet, "target": 5, "max": 9}))]);
+    let stack = || aws.cli("stack", &settings).ok().stdout;
+    assert!(stack().contains("::ScalableTarget"));
+    let target = json!({"ResourceId": "service/shop/a", "MinCapacity": 0, "MaxCapacity": 4});
+    aws.on("DescribeScalableTargets", move |_| Some(Reply::ok(json!({"ScalableTargets": [target]}))));
+    assert!(!stack().contains("::ScalableTarget") && stack().contains("ResourceId: service/shop/a"));
+
+    aws.queue("a", [0, 0, 0])
+        .on("DescribeServices", |_| Some(Reply::ok(json!({"services": [{"serviceName": "a", "status": "ACTIVE"}]}))));
+    assert_mentions(
+        aws.cli("doctor", &config([direct("a", json!({"fleet": fleet, "max": 9}))])).stdout,
+        &["passes_bounds"],
+    );
+}
+
+#[test]
+fn both_formats_refer_to_a_configuration_in_parameter_store() {
+    let aws = Aws::start();
+    aws.state().parameters.insert("/shop/scalers/a".into(), scaler("a", json!({"duration": 12345})).to_string());
+    for format in ["sam", "terraform"] {
+        let template =
+            aws.cli(&format!("stack --config ssm:/shop/scalers/ --format {format}"), &Value::Null).ok().stdout;
+        assert_mentions(&template, &["ssm:/shop/scalers/", "ssm:GetParametersByPath", "parameter/shop/scalers/*"]);
+        assert!(!template.contains("12345"));
+    }
+}
