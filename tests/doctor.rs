@@ -179,3 +179,9 @@ fn the_cost_is_stated_by_line() {
         &["CloudWatch requests 2.68;", "High-resolution alarms 0.60;", "GB-seconds (estimate) 4.52;"],
     );
 }
+
+#[test]
+fn a_quiet_direct_scaler_costs_little() {
+    let cost = &Aws::start().cli("doctor --offline --json", &config([direct("a", json!({}))])).ok().json()["cost"];
+    assert!((2.0..=2.4).contains(&cost["usd"].as_f64().unwrap()) && cost["busiest_usd"].as_f64() > Some(4.0), "{cost}");
+}

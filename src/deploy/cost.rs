@@ -33,7 +33,7 @@ const LOG_LINE: f64 = 400.0;
 const LAMBDA_LINES: f64 = 600.0;
 const HOURS_WARM: f64 = 2.0;
 
-/// A steady scaler reads its history once in this many minutes, and an age once in this many.
+/// With nothing waiting, a scaler reads its history once in this many minutes, and an age once in this many.
 const STEADY_HISTORY: f64 = 15.0;
 const STEADY_AGE: f64 = 5.0;
 
@@ -50,7 +50,7 @@ pub struct Charge {
 #[derive(Serialize)]
 pub struct Bill {
     pub prices: &'static str,
-    /// For a month in which the queues are idle or steady.
+    /// For a month in which nothing waits, and `startup` proves right.
     pub lines: Vec<Charge>,
     pub usd: f64,
     /// If every fleet changed size, and had every trouble, all month.
@@ -84,12 +84,13 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     // Between the ticks of one invocation the function waits, and is billed.
     let seconds = 60.0 - config.interval + TICK + TICK_PER_ENTRY * entries;
     // A metric is billed by the hours in which it is published.
-    let is_billed = |extra: &Extra| match extra {
+    let is_billed = |scaler: &Scaler, extra: &Extra| match extra {
         Extra::Held => is_busiest && config.holds.is_some(),
         Extra::Ceiling(_) => is_busiest,
+        Extra::Startup => is_busiest || scaler.startup.is_none(),
         _ => true,
     };
-    let metrics = entries + sum(&|scaler| scaler.extras().filter(is_billed).count() as f64);
+    let metrics = entries + sum(&|scaler| scaler.extras().filter(|extra| is_billed(scaler, extra)).count() as f64);
     let tracking_alarms = |fast| {
         sum(&|scaler| {
             2.0 * f64::from(scaler.is_tracked() && (policy_period(scaler.fleet(), config.interval) < 60.0) == fast)

@@ -191,13 +191,14 @@ impl Translator<'_> {
         let block = plain.into_iter().fold(block, |block, key| block.set(&snake(key), self.expression(&function[key])));
         let parameters =
             items(&definition["DependsOn"]).iter().map(|id| format!("aws_ssm_parameter.{}", snake(text(id))));
-        let first = ["aws_iam_role_policy.role", "aws_iam_role_policy_attachment.vpc"].map(str::to_owned);
+        // Lambda finds the log group by its name.
+        let first = ["aws_cloudwatch_log_group.log", "aws_iam_role_policy.role", "aws_iam_role_policy_attachment.vpc"]
+            .map(str::to_owned);
         let network = Block::new("content")
             .set("subnet_ids", "var.subnet_ids")
             .set("security_group_ids", "var.security_group_ids");
         let block = block
             .set("depends_on", hcl::list(first.into_iter().chain(parameters).collect()))
-            .with(self.properties("", Block::new("logging_config"), &function["LoggingConfig"]))
             .with(Block::new("environment").set("variables", self.expression(&function["Environment"]["Variables"])))
             .with(Block::new("dynamic \"vpc_config\"").set("for_each", "local.in_vpc ? [1] : []").with(network));
 

@@ -11,8 +11,9 @@ use crate::io::aws::cloudwatch::READ;
 use crate::model::{DAY, Extra, Minute, Need, Reading, Result, Scaler, Sqs, Statistic, Time, Timing, minute_of};
 use crate::source::sqs;
 
-/// An age is read no more often than this, and after a refusal far less often. In seconds.
+/// The seconds between reads of an age: while messages wait or are old, otherwise, and after a refusal.
 const AGE_EVERY: f64 = 50.0;
+const AGE_WHEN_CALM: f64 = 290.0;
 const AGE_AFTER_REFUSAL: f64 = 900.0;
 
 /// An age only adds to a decision, so it is not waited for longer than this.
@@ -31,7 +32,8 @@ pub struct Past {
 struct Age {
     /// The last that was known, and of when.
     known: Option<(Time, f64)>,
-    next_read: Time,
+    read_at: Time,
+    was_refused: bool,
 }
 
 impl Past {
@@ -81,16 +83,17 @@ impl Past {
         }
         let may_matter = age.known.is_none_or(|(at, seconds)| seconds + now - at > latency / 2.0);
         let is_waiting = counts.waiting.floor() > 0.0;
-        if !may_matter
-            || (0.0..AGE_AFTER_REFUSAL).contains(&(age.next_read - now))
-            || !tick.allowance.take(1, is_waiting)
-        {
+        let every = match age.known {
+            _ if age.was_refused => AGE_AFTER_REFUSAL,
+            known if is_waiting || known.is_some_and(|(_, seconds)| seconds > latency / 2.0) => AGE_EVERY,
+            _ => AGE_WHEN_CALM,
+        };
+        if !may_matter || (0.0..every).contains(&(now - age.read_at)) || !tick.allowance.take(1, is_waiting) {
             return;
         }
         let read = sqs::metric(&tick.services.aws, queue, sqs::AGE, Statistic::Maximum, now - 600.0, now);
         let read = tick.read_by.within(AGE_PATIENCE).limit(READ, "", read).await;
-        age.next_read =
-            now + if read.as_ref().is_err_and(|failure| failure.denied) { AGE_AFTER_REFUSAL - 1.0 } else { AGE_EVERY };
+        (age.read_at, age.was_refused) = (now, read.as_ref().is_err_and(|failure| failure.denied));
         // A point from before the queue was last seen empty is of a message that has gone.
         let newest = read.ok().and_then(|points| points.last().copied());
         age.known = newest.filter(|&(at, _)| age.known.is_none_or(|(known, _)| at >= known)).or(age.known);

@@ -67,7 +67,7 @@ fn describe(bill: &Bill) -> String {
         .nat_usd
         .map(|usd| format!("\nIn a VPC the function needs NAT or endpoints; a new NAT gateway adds {usd:.2}."));
     format!(
-        "{}\n\nThat is for idle or steady queues; at their busiest it is {:.2}.{}\nPrices of {}.",
+        "{}\n\nThat is for queues in which nothing waits; at their busiest it is {:.2}.{}\nPrices of {}.",
         table(["PER 30 DAYS", "QUANTITY", "USD"], rows),
         bill.busiest_usd,
         nat.unwrap_or_default(),

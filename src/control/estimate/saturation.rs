@@ -116,7 +116,8 @@ impl Saturation {
         let kept = Self { proven: Some(proven), ..self };
 
         let Some(ceiling) = self.ceiling else {
-            if measured <= proven || clean.first().is_some_and(|newest| !newest.is_sure()) {
+            let has_grown = |newest: &Clean| recent.clone().any(|minute| RISE * minute.busy() <= newest.busy());
+            if measured <= proven || clean.first().is_some_and(|newest| !newest.is_sure() || !has_grown(newest)) {
                 return real;
             } else if !is_pressed || measured <= RISE * proven {
                 return kept;

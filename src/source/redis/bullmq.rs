@@ -60,7 +60,8 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
 /// A job carries only its time of creation, which is not when it began to wait if it was delayed, retried or a parent.
 async fn waiting_since(visit: &Visit<'_>, id: &str) -> RedisResult<Option<Time>> {
     let job = key(visit, id);
-    let ((created, options, started), has_children): ((Option<f64>, Option<String>, Option<String>), bool) = tokio::try_join!(
+    type Fields = (Option<f64>, Option<String>, Option<String>);
+    let ((created, options, started), has_children): (Fields, bool) = tokio::try_join!(
         visit.link.get(cmd("HMGET").arg(&job).arg(&["timestamp", "opts", "processedOn"])),
         visit.link.get(cmd("EXISTS").arg(format!("{job}:processed"))),
     )?;

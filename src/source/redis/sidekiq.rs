@@ -114,7 +114,8 @@ async fn worker(visit: &Visit<'_>, id: &str, key: String) -> RedisResult<Option<
     if !visit.wishes.workers {
         return Ok(None);
     }
-    let ((info, busy, quiet), signals): ((Option<String>, Option<u32>, Option<String>), u64) = tokio::try_join!(
+    type Fields = (Option<String>, Option<u32>, Option<String>);
+    let ((info, busy, quiet), signals): (Fields, u64) = tokio::try_join!(
         visit.link.get(cmd("HMGET").arg(&key).arg(&["info", "busy", "quiet"])),
         visit.link.get(cmd("LLEN").arg(format!("{key}-signals"))),
     )?;
