@@ -14,11 +14,16 @@ from urllib.parse import parse_qsl
 Headers = dict[str, str]
 Handler = Callable[[str, Headers, bytes], Awaitable[tuple[Headers, bytes]]]
 
+CBOR = {"smithy-protocol": "rpc-v2-cbor"}
 INSTANCE = (
     "<member><InstanceId>i-0123456789abcdef0</InstanceId><AvailabilityZone>us-east-1a</AvailabilityZone>"
     "<LifecycleState>InService</LifecycleState><HealthStatus>Healthy</HealthStatus>"
     "<ProtectedFromScaleIn>false</ProtectedFromScaleIn></member>"
 )
+
+
+class Throttled(Exception):
+    """A handler's refusal of a call to CloudWatch."""
 
 
 async def listen(handler: Handler, port: int, tls: ssl.SSLContext | None = None) -> asyncio.Server:
@@ -30,9 +35,12 @@ async def listen(handler: Handler, port: int, tls: ssl.SSLContext | None = None)
                 first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
                 headers = {name.lower(): value.strip() for name, value in (line.split(":", 1) for line in lines)}
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
-                extra, reply = await handler(first.split()[1], headers, body)
+                try:
+                    status, (extra, reply) = 200, await handler(first.split()[1], headers, body)
+                except Throttled:
+                    status, extra, reply = 400, CBOR, b"\xa1\x66__type\x6aThrottling"
                 head = "".join(f"{name}: {value}\r\n" for name, value in extra.items())
-                writer.write(f"HTTP/1.1 200 OK\r\n{head}Content-Length: {len(reply)}\r\n\r\n".encode() + reply)
+                writer.write(f"HTTP/1.1 {status} .\r\n{head}Content-Length: {len(reply)}\r\n\r\n".encode() + reply)
 
     return await asyncio.start_server(converse, "127.0.0.1", port, ssl=tls)
 
@@ -48,16 +56,19 @@ def groups(names: list[str]) -> str:
     return f"<{call}Response>{result}</{call}Response>"
 
 
-def answer(path: str, headers: Headers, body: bytes) -> tuple[Headers, bytes]:
+def answer(path: str, headers: Headers, body: bytes, waiting: int = 200, running: int = 0) -> tuple[Headers, bytes]:
     call = headers.get("x-amz-target", path)
     if call.endswith("GetQueueUrl"):
         url = f"https://sqs.us-east-1.amazonaws.com/123456789012/{json.loads(body)['QueueName']}"
         return {}, json.dumps({"QueueUrl": url}).encode()
     if call.endswith("GetQueueAttributes"):
-        counts = {name: "200" if name.endswith("Messages") else "0" for name in json.loads(body)["AttributeNames"]}
+        known = {"ApproximateNumberOfMessages": waiting, "ApproximateNumberOfMessagesNotVisible": running}
+        counts = {name: str(known.get(name, 0)) for name in json.loads(body)["AttributeNames"]}
         return {}, json.dumps({"Attributes": counts}).encode()
+    if call.endswith("GetMetricStatistics"):
+        return CBOR, b"\xa0"
     if call.endswith("PutMetricData"):
-        return ({"smithy-protocol": "rpc-v2-cbor"}, b"") if "smithy-protocol" in headers else ({}, b"{}")
+        return (CBOR, b"") if "smithy-protocol" in headers else ({}, b"{}")
     return {}, groups([value for key, value in parse_qsl(body.decode()) if ".member." in key]).encode()
 
 

@@ -1,19 +1,16 @@
 """Measures the function beside a boto3 publisher, in one run, through a loopback Runtime API. Needs Linux."""
 
-import asyncio
 import json
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import redis
-from bench_endpoint import Headers, listen
+from lambda_driver import drive
 from loopback import aws_variables, free_port, server
 
 SCRIPTS = Path(__file__).parent
@@ -25,58 +22,6 @@ FILL = """for n = 1, tonumber(ARGV[1]) do
   redis.call('ZADD', 'bull:' .. ARGV[1] .. ':delayed', n, n)
   redis.call('XADD', ARGV[1], '*', 'job', n)
 end"""
-
-
-@dataclass
-class Measured:
-    """Times are in seconds."""
-
-    first_result: float
-    warm_total: float
-    warm_cpu_per_tick: float
-    peak_mib: float
-
-
-async def drive(command: list[str], variables: dict[str, str], warm_ticks: int) -> Measured:
-    events: asyncio.Queue[None] = asyncio.Queue()
-    results: asyncio.Queue[tuple[str, bytes]] = asyncio.Queue()
-
-    async def runtime_api(path: str, _: Headers, body: bytes) -> tuple[Headers, bytes]:
-        if not path.endswith("/next"):
-            results.put_nowait((path, body))
-            return {}, b""
-        await events.get()
-        deadline = str(int(time.time() + 59) * 1000)
-        return {"Lambda-Runtime-Aws-Request-Id": "id", "Lambda-Runtime-Deadline-Ms": deadline}, b"{}"
-
-    async def invoke() -> float:
-        events.put_nowait(None)
-        path, body = await asyncio.wait_for(results.get(), 60)
-        if not path.endswith("/response"):
-            raise SystemExit(f"The function failed: {body.decode()}")
-        return time.perf_counter()
-
-    port = free_port()
-    listener = await listen(runtime_api, port)
-    variables = variables | {"AWS_LAMBDA_RUNTIME_API": f"127.0.0.1:{port}", "AWS_LAMBDA_FUNCTION_NAME": "bench"}
-    variables |= {"AWS_LAMBDA_FUNCTION_MEMORY_SIZE": "128", "AWS_LAMBDA_FUNCTION_VERSION": "1"}
-    started = time.perf_counter()
-    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as process:
-        proc = Path(f"/proc/{process.pid}")
-
-        def cpu() -> float:
-            return sum(int(path.read_text().split()[0]) for path in proc.glob("task/*/schedstat")) / 1e9
-
-        try:
-            first = last = await invoke()
-            cold_cpu = cpu()
-            for _ in range(warm_ticks):
-                last = await invoke()
-            peak = int((proc / "status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-            return Measured(first - started, last - first, (cpu() - cold_cpu) / warm_ticks, peak)
-        finally:
-            process.kill()
-            listener.close()
 
 
 @contextmanager
@@ -95,7 +40,7 @@ def report(what: str, ours: float, theirs: float, goal: float) -> None:
 
 def one_scaler(function: list[str], aws: dict[str, str]) -> None:
     # In turns, so that a busy moment on the machine hits both.
-    rounds = [[asyncio.run(drive(c, aws | ONE_SCALER, WARM_TICKS)) for c in (function, RIVAL)] for _ in range(ROUNDS)]
+    rounds = [[drive(c, aws | ONE_SCALER, WARM_TICKS) for c in (function, RIVAL)] for _ in range(ROUNDS)]
     for what, field, scale, goal in (
         ("process start to first result, ms", "first_result", 1e3, 20),
         ("CPU per warm tick, ms", "warm_cpu_per_tick", 1e3, 5),
@@ -109,8 +54,8 @@ def many_scalers(function: list[str], aws: dict[str, str], folder: str) -> None:
     names = [f"s{number}" for number in range(SCALERS)]
     scalers = [{"name": n, "sources": [{"sqs": {"queue": n}}], "fleet": {"asg": {"name": n}}} for n in names]
     Path(folder, "many.json").write_text(json.dumps({"scalers": scalers}))
-    ours = asyncio.run(drive(function, aws | {"CONFIG": f"file:{folder}/many.json"}, 5))
-    one_by_one = asyncio.run(drive(RIVAL, aws | ONE_SCALER, SCALERS)).warm_total
+    ours = drive(function, aws | {"CONFIG": f"file:{folder}/many.json"}, 5)
+    one_by_one = drive(RIVAL, aws | ONE_SCALER, SCALERS).warm_total
     report(f"{SCALERS} scalers, from process start, s", ours.first_result, one_by_one, 20)
     report(f"{SCALERS} scalers, warm, s", ours.warm_total / 5, one_by_one, 20)
     print(f"{f'{SCALERS} scalers, peak memory, MiB':36} {ours.peak_mib:9.2f}   goal 64")
@@ -128,7 +73,7 @@ def long_queues(function: list[str], aws: dict[str, str]) -> None:
             source = {"url": f"redis://127.0.0.1:{port}", "layout": layout, "queue": size}
             source |= {"group": "workers"} if layout == "stream" else {}
             config = json.dumps({"scalers": [{"name": "jobs", "sources": [{"redis": source}]}]})
-            return asyncio.run(drive(function, aws | {"CONFIG": config}, WARM_TICKS)).warm_total / WARM_TICKS * 1e3
+            return drive(function, aws | {"CONFIG": config}, WARM_TICKS).warm_total / WARM_TICKS * 1e3
 
         print(f"\n{'Redis, a warm tick in ms':36} {'a million':>9} {'ten':>9}")
         for layout in ("sidekiq", "bullmq", "stream"):
