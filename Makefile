@@ -4,13 +4,14 @@ CLI := $(TARGET)/debug/backlog-scaler
 FUNCTION := $(TARGET)/lambda/backlog-scaler-lambda/bootstrap
 DEV := .tools/dev/bin
 WITH_SAM := PATH="$(CURDIR)/.tools/sam/bin:$$PATH"
-BULLMQ := 6.9.0
+NODE_CLIENTS := bullmq@6.9.0 ioredis@5 pg-boss@12.40.0 graphile-worker@0.17.3
+TOFU := opentofu=1.11.5 terraform-provider-aws=6.46.0
 CARGO_DENY := 0.19.0
 
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-install lint bench bench-scale bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-install test-terraform lint bench bench-scale bench-databases bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
@@ -20,9 +21,13 @@ test: servers $(call tools,sam moto dev node)
 	cargo build --locked
 	cargo test --locked
 
-# Deploys templates written by `backlog-scaler stack` to the emulator.
-test-deploy: cli dist $(call tools,ministack dev)
-	$(WITH_SAM) PYTHONPATH=scripts $(DEV)/python tests/deploy_stacks.py $(CLI) dist/backlog-scaler-lambda.zip
+# Unpacks the command line's archive, and deploys what its `stack` writes to the emulator.
+test-deploy: PROFILE ?= dev
+test-deploy: dist $(call tools,ministack dev)
+	$(WITH_SAM) PYTHONPATH=scripts $(DEV)/python tests/deploy_stacks.py dist/*.tar.gz
+
+test-terraform: cli $(call tools,tofu moto dev)
+	PYTHONPATH=scripts $(DEV)/python tests/terraform.py $(CLI)
 
 test-install:
 	tests/install.sh $(abspath $(TARGET))
@@ -42,6 +47,9 @@ bench: function $(call tools,dev)
 bench-scale: function $(call tools,dev)
 	$(DEV)/python scripts/bench_scale.py $(FUNCTION)
 
+bench-databases: function cli servers $(call tools,dev node)
+	$(DEV)/python scripts/bench_databases.py $(FUNCTION) $(CLI) $(LAYOUTS)
+
 bench-mishaps: cli
 	python3 scripts/bench_mishaps.py $(CLI)
 
@@ -51,9 +59,9 @@ bench-rough: cli
 bench-control: cli
 	python3 scripts/bench_control.py $(CLI) $(or $(TRACES),$(error set TRACES to a folder of traces; see docs/benchmarks.md))
 
-dist: function
-	rm -rf dist && mkdir dist
-	python3 -m zipfile -c dist/backlog-scaler-lambda.zip $(FUNCTION)
+ARCHES ?= $(if $(ARM64),arm64,x86_64)
+dist: $(call tools,authorities $(if $(ARCHES),sam))
+	$(WITH_SAM) ARCHES="$(ARCHES)" PROFILE=$(PROFILE) scripts/dist.sh
 
 examples: cli
 	scripts/write_examples.sh $(CLI)
@@ -71,7 +79,18 @@ servers:
 	@scripts/install_servers.sh
 
 .tools/node/installed: Makefile | servers
-	npm install --silent --no-save --prefix .tools/node bullmq@$(BULLMQ) ioredis@5
+	npm install --silent --no-save --prefix .tools/node $(NODE_CLIENTS)
+	@touch $@
+
+.tools/authorities/installed: Makefile
+	npm install --silent --no-save --prefix .tools/authorities aws-ssl-profiles@1.1.2
+	@touch $@
+
+# OpenTofu looks for providers under its own registry's name, and follows no symbolic link.
+.tools/tofu/installed: Makefile
+	rm -rf .tools/tofu
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/tofu --channel conda-forge $(TOFU)
+	cp -al .tools/tofu/plugins/registry.terraform.io .tools/tofu/plugins/registry.opentofu.org
 	@touch $@
 
 # conda-forge has it ready built, which saves some minutes.

@@ -1,6 +1,11 @@
-"""Deploys what `backlog-scaler stack` writes to the emulator, and checks what the schedule then publishes."""
+"""Uses the command line's archive outside the checkout, with no Rust: simulates, and deploys to the emulator.
+
+Usage: deploy_stacks.py ARCHIVE
+"""
 
 import json
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -9,23 +14,30 @@ from pathlib import Path
 import boto3
 import emulator
 
-cli, code = (str(Path(argument).resolve()) for argument in sys.argv[1:])
+archive, checkout = Path(sys.argv[1]).resolve(), Path.cwd()
+subprocess.run(["shasum", "--check", "--quiet", "SHA256SUMS"], cwd=archive.parent, check=True)
+cli = f"./{archive.name.removesuffix('.tar.gz')}/backlog-scaler"
 
 
 def deploy(stack, config, folder):
     template = Path(folder, f"{stack}.yaml")
-    template.write_bytes(subprocess.check_output([cli, "stack", "--config", config, "--code", code, "--dashboard"]))
+    template.write_bytes(subprocess.check_output([cli, "stack", "--config", config, "--dashboard"]))
     # E1029 takes a name that looks like a variable for a forgotten Fn::Sub.
-    subprocess.run([".tools/dev/bin/cfn-lint", template, "--ignore-checks", "E1029"], check=True)
+    subprocess.run([checkout / ".tools/dev/bin/cfn-lint", template, "--ignore-checks", "E1029"], check=True)
     emulator.deploy(stack, "--template", str(template))
 
 
 with emulator.running(), tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    os.environ["PATH"] = os.pathsep.join(p for p in os.get_exec_path() if not shutil.which("cargo", path=p))
+    subprocess.run(["tar", "-xzf", archive], check=True)
+    assert b"519 s" in subprocess.check_output([cli, "simulate"])
+
     for queue, messages in {"thumbnails": 200, "exports": 30, "exports-urgent": 10, "dead-letters": 3}.items():
         emulator.create_queue(queue, messages)
     emulator.create_group("thumbnail-workers", 2)
     emulator.create_group("export-workers", 0)
-    deploy("three", "examples/three-scalers.yaml", folder)
+    deploy("three", checkout / "examples/three-scalers.yaml", folder)
 
     # Too many for the environment, and with names that YAML or Fn::Sub could take for something else.
     names = ["no", "1:30", "2010-09-09", "${AWS::Region}", "it's: #1", "0o17"] + [f"queue-{n}" for n in range(54)]

@@ -1,0 +1,47 @@
+name: Release
+
+on:
+  push:
+    tags: ["v*"]
+
+permissions:
+  contents: read
+
+jobs:
+  function:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install 1.95.0 --profile minimal --target aarch64-unknown-linux-gnu && rustup default 1.95.0
+      - run: make dist ARCHES="x86_64 arm64" PROFILE=none
+      - uses: actions/upload-artifact@v4
+        with: {name: function, path: dist/backlog-scaler-lambda-*.zip}
+
+  command-line:
+    needs: function
+    strategy:
+      matrix:
+        # An older Linux, so that the program runs on older C libraries.
+        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with: {name: function, path: dist}
+      - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
+      - run: make dist ARCHES=
+      - uses: actions/upload-artifact@v4
+        with: {name: "${{ matrix.runner }}", path: dist/*.tar.gz}
+
+  publish:
+    needs: command-line
+    runs-on: ubuntu-24.04
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with: {merge-multiple: true}
+      - run: shasum -a 256 backlog-scaler-* > SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes ./*
+        env:
+          GH_TOKEN: ${{ github.token }}
