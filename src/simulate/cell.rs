@@ -1,8 +1,6 @@
-//! Numbers and times as spreadsheets write them.
+//! Numbers and lengths of time as spreadsheets write them.
 
 use anyhow::{Result, bail};
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 
 use crate::model::Seconds;
 
@@ -56,12 +54,4 @@ pub fn seconds(cell: &str, usual: Notation) -> Result<Option<f64>> {
         }
         _ => plain(&digits.replace(',', "")),
     })
-}
-
-/// ISO 8601, also with slashes in the date; UTC unless it has an offset.
-pub fn timestamp(cell: &str) -> Option<f64> {
-    let text = cell.trim_end_matches("UTC").trim_end().replace('/', "-");
-    let civil = || text.parse::<DateTime>().ok()?.to_zoned(TimeZone::UTC).ok().map(|zoned| zoned.timestamp());
-    let time = text.parse::<jiff::Timestamp>().ok().or_else(civil)?;
-    Some(time.as_duration().as_secs_f64()).filter(|&seconds| seconds >= 0.0)
 }

@@ -3,6 +3,7 @@
 mod cell;
 mod conditions;
 mod configured;
+mod date;
 pub mod html;
 mod machines;
 mod queues;

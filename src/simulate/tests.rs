@@ -95,6 +95,9 @@ fn a_trace_reads_the_same_however_it_was_saved() {
         "arrival,duration,\n\"1,5\",,\n\"1,200.25\",00:00:07.5,\n",
         "arrival,duration\n2026-03-01T09:00:01.5Z,20\n2026-03-01T10:20:00.25+01:00,7.5",
         "arrival,duration\n2026/03/01 09:00:01.5,20\n2026-03-01 09:20:00.25 UTC,7.5",
+        "arrival,duration\n14/03/2026 09:00:01.5,20\n14/03/2026 09:20:00.25,7.5",
+        "arrival,duration\n3/14/2026 9:00:01.5 AM,20\n3/14/2026 9:20:00.25 AM,7.5",
+        "arrival,duration\n01.03.2026 09:00:01.5,20\n1 Mar 2026 09:20:00.25,7.5",
         "arrival,duration\n1772355601.5,20\n1772356800.25,7.5",
     ] {
         assert_eq!(parse(text, Some(20.0)).unwrap(), expected, "{text}");
@@ -114,6 +117,7 @@ fn a_number_that_fits_both_notations_follows_the_rest_of_its_file() {
     ] {
         assert_eq!(parse(text, None).unwrap()[0].arrival, arrival, "{text}");
     }
+    assert_eq!(parse("arrival\n12/03/2026 23:59\n13/03/2026 00:01", Some(1.0)).unwrap()[1].arrival, 120.0);
 }
 
 #[test]
@@ -122,7 +126,7 @@ fn a_bad_trace_is_refused_with_its_cause() {
         ("1,2\n3,4", "no header"),
         ("arrival,duration\n", "no messages"),
         ("arrival,duration\n1,2\nsoon,2", "line 3: the arrival \"soon\""),
-        ("arrival,duration\n01/02/2026 10:00,2", "such as 2026-03-01T09:30:00Z"),
+        ("arrival,duration\n01/02/2026 10:00,2", "the day or the month first"),
         ("arrival,duration\n1,-2", "the duration \"-2\""),
         ("arrival,duration\n1,NaN", "the duration \"NaN\""),
         ("arrival;duration\n1,234;2", "decimal mark or a thousands separator"),

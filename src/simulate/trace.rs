@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::cell::{self, Notation};
+use super::date;
 use crate::model::{DAY, Minute, Seconds, Time, excerpt, minute_of};
 
 pub const MOST_MESSAGES: usize = 10_000_000;
@@ -86,12 +87,14 @@ pub fn parse(text: &str, queues: Queues) -> Result<Trace> {
     let table =
         found.context("no header names an `arrival` column; start the file with the line `arrival,duration`")?;
     let notation = table.notation(text);
+    let slashed =
+        date::slashed_format(table.rows(text).flatten().filter_map(|row| Some(shown(row.get(table.arrival)?))));
     let mut messages = Vec::new();
     for row in table.rows(text) {
         let row = row?;
         ensure!(messages.len() < MOST_MESSAGES, "it has more than the limit of {MOST_MESSAGES} messages");
         let line = row.position().map_or(0, |position| position.line());
-        messages.push(table.message(&row, notation, queues).with_context(|| format!("line {line}"))?);
+        messages.push(table.message(&row, notation, slashed, queues).with_context(|| format!("line {line}"))?);
     }
     messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
     let first = messages.first().context("it has no messages below its header")?.arrival;
@@ -182,7 +185,13 @@ impl Table {
         shown.unwrap_or(Notation::Unknown { doubts_points: self.separator == b';' && self.width > 1 })
     }
 
-    fn message(&self, row: &StringRecord, notation: Notation, queues: Queues) -> Result<Message> {
+    fn message(
+        &self,
+        row: &StringRecord,
+        notation: Notation,
+        slashed: Option<&str>,
+        queues: Queues,
+    ) -> Result<Message> {
         if let Some(heading) = &self.unclear {
             bail!("the heading {heading:?} is unclear; name it `duration`, and give it in seconds");
         }
@@ -199,7 +208,9 @@ impl Table {
             bail!("the cell {:?} is {} bytes long; is a quote left open?", shown(long), long.len());
         }
         let time = |heading: &str, cell: &str| {
-            let time = cell::seconds(cell, notation)?.or_else(|| cell::timestamp(cell)).with_context(|| {
+            let time =
+                cell::seconds(cell, notation)?.map_or_else(|| date::timestamp(cell, slashed), |time| Ok(Some(time)))?;
+            let time = time.with_context(|| {
                 format!("the {heading} {cell:?} is neither seconds from 0 up nor a time such as 2026-03-01T09:30:00Z")
             })?;
             ensure!(time < 1e11, "the {heading} {cell:?} is too large for seconds; is it in milliseconds?");
