@@ -92,7 +92,7 @@ fn a_short_interval_ticks_until_the_deadline_at_high_resolution() {
 }
 
 #[test]
-fn cargo_lambda_watch_and_invoke_work_as_the_readme_says() {
+fn cargo_lambda_watch_and_invoke_work_as_the_manual_says() {
     let (aws, port) = (account(), free_port());
     let cargo_lambda = |verb: &str| {
         let mut command = command(".tools/sam/bin/cargo-lambda", aws.port);
