@@ -81,7 +81,8 @@ def estate(queues):
     ecs.create_cluster(clusterName="shop")
     task_definition()
     for number in range(queues):
-        name, workers = f"queue-{number}", f"workers-{number}"
+        # moto matches a service's policies by part of its name, so no name is part of another.
+        name, workers = f"queue-{number}", f"workers-{number:02}"
         queue(name, 12, VisibilityTimeout="300")
         metric = {"Namespace": "Shop", "MetricName": "Depth", "Statistic": "Average"}
         metric["Dimensions"] = [{"Name": "QueueName", "Value": name}]
