@@ -70,6 +70,7 @@ fn procrastinate() {
         "procrastinate",
         "update procrastinate_workers set last_heartbeat = now() - interval '1 hour'",
     );
+    super::layouts::assert_index_is_asked_for(&database, "procrastinate");
 }
 
 #[test]

@@ -13,6 +13,13 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
     let (drains, mut workers) = (scaler.scale_in == ScaleIn::Drain, Vec::new());
     for queue in &scaler.queues {
         let source = &queue.source;
+        // First, since a read may time out for want of the index. Whatever else is wrong, the read says.
+        if let Source::Database(tables) = source
+            && let Ok(Some(statement)) = database::missing_index(round, tables).await
+        {
+            let text = format!("A read of the {source} may scan its table.");
+            findings.warning("missing_index", text, format!("Run: {statement}"));
+        }
         let Some(reading) = findings.keep(round.read(source, Wishes::of(scaler)).await) else { continue };
         workers.extend(reading.workers.iter().filter(|worker| !workers.contains(*worker)).cloned().collect::<Vec<_>>());
         if let Some((timeout, slowest)) =
@@ -21,15 +28,6 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
             let (timeout, slowest) = (Seconds(timeout), Seconds(slowest));
             let text = format!("The {source} hands a message out again after {timeout}, but a job may take {slowest}.");
             findings.warning("short_visibility", text, "Raise its visibility timeout, unless workers extend it.");
-        }
-        if let Source::Database(tables) = source
-            && let Some(Some(statement)) = findings.keep(database::missing_index(round, tables).await)
-        {
-            findings.warning(
-                "missing_index",
-                format!("Each read of the {source} scans its table."),
-                format!("Run: {statement}"),
-            );
         }
         if let Source::Redis(queue) = source {
             check_keys(round, source, queue, findings).await;

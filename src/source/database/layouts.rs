@@ -17,6 +17,8 @@ pub struct Declaration {
     pub ready: &'static [Rows],
     /// Jobs that wait once their time has come, and are delayed until then.
     pub timed: &'static [Rows],
+    /// Delayed jobs that `ready` has once their time has come.
+    pub postponed: &'static [Rows],
     pub running: Rows,
     /// Jobs of dead workers that need another's clean-up. Those that any worker would simply take are `ready`.
     pub abandoned: Option<Rows>,
@@ -41,6 +43,7 @@ const USUAL: Declaration = Declaration {
     queue: "j.queue = :queue",
     ready: &[],
     timed: &[],
+    postponed: &[],
     running: Rows("", "", "", ""),
     abandoned: None,
     finished: None,
@@ -185,7 +188,7 @@ const PROCRASTINATE: Declaration = Declaration {
         "coalesce(j.scheduled_at, (select min(e.at) from @procrastinate_events e where e.job_id = j.id))",
         "j.priority desc, j.id",
     )],
-    timed: &[Rows("@procrastinate_jobs j", "j.status = 'todo' and j.scheduled_at > :now", "j.scheduled_at", "j.scheduled_at")],
+    postponed: &[Rows("@procrastinate_jobs j", "j.status = 'todo'", "j.scheduled_at", "j.scheduled_at")],
     running: Rows(DOING, "j.status = 'doing' and w.last_heartbeat > :lost", "", "j.lock"),
     abandoned: Some(Rows(DOING, "j.status = 'doing' and (w.id is null or w.last_heartbeat <= :lost)", "", "j.lock")),
     finished: Some((
@@ -195,6 +198,7 @@ const PROCRASTINATE: Declaration = Declaration {
         ),
         "(select max(s.at) from @procrastinate_events s where s.job_id = j.id and s.type = 'started')",
     )),
+    missing_index: Some(("procrastinate_jobs", "scheduled_at")),
     ..USUAL
 };
 

@@ -42,19 +42,15 @@ impl<'a> Sql<'a> {
 
     /// One row: a count for each kind of delayed job.
     pub fn delayed(&self) -> String {
-        let counts =
-            self.layout.timed.iter().map(|&Rows(from, filter, time, _)| {
-                self.count(Rows(from, filter, time, time), &format!("{time} > :now"))
-            });
+        let counts = self.later().map(|rows| self.count(rows, &format!("{} > :now", rows.2)));
         self.filled(&format!("select {}", counts.collect::<Vec<_>>().join(", ")))
     }
 
     /// Rows of seconds from now, in tens, and of the jobs that fall due then.
     pub fn due(&self) -> String {
-        let steps = self.layout.timed.iter().map(|&Rows(from, filter, time, _)| {
+        let steps = self.later().map(|rows @ Rows(_, _, time, _)| {
             let soon = format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64));
-            let rows =
-                self.rows(&format!("{} as age", self.since(time)), Rows(from, filter, time, time), &soon, MOST_DUE);
+            let rows = self.rows(&format!("{} as age", self.since(time)), rows, &soon, MOST_DUE);
             format!("select floor(-age / 10) * 10, count(*) from ({rows}) x group by 1")
         });
         self.filled(&steps.collect::<Vec<_>>().join(" union all "))
@@ -87,6 +83,14 @@ impl<'a> Sql<'a> {
                 format!("show index from {table} where column_name = '{first}' and seq_in_index = 1"),
                 format!("create index `{bare}_for_scaling` on {table} ({columns});"),
             ),
+        })
+    }
+
+    /// Delayed jobs, in an index's order. One that sorts by priority first cannot find them, so those go by time.
+    fn later(&self) -> impl Iterator<Item = Rows> {
+        let kinds = self.layout.timed.iter().chain(self.layout.postponed);
+        kinds.map(|&Rows(from, filter, time, order)| {
+            Rows(from, filter, time, if order.contains("priority") { time } else { order })
         })
     }
 
@@ -129,7 +133,7 @@ impl<'a> Sql<'a> {
         let queue = self.tables.queue.as_deref().unwrap_or_default();
         let (now, queue) = match (self.dialect, self.layout.is_unix) {
             (Dialect::Postgres, is_unix) => (
-                if is_unix { "floor(extract(epoch from now()))::bigint" } else { "now()" },
+                if is_unix { "(select floor(extract(epoch from now()))::bigint)" } else { "now()" },
                 format!("E'{}'", queue.replace('\\', "\\\\").replace('\'', "''")),
             ),
             (Dialect::Mysql, is_unix) => (
