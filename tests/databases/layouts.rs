@@ -141,6 +141,13 @@ pub fn assert_index_is_asked_for(database: &Database, layout: &str) {
 }
 
 #[test]
+fn doctor_names_a_missing_index_even_when_the_read_fails() {
+    let database = Database::start("postgres");
+    database.create("delayed_job").sql("alter table delayed_jobs drop column failed_at");
+    assert_index_is_asked_for(&database, "delayed_job");
+}
+
+#[test]
 fn a_long_backlog_is_at_least_its_cap_and_never_shrinks_a_fleet() {
     let database = Database::start("postgres");
     database.create("oban").sql("insert into oban_jobs (queue, state, scheduled_at) select 'jobs', 'available', now() from generate_series(1, 12000)");

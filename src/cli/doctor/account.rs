@@ -40,6 +40,8 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
         from_dry_run(outcome, &mut findings);
         check_published(&services.aws, series, &mut findings).await;
         if let Some(scaler) = scaler {
+            // Even if the read failed: it may have timed out for want of an index.
+            queues::check_indexes(&round, scaler, &mut findings).await;
             if outcome.counts.is_some() {
                 queues::check(&round, &fleets, scaler, &mut findings).await;
             }

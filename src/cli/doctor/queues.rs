@@ -9,17 +9,22 @@ use crate::source::{Round, Wishes, database, redis};
 /// Of two names, by Jaro and Winkler.
 const ALIKE: f64 = 0.85;
 
-pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, findings: &mut Findings<'_>) {
-    let (drains, mut workers) = (scaler.scale_in == ScaleIn::Drain, Vec::new());
-    for queue in &scaler.queues {
-        let source = &queue.source;
-        // First, since a read may time out for want of the index. Whatever else is wrong, the read says.
+/// Whatever else is wrong with a database, the dry run has said.
+pub async fn check_indexes(round: &Round<'_>, scaler: &Scaler, findings: &mut Findings<'_>) {
+    for source in scaler.queues.iter().map(|queue| &queue.source) {
         if let Source::Database(tables) = source
             && let Ok(Some(statement)) = database::missing_index(round, tables).await
         {
             let text = format!("A read of the {source} may scan its table.");
             findings.warning("missing_index", text, format!("Run: {statement}"));
         }
+    }
+}
+
+pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, findings: &mut Findings<'_>) {
+    let (drains, mut workers) = (scaler.scale_in == ScaleIn::Drain, Vec::new());
+    for queue in &scaler.queues {
+        let source = &queue.source;
         let Some(reading) = findings.keep(round.read(source, Wishes::of(scaler)).await) else { continue };
         workers.extend(reading.workers.iter().filter(|worker| !workers.contains(*worker)).cloned().collect::<Vec<_>>());
         if let Some((timeout, slowest)) =

@@ -107,7 +107,8 @@ const GOOD_JOB: Declaration = Declaration {
 const DELAYED_JOB: Declaration = Declaration {
     lost_after: 4 * 3600,
     ready: &[Rows("@delayed_jobs j", "j.locked_at <= :lost and j.failed_at is null", "j.run_at", "j.locked_at")],
-    timed: &[Rows("@delayed_jobs j", "j.locked_at is null and j.failed_at is null", "j.run_at", "j.locked_at, j.run_at")],
+    // `< null` matches nothing. It makes MariaDB read a range of the index, where it would sort every free job.
+    timed: &[Rows("@delayed_jobs j", "(j.locked_at is null or j.locked_at < null) and j.failed_at is null", "j.run_at", "j.locked_at, j.run_at")],
     running: Rows("@delayed_jobs j", "j.locked_at > :lost and j.failed_at is null", "", "j.locked_at"),
     missing_index: Some(("delayed_jobs", "locked_at, run_at")),
     ..USUAL
@@ -207,7 +208,8 @@ const LARAVEL: Declaration = Declaration {
     is_unix: true,
     lost_after: 90,
     ready: &[Rows("@jobs j", "j.reserved_at <= :lost", "j.available_at", "j.reserved_at")],
-    timed: &[Rows("@jobs j", "j.reserved_at is null", "j.available_at", "j.reserved_at, j.available_at")],
+    // `< null` is as for Delayed Job.
+    timed: &[Rows("@jobs j", "(j.reserved_at is null or j.reserved_at < null)", "j.available_at", "j.reserved_at, j.available_at")],
     running: Rows("@jobs j", "j.reserved_at > :lost", "", "j.reserved_at"),
     missing_index: Some(("jobs", "reserved_at, available_at")),
     ..USUAL
