@@ -142,7 +142,7 @@ pub fn assert_index_is_asked_for(database: &Database, layout: &str) {
 
 #[test]
 fn doctor_names_a_missing_index_even_when_the_read_fails() {
-    let database = Database::start("postgres");
+    let database = Database::start("mariadb");
     database.create("delayed_job").sql("alter table delayed_jobs drop column failed_at");
     assert_index_is_asked_for(&database, "delayed_job");
 }
