@@ -9,11 +9,10 @@ use crate::source::{Round, Wishes, database, redis};
 /// Of two names, by Jaro and Winkler.
 const ALIKE: f64 = 0.85;
 
-/// Whatever else is wrong with a database, the dry run has said.
 pub async fn check_indexes(round: &Round<'_>, scaler: &Scaler, findings: &mut Findings<'_>) {
     for source in scaler.queues.iter().map(|queue| &queue.source) {
         if let Source::Database(tables) = source
-            && let Ok(Some(statement)) = database::missing_index(round, tables).await
+            && let Some(Some(statement)) = findings.keep(database::missing_index(round, tables).await)
         {
             let text = format!("A read of the {source} may scan its table.");
             findings.warning("missing_index", text, format!("Run: {statement}"));

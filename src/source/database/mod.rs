@@ -123,7 +123,8 @@ async fn read_query(round: &Round<'_>, source: &Database, query: &str) -> Result
 pub async fn missing_index(round: &Round<'_>, source: &Database) -> Result<Option<String>> {
     let Selection::Tables(tables) = &source.selection else { return Ok(None) };
     let Some((search, statement)) = Sql::new(source.dialect, tables).missing_index() else { return Ok(None) };
-    let [found] = ask(round, source, [Some(search)]).await?;
+    let asked = ask(round, source, [Some(search)]);
+    let [found] = round.deadline.limit(READ, Source::Database(source.clone()), asked).await?;
     Ok(found.rows.is_empty().then_some(statement))
 }
 
