@@ -100,7 +100,7 @@ fn the_playgrounds_worker_protects_times_and_hands_back() {
     load("--count 1 --duration 10m");
     eventually("a protected worker", || is_protected().then_some(()));
     worker.signal("TERM");
-    assert!(worker.0.wait().unwrap().success());
+    assert!(worker.child.wait().unwrap().success());
     assert_eq!((counts(&moto, &url), is_protected()), (json!(["1", "0"]), false));
 }
 

@@ -31,7 +31,7 @@ fn fault(call: &Call, random: &mut fastrand::Rng, honest: Reply) -> Option<Reply
 
 fn resident_kib(function: &Lambda) -> f64 {
     let mut ps = std::process::Command::new("ps");
-    process::Output::of(ps.args(["-o", "rss=", "-p", &function.process.0.id().to_string()]))
+    process::Output::of(ps.args(["-o", "rss=", "-p", &function.process.child.id().to_string()]))
         .stdout
         .trim()
         .parse()

@@ -22,9 +22,11 @@ impl Broker {
         let (folder, [amqp, http, https]) = (TempDir::new().unwrap(), [(); 3].map(|()| free_port()));
         Output::of(Command::new("scripts/make_certificate.sh").arg(folder.path())).ok();
         let at = folder.path().display();
+        // Left to the plugin, statistics may be turned on only after a restart has recovered the queues, which then give none.
         let settings = format!(
             "listeners.tcp.1 = 127.0.0.1:{amqp}\ndistribution.listener.interface = 127.0.0.1\n\
-             management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {http}\ncollect_statistics_interval = 500\n\
+             management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {http}\n\
+             collect_statistics = fine\ncollect_statistics_interval = 500\n\
              management.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {https}\n\
              management.ssl.certfile = {at}/server.pem\nmanagement.ssl.keyfile = {at}/server.key\n"
         );
@@ -59,23 +61,32 @@ impl Broker {
     }
 }
 
+/// Statistics come some seconds late.
+#[track_caller]
+fn shows(function: &Lambda, expected: [u64; 2]) {
+    let mut seen = Vec::new();
+    eventually("the broker's statistics", || {
+        let counts =
+            function.invoke().map(|report| ["waiting", "running"].map(|key| report["scalers"][0][key].as_u64()));
+        if !seen.contains(&counts) {
+            eprintln!("Waiting for {expected:?}, and saw {counts:?}");
+            seen.push(counts.clone());
+        }
+        (counts == Ok(expected.map(Some))).then_some(())
+    });
+}
+
 #[test]
 fn ready_and_unacknowledged_messages_and_every_fault() {
     let (broker, aws) = (Broker::new(), Aws::start());
     let running = broker.start();
     let mut client = Command::new(PYTHON);
-    let client = Background::start(client.args([
+    let client = Background::quiet(client.args([
         "tests/clients/rabbitmq.py",
         &broker.amqp.to_string(),
         &broker.http.to_string(),
     ]));
     let function = Lambda::start(&aws, &only(broker.source("guest:guest", "jobs")));
-    let shows = |function: &Lambda, expected: [u64; 2]| {
-        let is_expected = |report: &Value| {
-            json!([report["scalers"][0]["waiting"], report["scalers"][0]["running"]]) == json!(expected)
-        };
-        eventually("the broker's statistics", || function.invoke().ok().filter(is_expected));
-    };
     shows(&function, [2, 1]);
 
     let elsewhere = json!({"rabbitmq": {

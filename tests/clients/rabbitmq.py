@@ -20,7 +20,8 @@ put("permissions/shop%2Feu/watcher", dict.fromkeys(["configure", "write", "read"
 
 connections = []
 for vhost, queue in [("/", "jobs"), ("shop/eu", "a b#c")]:
-    connections.append(amqp.Connection(f"127.0.0.1:{sys.argv[1]}", virtual_host=vhost, confirm_publish=True))
+    address = f"127.0.0.1:{sys.argv[1]}"
+    connections.append(amqp.Connection(address, virtual_host=vhost, confirm_publish=True, connect_timeout=120))
     connections[-1].connect()
     channel = connections[-1].channel()
     channel.queue_declare(queue, durable=True, auto_delete=False)

@@ -42,7 +42,7 @@ impl Database {
 
     fn restart(&mut self) {
         self.process.signal(if self.is_mysql() { "TERM" } else { "INT" });
-        self.process.0.wait().unwrap();
+        self.process.child.wait().unwrap();
         self.process = run(self.kind, &self.folder, &[self.port]);
         self.wait();
     }

@@ -1,13 +1,25 @@
 //! Child processes that can reach no real account, and that end with their test.
 
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
+use tempfile::NamedTempFile;
+
 use super::{Value, eventually};
 
+/// Below the ports that the system hands out, so that no mock or client takes one while its server starts.
+const PORTS: Range<u16> = 20_000..30_000;
+
+/// A TCP port that stays the caller's. Its UDP twin is held to the end, as a claim that other test processes see too.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    let claim = |&port: &u16| UdpSocket::bind(("127.0.0.1", port)).map(std::mem::forget).is_ok();
+    PORTS.clone().filter(claim).find(|&port| is_free(port)).expect("a free port")
+}
+
+fn is_free(port: u16) -> bool {
+    TcpListener::bind(("127.0.0.1", port)).is_ok()
 }
 
 /// The command, aimed at the AWS endpoint on `port`.
@@ -60,31 +72,42 @@ impl Output {
 }
 
 /// A process and all that it starts.
-pub struct Background(pub Child);
+pub struct Background {
+    pub child: Child,
+    /// What a quiet one printed, which is shown if its test fails.
+    printed: Option<NamedTempFile>,
+}
 
 impl Background {
     #[track_caller]
     pub fn start(command: &mut Command) -> Self {
-        Self(command.process_group(0).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}; run `make test`")))
+        let child = command.process_group(0).spawn();
+        Self { child: child.unwrap_or_else(|error| panic!("{command:?}: {error}; run `make test`")), printed: None }
     }
 
     #[track_caller]
     pub fn quiet(command: &mut Command) -> Self {
-        Self::start(command.stdout(Stdio::null()).stderr(Stdio::null()))
+        let printed = NamedTempFile::new().unwrap();
+        let [stdout, stderr] = [(); 2].map(|()| printed.as_file().try_clone().unwrap());
+        let mut process = Self::start(command.stdout(stdout).stderr(stderr));
+        process.printed = Some(printed);
+        process
     }
 
     #[track_caller]
     pub fn listening(command: &mut Command, port: u16) -> Self {
+        // A server that was just killed still accepts connections for a moment, and would pass for the new one.
+        eventually("the port to be free", || is_free(port).then_some(()));
         let mut server = Self::quiet(command);
         eventually(&format!("{command:?}"), || {
-            assert!(server.0.try_wait().unwrap().is_none(), "{command:?} ended");
+            assert!(server.child.try_wait().unwrap().is_none(), "{command:?} ended");
             TcpStream::connect(("127.0.0.1", port)).ok()
         });
         server
     }
 
     pub fn signal(&self, name: &str) {
-        let script = format!("kill -{name} -{}", self.0.id());
+        let script = format!("kill -{name} -{}", self.child.id());
         Command::new("sh").args(["-c", &script]).stderr(Stdio::null()).status().unwrap();
     }
 }
@@ -92,6 +115,11 @@ impl Background {
 impl Drop for Background {
     fn drop(&mut self) {
         self.signal("KILL");
-        self.0.wait().unwrap();
+        self.child.wait().unwrap();
+        if let Some(printed) = self.printed.as_ref().filter(|_| std::thread::panicking()) {
+            let printed = std::fs::read(printed).unwrap_or_default();
+            let end = &printed[printed.len().saturating_sub(2000)..];
+            eprintln!("Process {} last printed: {}", self.child.id(), String::from_utf8_lossy(end));
+        }
     }
 }
