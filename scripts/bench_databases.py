@@ -18,40 +18,47 @@ from loopback import free_port, server, wait_for
 GOAL = 20
 ROUNDS, TICKS = 3, 10
 
-# `n` numbers the rows. Every third waits; the rest are finished, or else another queue's or for tomorrow.
-WAITS, AGO = "n % 3 = 0", "now() - interval '1' day"
-QUEUE = "case when n % 3 = 1 then 'other' else 'jobs' end"
-TIME = f"case when n % 3 = 2 then now() + interval '1' day else {AGO} end"
-DONE = f"case when {WAITS} then null else now() - interval '1' second * n / 100 end"
+# `n` numbers the rows. A third wait, a third are for tomorrow, and a third are finished or else another queue's.
+WAITS, IS_DONE, IS_LATER = (f"n % 3 = {kind}" for kind in range(3))
+QUEUE = f"case when {IS_DONE} then 'other' else 'jobs' end"
+TIME = f"case when {IS_LATER} then now() + interval '1' day else now() - interval '1' day end"
+DONE = f"case when {IS_DONE} then now() - interval '1' second * n / 100 end"
 
 
-def state(waiting: str, done: str, kind: str) -> str:
-    return f"(case when {WAITS} then '{waiting}' else '{done}' end)::{kind}"
+def state(waiting: str, later: str, done: str, kind: str) -> str:
+    return f"(case when {WAITS} then '{waiting}' when {IS_LATER} then '{later}' else '{done}' end)::{kind}"
 
 
 ROWS = {
     "solid_queue": f"""
-        insert into solid_queue_jobs select n, 'jobs', {AGO}, case when {WAITS} then null else now() end from numbers;
-        insert into solid_queue_ready_executions select n, 'jobs', 0, {AGO} from numbers where {WAITS}""",
+        insert into solid_queue_jobs select n, 'jobs', {TIME}, case when {IS_DONE} then now() end from numbers;
+        insert into solid_queue_ready_executions select n, 'jobs', 0, {TIME} from numbers where {WAITS};
+        insert into solid_queue_scheduled_executions select n, 'jobs', 0, {TIME} from numbers where {IS_LATER}""",
     "good_job": f"""insert into good_jobs (queue_name, priority, scheduled_at, performed_at, finished_at)
-        select 'jobs', 0, {AGO}, {DONE}, {DONE} from numbers""",
+        select 'jobs', 0, {TIME}, {DONE}, {DONE} from numbers""",
     "oban": f"""insert into oban_jobs (queue, state, scheduled_at, attempted_at, completed_at)
-        select 'jobs', {state("available", "completed", "oban_job_state")}, {AGO}, {DONE}, {DONE} from numbers""",
+        select 'jobs', {state("available", "scheduled", "completed", "oban_job_state")}, {TIME}, {DONE}, {DONE}
+        from numbers""",
     "river": f"""insert into river_job (queue, state, scheduled_at, attempted_at, finalized_at)
-        select 'jobs', {state("available", "completed", "river_job_state")}, {AGO}, {DONE}, {DONE} from numbers""",
+        select 'jobs', {state("available", "scheduled", "completed", "river_job_state")}, {TIME}, {DONE}, {DONE}
+        from numbers""",
     "pg_boss": f"""insert into pgboss.job (name, state, start_after, started_on, completed_on, policy)
-        select 'jobs', {state("created", "completed", "pgboss.job_state")}, {AGO}, {DONE}, {DONE}, 'standard'
+        select 'jobs', {state("created", "created", "completed", "pgboss.job_state")}, {TIME}, {DONE}, {DONE}, 'standard'
         from numbers""",
     "graphile_worker": f"""insert into graphile_worker._private_jobs (task_id, run_at)
         select t.id, {TIME} from numbers join graphile_worker._private_tasks t on t.identifier = {QUEUE}""",
     "procrastinate": f"""set session_replication_role = replica;
-        insert into procrastinate_jobs (queue_name, task_name, status)
-        select 'jobs', 'nap', {state("todo", "succeeded", "procrastinate_job_status")} from numbers;
+        insert into procrastinate_jobs (queue_name, task_name, status, scheduled_at)
+        select 'jobs', 'nap', {state("todo", "todo", "succeeded", "procrastinate_job_status")},
+            case when {IS_LATER} then {TIME} end from numbers;
         insert into procrastinate_events (job_id, type) select id, 'deferred' from procrastinate_jobs""",
     "delayed_job": f"insert into delayed_jobs (queue, run_at) select {QUEUE}, {TIME} from numbers",
     "laravel": f"""insert into jobs (queue, available_at)
-        select {QUEUE}, case when n % 3 = 2 then 2100000000 else 1 end from numbers""",
+        select {QUEUE}, case when {IS_LATER} then 2100000000 else 1 end from numbers""",
 }
+# Counting delayed jobs also reads when they fall due, as `on_time` does.
+PLAIN, AHEAD = ["waiting", "running"], ["waiting", "running", "delayed"]
+READS = {"one queue": ("jobs", PLAIN), "and ahead": ("jobs", AHEAD), "all queues": (None, PLAIN)}
 CLIENTS = {
     "pg_boss": ["node", "tests/clients/tables.js", "pg_boss"],
     "graphile_worker": ["node", "tests/clients/tables.js", "graphile_worker"],
@@ -92,9 +99,10 @@ class Database:
     def definition(self, layout: str) -> list[str]:
         return Path(f"tests/tables/{layout}.sql").read_text().splitlines() if self.is_mysql else []
 
-    def variables(self, layout: str, aws: dict[str, str]) -> dict[str, str]:
-        source = {self.url.split(":")[0]: {"url": self.url, "layout": layout, "queue": "jobs"}}
-        return aws | {"CONFIG": json.dumps({"scalers": [{"name": "jobs", "sources": [source]}]})}
+    def variables(self, layout: str, aws: dict[str, str], read: str = "one queue") -> dict[str, str]:
+        queue, count = READS[read]
+        source = {self.url.split(":")[0]: {"url": self.url, "layout": layout, "queue": queue}}
+        return aws | {"CONFIG": json.dumps({"scalers": [{"name": "jobs", "sources": [source], "count": count}]})}
 
 
 def add_missing_indexes(cli: str, database: Database, layout: str, aws: dict[str, str]) -> bool:
@@ -112,19 +120,20 @@ def compare(function: str, cli: str, first: Database, kind: str, layout: str, aw
         first.sql(f"create database {database.name}")
         database.fill(layout, rows)
         is_indexed = add_missing_indexes(cli, database, layout, aws)
-    rounds = [
-        [drive([function], d.variables(layout, aws), TICKS).warm_total / TICKS for d in pair] for _ in range(ROUNDS)
-    ]
-    million, ten = (median(times[side] for times in rounds) * 1e3 for side in (0, 1))
-    note = "  with the index that doctor asks for" if is_indexed else ""
-    print(f"{kind:9} {layout:16} {million:9.1f} {ten:7.1f} {million / ten:6.1f}x{note}", flush=True)
+    line, ratios = f"{kind:9} {layout:16}", []
+    for read in READS:
+        rounds = [[drive([function], d.variables(layout, aws, read), TICKS) for d in pair] for _ in range(ROUNDS)]
+        million, ten = (median(both[side].warm_total for both in rounds) / TICKS * 1e3 for side in (0, 1))
+        line += f" {million:11.1f} {ten:5.1f} {million / ten:5.1f}x"
+        ratios.append(million / ten)
+    print(line + "  with the index that doctor asks for" * is_indexed, flush=True)
     for database in pair:
         first.sql(f"drop database {database.name}")
-    return million <= GOAL * ten
+    return max(ratios) <= GOAL
 
 
 def main(function: str, cli: str, *chosen: str) -> None:
-    print(f"{'A warm tick, in ms':26} {'a million':>9} {'ten':>7}")
+    print(f"{'A warm tick, in ms':26}" + "".join(f" {read:>11} {'ten':>5} {'':6}" for read in READS))
     met = []
     for kind, layouts in LAYOUTS.items():
         with tempfile.TemporaryDirectory() as folder:

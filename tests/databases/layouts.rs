@@ -104,6 +104,15 @@ fn oban_and_river() {
         let outcome = assert_usual(&database, layout);
         assert!(says(&outcome, "abandoned") && outcome["duration"]["seconds"] == 40.0, "{outcome}");
     }
+    for (layout, table, last) in [("oban", "oban_jobs", 9), ("river", "river_job", 4)] {
+        database.sql(&timed(&format!(
+            "insert into {table} (queue, state, priority, scheduled_at) values
+                ('mail', 'scheduled', {last}, {{-30}}), ('mail', 'scheduled', 2, {{-30}}), ('video', 'retryable', {last}, {{120}})"
+        )));
+        assert_eq!(database.counts(layout, "mail"), json!([2, 0, 0]), "every priority");
+        let every_queue = database.outcome(&database.only(json!({"layout": layout})));
+        assert_eq!(counts(&every_queue), json!([4, 1, 2]), "{layout}");
+    }
     assert_pauses(&database, "river", "insert into river_queue values ('jobs', now())");
 
     database.sql(&timed("insert into oban_jobs (queue, state, scheduled_at) select 'jobs', 'scheduled', {100} from generate_series(1, 500)"));
@@ -144,7 +153,8 @@ pub fn assert_index_is_asked_for(database: &Database, layout: &str) {
 fn doctor_names_a_missing_index_even_when_the_read_fails() {
     let database = Database::start("mariadb");
     database.create("delayed_job").sql("alter table delayed_jobs drop column failed_at");
-    assert_index_is_asked_for(&database, "delayed_job");
+    let doctor = database.aws.cli("doctor --json", &database.only(json!({"layout": "delayed_job"})));
+    assert_mentions(doctor.stdout, &["These are not the tables", "missing_index", "create index"]);
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub struct Declaration {
     pub timed: &'static [Rows],
     /// Delayed jobs that `ready` has once their time has come.
     pub postponed: &'static [Rows],
+    /// The first and the last, where the index has `queue` and `priority` before the time.
+    pub priorities: Option<(u8, u8)>,
     pub running: Rows,
     /// Jobs of dead workers that need another's clean-up. Those that any worker would simply take are `ready`.
     pub abandoned: Option<Rows>,
@@ -44,6 +46,7 @@ const USUAL: Declaration = Declaration {
     ready: &[],
     timed: &[],
     postponed: &[],
+    priorities: None,
     running: Rows("", "", "", ""),
     abandoned: None,
     finished: None,
@@ -110,11 +113,11 @@ const DELAYED_JOB: Declaration = Declaration {
     // `< null` matches nothing. It makes MariaDB read a range of the index, where it would sort every free job.
     timed: &[Rows("@delayed_jobs j", "(j.locked_at is null or j.locked_at < null) and j.failed_at is null", "j.run_at", "j.locked_at, j.run_at")],
     running: Rows("@delayed_jobs j", "j.locked_at > :lost and j.failed_at is null", "", "j.locked_at"),
-    missing_index: Some(("delayed_jobs", "locked_at, run_at")),
+    missing_index: Some(("delayed_jobs", "locked_at, run_at, queue, failed_at")),
     ..USUAL
 };
 
-const BY_PRIORITY: &str = "j.priority, j.scheduled_at";
+const BY_PRIORITY: &str = "j.queue, j.priority, j.scheduled_at";
 
 #[rustfmt::skip]
 const OBAN: Declaration = Declaration {
@@ -123,9 +126,10 @@ const OBAN: Declaration = Declaration {
         Rows("@oban_jobs j", "j.state = 'scheduled'", "j.scheduled_at", BY_PRIORITY),
         Rows("@oban_jobs j", "j.state = 'retryable'", "j.scheduled_at", BY_PRIORITY),
     ],
+    priorities: Some((0, 9)),
     running: Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at > :lost", "", BY_PRIORITY),
     abandoned: Some(Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at <= :lost", "", BY_PRIORITY)),
-    finished: Some((Rows("@oban_jobs j", "j.state = 'completed'", "j.completed_at", "j.priority desc, j.scheduled_at desc"), "j.attempted_at")),
+    finished: Some((Rows("@oban_jobs j", "j.state = 'completed'", "j.completed_at", "j.queue desc, j.priority desc, j.scheduled_at desc"), "j.attempted_at")),
     ..USUAL
 };
 
@@ -136,6 +140,7 @@ const RIVER: Declaration = Declaration {
         Rows("@river_job j", "j.state = 'scheduled'", "j.scheduled_at", BY_PRIORITY),
         Rows("@river_job j", "j.state = 'retryable'", "j.scheduled_at", BY_PRIORITY),
     ],
+    priorities: Some((1, 4)),
     running: Rows("@river_job j", "j.state = 'running' and j.attempted_at > :lost", "", BY_PRIORITY),
     abandoned: Some(Rows("@river_job j", "j.state = 'running' and j.attempted_at <= :lost", "", BY_PRIORITY)),
     finished: Some((Rows("@river_job j", "j.state = 'completed' and j.finalized_at > :now - interval '1' hour", "j.finalized_at", "j.finalized_at desc"), "j.attempted_at")),
@@ -143,16 +148,18 @@ const RIVER: Declaration = Declaration {
     ..USUAL
 };
 
+const BY_START: &str = "j.name, j.state, j.blocked, j.start_after";
+
 #[rustfmt::skip]
 const PG_BOSS: Declaration = Declaration {
     schema: Some("pgboss"),
     queue: "j.name = :queue",
     timed: &[
-        Rows("@job j", "j.state = 'created' and not j.blocked", "j.start_after", "j.start_after"),
-        Rows("@job j", "j.state = 'retry' and not j.blocked", "j.start_after", "j.start_after"),
+        Rows("@job j", "j.state = 'created' and not j.blocked", "j.start_after", BY_START),
+        Rows("@job j", "j.state = 'retry' and not j.blocked", "j.start_after", BY_START),
     ],
-    running: Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second > :now", "", "j.blocked, j.start_after"),
-    abandoned: Some(Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second <= :now", "", "j.blocked, j.start_after")),
+    running: Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second > :now", "", BY_START),
+    abandoned: Some(Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second <= :now", "", BY_START)),
     finished: Some((Rows("@job j", "j.state = 'completed' and j.completed_on > :now - interval '1' hour", "j.completed_on", "j.completed_on desc"), "j.started_on")),
     paused: Some("exists (select 1 from @queue q where q.name = :queue and to_jsonb(q) ->> 'paused_on' is not null)"),
     ..USUAL
@@ -163,13 +170,14 @@ const GRAPHILE_WORKER: Declaration = Declaration {
     schema: Some("graphile_worker"),
     lost_after: 4 * 3600,
     queue: "j.task_id = (select t.id from @_private_tasks t where t.identifier = :queue)",
-    timed: &[Rows(
+    ready: &[Rows(
         "@_private_jobs j",
-        "j.is_available and j.locked_at is null and (j.job_queue_id is null \
+        "j.is_available and j.locked_at is null and j.run_at <= :now and (j.job_queue_id is null \
             or not exists (select 1 from @_private_job_queues q where q.id = j.job_queue_id and q.locked_at is not null))",
         "j.run_at",
         "j.priority, j.run_at",
     )],
+    postponed: &[Rows("@_private_jobs j", "j.is_available and j.locked_at is null", "j.run_at", "j.locked_at, j.run_at")],
     running: Rows("@_private_jobs j", "j.locked_at > :lost", "", "j.locked_at"),
     abandoned: Some(Rows("@_private_jobs j", "j.locked_at <= :lost", "", "j.locked_at")),
     missing_index: Some(("_private_jobs", "locked_at, run_at")),
@@ -211,6 +219,6 @@ const LARAVEL: Declaration = Declaration {
     // `< null` is as for Delayed Job.
     timed: &[Rows("@jobs j", "(j.reserved_at is null or j.reserved_at < null)", "j.available_at", "j.reserved_at, j.available_at")],
     running: Rows("@jobs j", "j.reserved_at > :lost", "", "j.reserved_at"),
-    missing_index: Some(("jobs", "reserved_at, available_at")),
+    missing_index: Some(("jobs", "reserved_at, available_at, queue")),
     ..USUAL
 };

@@ -12,6 +12,15 @@ const MOST_DUE: u64 = 100_000;
 /// Rows that are read for the oldest's age, and for how long jobs took.
 pub const SAMPLE: u64 = 500;
 
+/// Where a row's time lies.
+#[derive(Clone, Copy)]
+enum When {
+    Any,
+    Past,
+    Future,
+    Soon,
+}
+
 pub struct Sql<'a> {
     dialect: Dialect,
     tables: &'a Tables,
@@ -30,27 +39,26 @@ impl<'a> Sql<'a> {
             .filter(|_| self.tables.queue.is_some())
             .map(|paused| format!("case when {paused} then 1 else 0 end"));
         let zero = || "0".to_owned();
-        let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, "true")];
-        columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, "true")));
-        let due = timed.iter().map(|rows| (*rows, format!("{} <= :now", rows.2)));
-        for (rows, when) in ready.iter().map(|rows| (*rows, "true".to_owned())).chain(due) {
-            let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, &when, SAMPLE);
-            columns.extend([self.count(rows, &when), format!("(select max(age) from ({ages}) x)")]);
+        let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, When::Any)];
+        columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, When::Any)));
+        let due = timed.iter().map(|&rows| (rows, When::Past));
+        for (rows, when) in ready.iter().map(|&rows| (rows, When::Any)).chain(due) {
+            let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, when, SAMPLE);
+            columns.extend([self.count(rows, when), format!("(select max(age) from ({ages}) x)")]);
         }
         self.filled(&format!("select {}", columns.join(", ")))
     }
 
     /// One row: a count for each kind of delayed job.
     pub fn delayed(&self) -> String {
-        let counts = self.later().map(|rows| self.count(rows, &format!("{} > :now", rows.2)));
+        let counts = self.later().map(|rows| self.count(rows, When::Future));
         self.filled(&format!("select {}", counts.collect::<Vec<_>>().join(", ")))
     }
 
     /// Rows of seconds from now, in tens, and of the jobs that fall due then.
     pub fn due(&self) -> String {
-        let steps = self.later().map(|rows @ Rows(_, _, time, _)| {
-            let soon = format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64));
-            let rows = self.rows(&format!("{} as age", self.since(time)), rows, &soon, MOST_DUE);
+        let steps = self.later().map(|rows| {
+            let rows = self.rows(&format!("{} as age", self.since(rows.2)), rows, When::Soon, MOST_DUE);
             format!("select floor(-age / 10) * 10, count(*) from ({rows}) x group by 1")
         });
         self.filled(&steps.collect::<Vec<_>>().join(" union all "))
@@ -60,7 +68,7 @@ impl<'a> Sql<'a> {
     pub fn finished(&self) -> Option<String> {
         let (rows, started) = self.layout.finished?;
         let started = if started.is_empty() { "null".to_owned() } else { self.since(started) };
-        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, "true", SAMPLE)))
+        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, When::Any, SAMPLE)))
     }
 
     pub fn workers(&self) -> Option<String> {
@@ -86,21 +94,37 @@ impl<'a> Sql<'a> {
         })
     }
 
-    /// Delayed jobs, in an index's order. One that sorts by priority first cannot find them, so those go by time.
     fn later(&self) -> impl Iterator<Item = Rows> {
-        let kinds = self.layout.timed.iter().chain(self.layout.postponed);
-        kinds.map(|&Rows(from, filter, time, order)| {
-            Rows(from, filter, time, if order.contains("priority") { time } else { order })
-        })
+        self.layout.timed.iter().chain(self.layout.postponed).copied()
     }
 
-    fn count(&self, rows: Rows, when: &str) -> String {
+    fn count(&self, rows: Rows, when: When) -> String {
         format!("(select count(*) from ({}) x)", self.rows("1", rows, when, MOST_COUNTED))
     }
 
-    fn rows(&self, columns: &str, Rows(from, filter, _, order): Rows, when: &str, limit: u64) -> String {
+    fn rows(&self, columns: &str, Rows(from, filter, time, order): Rows, when: When, limit: u64) -> String {
         let queue = if self.tables.queue.is_some() { self.layout.queue } else { "true" };
-        format!("select {columns} from {from} where {queue} and {filter} and {when} order by {order} limit {limit}")
+        let select = |only: &str| {
+            format!("select {columns} from {from} where {queue} and {filter} and {only} order by {order} limit {limit}")
+        };
+        let span = match when {
+            When::Any => return select("true"),
+            When::Past => format!("{time} <= :now"),
+            When::Future => format!("{time} > :now"),
+            When::Soon => format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64)),
+        };
+        let Some((first, last)) = self.layout.priorities else { return select(&span) };
+        // Postgres before 18 cannot skip along an index, so this steps from queue to queue and priority to priority.
+        let least = format!("select min(j.queue) from {from} where {filter}");
+        let queues = match self.tables.queue {
+            Some(_) => "select :queue".to_owned(),
+            None => format!("{least} union all select ({least} and j.queue > q.name) from q where q.name is not null"),
+        };
+        let each = select(&format!("j.queue = q.name and j.priority = p and {span}"));
+        format!(
+            "with recursive q(name) as ({queues}) \
+             select x.* from q, generate_series({first}, {last}) p, lateral ({each}) x limit {limit}"
+        )
     }
 
     /// In seconds.
