@@ -43,7 +43,11 @@ impl Broker {
             names,
         );
         let mut server = Command::new(if Path::new(SERVER).exists() { SERVER } else { "rabbitmq-server" });
-        server.env("HOME", at).env("RABBITMQ_NODENAME", "test@localhost").env("ERL_EPMD_PORT", names.to_string());
+        server
+            .current_dir(at)
+            .env("HOME", at)
+            .env("RABBITMQ_NODENAME", "test@localhost")
+            .env("ERL_EPMD_PORT", names.to_string());
         server.env("RABBITMQ_DIST_PORT", free_port().to_string()).env("ERL_EPMD_ADDRESS", "127.0.0.1");
         for (name, file) in [
             ("CONFIG_FILE", "rabbitmq.conf"),
