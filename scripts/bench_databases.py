@@ -43,8 +43,8 @@ ROWS = {
         select 'jobs', {state("available", "scheduled", "completed", "river_job_state")}, {TIME}, {DONE}, {DONE}
         from numbers""",
     "pg_boss": f"""insert into pgboss.job (name, state, start_after, started_on, completed_on, policy)
-        select 'jobs', {state("created", "created", "completed", "pgboss.job_state")}, {TIME}, {DONE}, {DONE}, 'standard'
-        from numbers""",
+        select 'jobs', {state("created", "created", "completed", "pgboss.job_state")}, {TIME}, {DONE}, {DONE},
+            'standard' from numbers""",
     "graphile_worker": f"""insert into graphile_worker._private_jobs (task_id, run_at)
         select t.id, {TIME} from numbers join graphile_worker._private_tasks t on t.identifier = {QUEUE}""",
     "procrastinate": f"""set session_replication_role = replica;

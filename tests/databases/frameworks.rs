@@ -46,6 +46,13 @@ fn pg_boss() {
     database
         .sql("update pgboss.job set blocked = false; update pgboss.queue set paused_on = now() where name = 'jobs'");
     assert_eq!([&database.counts("pg_boss", "jobs")[0], &database.counts("pg_boss", "other")[0]], [0, 1]);
+
+    database.sql(
+        "insert into pgboss.job (name) select 'jobs' from generate_series(1, 600);
+         update pgboss.job set start_after = now() - interval '2 hours' where name = 'other'",
+    );
+    let every_queue = database.outcome(&database.only(json!({"layout": "pg_boss"})));
+    assert!(every_queue["oldest_seconds"].as_f64().unwrap() >= 7200.0, "{every_queue}");
 }
 
 #[test]

@@ -19,6 +19,8 @@ pub struct Declaration {
     pub timed: &'static [Rows],
     /// Delayed jobs that `ready` has once their time has come.
     pub postponed: &'static [Rows],
+    /// A table of the queues, and what selects the jobs of one of them, where every index starts with the queue.
+    pub queues: Option<(&'static str, &'static str)>,
     /// The first and the last, where the index has `queue` and `priority` before the time.
     pub priorities: Option<(u8, u8)>,
     pub running: Rows,
@@ -46,6 +48,7 @@ const USUAL: Declaration = Declaration {
     ready: &[],
     timed: &[],
     postponed: &[],
+    queues: None,
     priorities: None,
     running: Rows("", "", "", ""),
     abandoned: None,
@@ -154,6 +157,7 @@ const BY_START: &str = "j.name, j.state, j.blocked, j.start_after";
 const PG_BOSS: Declaration = Declaration {
     schema: Some("pgboss"),
     queue: "j.name = :queue",
+    queues: Some(("@queue q", "j.name = q.name")),
     timed: &[
         Rows("@job j", "j.state = 'created' and not j.blocked", "j.start_after", BY_START),
         Rows("@job j", "j.state = 'retry' and not j.blocked", "j.start_after", BY_START),

@@ -6,11 +6,16 @@ use crate::model::{Dialect, LOOK_AHEAD, Tables};
 /// Counting this many rows of an index takes some milliseconds.
 pub const MOST_COUNTED: u64 = 10_000;
 
-/// Scheduled jobs that are placed in time, where that is wished for.
-const MOST_DUE: u64 = 100_000;
-
 /// Rows that are read for the oldest's age, and for how long jobs took.
 pub const SAMPLE: u64 = 500;
+
+/// How many rows are read, and which are kept if each of several queues gives that many.
+struct Take(u64, &'static str);
+
+const COUNTED: Take = Take(MOST_COUNTED, "");
+const OLDEST: Take = Take(SAMPLE, "order by 1 desc");
+const NEWEST: Take = Take(SAMPLE, "order by 1");
+const PLACED_IN_TIME: Take = Take(100_000, "");
 
 /// Where a row's time lies.
 #[derive(Clone, Copy)]
@@ -43,7 +48,7 @@ impl<'a> Sql<'a> {
         columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, When::Any)));
         let due = timed.iter().map(|&rows| (rows, When::Past));
         for (rows, when) in ready.iter().map(|&rows| (rows, When::Any)).chain(due) {
-            let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, when, SAMPLE);
+            let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, when, OLDEST);
             columns.extend([self.count(rows, when), format!("(select max(age) from ({ages}) x)")]);
         }
         self.filled(&format!("select {}", columns.join(", ")))
@@ -58,7 +63,7 @@ impl<'a> Sql<'a> {
     /// Rows of seconds from now, in tens, and of the jobs that fall due then.
     pub fn due(&self) -> String {
         let steps = self.later().map(|rows| {
-            let rows = self.rows(&format!("{} as age", self.since(rows.2)), rows, When::Soon, MOST_DUE);
+            let rows = self.rows(&format!("{} as age", self.since(rows.2)), rows, When::Soon, PLACED_IN_TIME);
             format!("select floor(-age / 10) * 10, count(*) from ({rows}) x group by 1")
         });
         self.filled(&steps.collect::<Vec<_>>().join(" union all "))
@@ -68,7 +73,7 @@ impl<'a> Sql<'a> {
     pub fn finished(&self) -> Option<String> {
         let (rows, started) = self.layout.finished?;
         let started = if started.is_empty() { "null".to_owned() } else { self.since(started) };
-        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, When::Any, SAMPLE)))
+        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, When::Any, NEWEST)))
     }
 
     pub fn workers(&self) -> Option<String> {
@@ -99,32 +104,42 @@ impl<'a> Sql<'a> {
     }
 
     fn count(&self, rows: Rows, when: When) -> String {
-        format!("(select count(*) from ({}) x)", self.rows("1", rows, when, MOST_COUNTED))
+        format!("(select count(*) from ({}) x)", self.rows("1", rows, when, COUNTED))
     }
 
-    fn rows(&self, columns: &str, Rows(from, filter, time, order): Rows, when: When, limit: u64) -> String {
+    fn rows(&self, columns: &str, rows: Rows, when: When, Take(limit, kept): Take) -> String {
+        let Rows(from, filter, time, order) = rows;
         let queue = if self.tables.queue.is_some() { self.layout.queue } else { "true" };
-        let select = |only: &str| {
-            format!("select {columns} from {from} where {queue} and {filter} and {only} order by {order} limit {limit}")
-        };
         let span = match when {
-            When::Any => return select("true"),
+            When::Any => "true".to_owned(),
             When::Past => format!("{time} <= :now"),
             When::Future => format!("{time} > :now"),
             When::Soon => format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64)),
         };
-        let Some((first, last)) = self.layout.priorities else { return select(&span) };
-        // Postgres before 18 cannot skip along an index, so this steps from queue to queue and priority to priority.
+        let select = |only: &str| {
+            format!("select {columns} from {from} where {only} and {filter} and {span} order by {order} limit {limit}")
+        };
+        match self.steps(rows, when) {
+            None => select(queue),
+            Some((steps, step)) => {
+                format!("select x.* from {steps}, lateral ({}) x {kept} limit {limit}", select(step))
+            }
+        }
+    }
+
+    /// Postgres before 18 cannot skip along an index. This lists the values of its first columns, and selects by one.
+    fn steps(&self, Rows(from, filter, ..): Rows, when: When) -> Option<(String, &'static str)> {
+        if let Some((queues, step)) = self.layout.queues.filter(|_| self.tables.queue.is_none()) {
+            return Some((queues.to_owned(), step));
+        }
+        let (first, last) = self.layout.priorities.filter(|_| !matches!(when, When::Any))?;
         let least = format!("select min(j.queue) from {from} where {filter}");
         let queues = match self.tables.queue {
             Some(_) => "select :queue".to_owned(),
             None => format!("{least} union all select ({least} and j.queue > q.name) from q where q.name is not null"),
         };
-        let each = select(&format!("j.queue = q.name and j.priority = p and {span}"));
-        format!(
-            "with recursive q(name) as ({queues}) \
-             select x.* from q, generate_series({first}, {last}) p, lateral ({each}) x limit {limit}"
-        )
+        let steps = format!("(with recursive q(name) as ({queues}) table q) q, generate_series({first}, {last}) p");
+        Some((steps, "j.queue = q.name and j.priority = p"))
     }
 
     /// In seconds.
