@@ -108,6 +108,15 @@ def main() -> None:
     highest = max(map(peak, range(60)))
     print(f"\nshort-burst at each second of a minute: {highest} workers at most")
     simulator.expect(highest <= SHORT_BURST_PEAK, "the peak of short-burst")
+
+    def raises_alarm(seed: int) -> bool:
+        calm = next(mishaps(1, 0, random.Random(seed)))
+        rules = simulate(simulator, Mishap("rare-poison", calm.messages, "--poison 0.5% --visibility 600"))
+        return bool(rules["configured"]["codes"])
+
+    alarms = sum(map(raises_alarm, range(first_seed, first_seed + 20)))
+    print(f"one poison message in 200, on 20 traces: {alarms} with an alarm")
+    simulator.expect(alarms == 0, "no alarm for a few poison messages")
     simulator.conclude()
 
 

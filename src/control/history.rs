@@ -59,7 +59,7 @@ pub(super) fn curiosity(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], 
         (EACH_MINUTE, true)
     } else if wanted < fleet.desired || plan.departs() || says(&[Code::FirstReading]) {
         (NOW_AND_THEN, true)
-    } else if outlooks.iter().any(Outlook::is_troubled) || says(&[Code::Stalled, Code::Reserve]) {
+    } else if outlooks.iter().any(Outlook::is_troubled) || says(&[Code::Late, Code::Stalled, Code::Reserve]) {
         (EACH_MINUTE, false)
     } else if outlooks.iter().any(|outlook| outlook.slope.is_some()) || says(&[Code::SteadyArrivals]) {
         (NOW_AND_THEN, false)

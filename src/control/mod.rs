@@ -8,6 +8,7 @@ mod drain;
 pub mod estimate;
 pub mod history;
 pub mod hosts;
+mod late;
 mod ledger;
 mod limit;
 mod memory;

@@ -1,15 +1,12 @@
 //! What an operator should know, whatever was decided.
 
-use super::estimate::{Outlook, Restraint};
-use super::history::fresh;
+use super::estimate::Outlook;
+use super::late;
 use super::memory::Memory;
-use crate::model::{Code, Count, Extra, FleetState, HOUR, Mode, Plan, QueueState, Reason, Scaler, Seconds, Snapshot};
+use crate::model::{Code, Count, Extra, FleetState, Mode, Plan, Reason, Scaler, Snapshot};
 
 /// Stands in for `startup` when judging whether capacity is overdue.
 const USUAL_STARTUP: f64 = 300.0;
-
-/// SQS leaves a message out of its age once it has been received this many times.
-const RECEIPTS_IN_AGE: f64 = 3.0;
 
 pub fn of_queues(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &mut Plan) {
     for queue in &seen.queues {
@@ -23,7 +20,7 @@ pub fn of_queues(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &
         }
         plan.extras.extend(queue.age.map(|age| (Extra::Age(queue.place), age)));
         let outlook = outlooks.iter().find(|outlook| outlook.line.places.contains(&queue.place));
-        plan.reasons.extend(late(scaler, seen, queue, outlook));
+        plan.reasons.extend(late::check(scaler, seen, queue, outlook));
     }
     plan.oldest_seconds = seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max);
     let startup = plan.extra(Extra::Startup).or(scaler.startup).unwrap_or(0.0);
@@ -33,33 +30,6 @@ pub fn of_queues(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &
         let text = "A new worker cannot finish a message within the latency; set `on_time`, or raise `min`.";
         plan.reasons.push(Code::OutOfTime.because(text));
     }
-}
-
-fn late(scaler: &Scaler, seen: &Snapshot, queue: &QueueState, outlook: Option<&Outlook>) -> Option<Reason> {
-    let settings = &scaler.queues[queue.place];
-    let (age, latency) = queue.age.zip(settings.latency).filter(|(age, latency)| age > latency)?;
-    let (waiting, in_flight) = (queue.reading.counts.waiting.floor(), queue.reading.counts.running.floor());
-
-    // Where the age includes messages in flight, the oldest may be one that failed and is waiting for its retry.
-    if let Some(retry_after) = queue.reading.retry_after.filter(|_| in_flight > 0.0) {
-        let duration = outlook.map(|line| line.duration.seconds).or(settings.duration).unwrap_or(0.0);
-        let slots = seen.fleet.map_or(in_flight, |fleet| f64::from(fleet.serving) * scaler.slots);
-        let wait = waiting * duration / slots.min(in_flight).max(1.0);
-        let has_parked = outlook.is_some_and(|line| line.is_parked) || in_flight > slots;
-        let round = wait + duration + if has_parked { retry_after } else { retry_after.min(HOUR) };
-        // One job that holds up a queue by itself has not come back at all.
-        let is_flowing = |line: &Outlook| {
-            fresh(&line.history, seen.now).filter_map(|minute| minute.completed).reduce(f64::max) != Some(0.0)
-        };
-        let rounds = if has_parked || (round < HOUR && outlook.is_none_or(is_flowing)) { RECEIPTS_IN_AGE } else { 1.0 };
-        let is_slowed = outlook
-            .is_some_and(|line| matches!(line.restraint, Some(Restraint::Saturated(_) | Restraint::Unproven { .. })));
-        if !is_slowed && wait < latency / 2.0 && age <= 60.0 + rounds * round {
-            return None;
-        }
-    }
-    let (source, age, latency) = (&settings.source, Seconds(age), Seconds(latency));
-    Some(Code::Late.because(format!("The oldest message of the {source} is {age} old, and the promise is {latency}.")))
 }
 
 pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, fleet: FleetState, memory: &mut Memory, reasons: &mut Vec<Reason>) {

@@ -25,6 +25,7 @@ struct Flow {
     completed: f64,
     before: f64,
     after: f64,
+    waiting: Option<f64>,
 }
 
 /// The unbroken run of minutes that ends with the newest fresh one, newest first.
@@ -33,7 +34,8 @@ fn flows(history: &[Minute], now: Time) -> Vec<Flow> {
         let [earlier, minute] = [pair[0], pair[1]];
         let (before, after) = earlier.running.zip(minute.running).filter(|_| minute.start - earlier.start == 60.0)?;
         let (received, completed) = minute.received.zip(minute.completed)?;
-        Some(Flow { start: minute.start, arrived: minute.arrived.unwrap_or(0.0), received, completed, before, after })
+        let (arrived, waiting) = (minute.arrived.unwrap_or(0.0), minute.waiting);
+        Some(Flow { start: minute.start, arrived, received, completed, before, after, waiting })
     };
     let known = history.windows(2).rev().map(flow).skip_while(Option::is_none);
     let flows: Vec<_> = known.map_while(|flow| flow).collect();
@@ -42,6 +44,29 @@ fn flows(history: &[Minute], now: Time) -> Vec<Flow> {
 
 fn lost(flows: &[Flow]) -> f64 {
     flows.iter().map(|flow| flow.received - flow.completed - (flow.after - flow.before)).sum()
+}
+
+/// How messages have lately passed through a queue.
+pub struct Passage {
+    /// The most that one can have stood in line, in seconds.
+    pub longest_wait: f64,
+    pub has_failures: bool,
+}
+
+/// Over the last `span` seconds of history. A message is still in line until as many have been taken as were waiting.
+pub fn passage(history: &[Minute], now: Time, span: f64) -> Option<Passage> {
+    let flows = flows(history, now);
+    let lately = &flows[..flows.len().min((span / 60.0).ceil() as usize)];
+    let minutes_in_line = |end: usize| {
+        let mut taken = 0.0;
+        let is_still_in_line = |pair: &&[Flow]| {
+            taken += pair[0].received;
+            pair[1].waiting.is_none_or(|waiting| waiting > taken)
+        };
+        1 + flows[end..].windows(2).take_while(is_still_in_line).count()
+    };
+    let longest = (0..lately.len()).map(minutes_in_line).max()?;
+    Some(Passage { longest_wait: 60.0 * longest as f64, has_failures: lost(lately) >= 1.0 })
 }
 
 /// True if most messages that are taken come back, new ones included. A few that keep coming back do not count.

@@ -10,6 +10,7 @@ mod startup;
 
 pub use self::duration::replayed;
 use self::evidence::Capacity;
+pub use self::flow::passage;
 use self::margin::{Margin, Surge};
 pub use self::progress::Progress;
 pub use self::saturation::Saturation;
@@ -40,7 +41,6 @@ pub struct Lore {
     pub progress: Progress,
     pub calendar: Calendar,
     pub margin: Option<Margin>,
-
     pub surge: Surge,
 }
 

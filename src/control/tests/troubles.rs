@@ -93,6 +93,21 @@ fn an_old_message_is_late_unless_a_retry_explains_it() {
 }
 
 #[test]
+fn history_tells_a_retry_from_a_slow_line() {
+    // Twelve are completed each minute, so 36 stand in line for three minutes, and 84 for seven.
+    for (age, waiting, received, is_late) in
+        [(1300.0, 36, 13.0, false), (700.0, 36, 12.0, false), (1300.0, 36, 12.0, true), (1300.0, 84, 13.0, true)]
+    {
+        let [passed, received, running] = [12.0, received, 5.0].map(Some);
+        let minute =
+            Minute { start: 0.0, arrived: passed, received, completed: passed, waiting: Some(waiting as f64), running };
+        let mut story = Story::direct("duration: 25", 5).with(30, minute);
+        (story.reading.age, story.reading.retry_after) = (Some(age), Some(600.0));
+        assert_eq!(says(&story.tick(waiting, 5), Code::Late), is_late, "{age} {waiting} {received:?}");
+    }
+}
+
+#[test]
 fn jobs_that_come_back_buy_no_workers_and_move_no_target() {
     let [arrived, received, completed, waiting, running] = [24.0, 200.0, 0.0, 50.0, 400.0].map(Some);
     let outage = Minute { start: 0.0, arrived, received, completed, waiting, running };
