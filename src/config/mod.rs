@@ -64,8 +64,12 @@ impl Config {
     /// One document. `origin` names it in errors.
     pub fn parse(origin: &str, text: &str) -> Result<Self, Problem> {
         check_size(text.len()).map_err(|problem| problem.within(origin))?;
+        Self::from_tree(origin, &Node::parse(text).map_err(|problem| problem.within(origin))?)
+    }
+
+    fn from_tree(origin: &str, root: &Node) -> Result<Self, Problem> {
         let mut draft = Draft::default();
-        draft.add_document(origin, &Node::parse(text).map_err(|problem| problem.within(origin))?)?;
+        draft.add_document(origin, root)?;
         draft.finish().map_err(|problem| problem.within(origin))
     }
 

@@ -24,6 +24,6 @@ impl Config {
             }],
         });
         let origin = "the variables QUEUE_NAME, ASG_NAME, CUSTOM_NAMESPACE, METRIC_NAME and CONCURRENCY";
-        Self::parse(origin, &document.to_string()).and_then(Self::strict).map_err(|problem| problem.within(origin))
+        Self::from_tree(origin, &document.into()).and_then(Self::strict).map_err(|problem| problem.within(origin))
     }
 }
