@@ -1,27 +1,26 @@
-//! Scales queue workers on AWS. The two binaries are the product; this library only serves them.
+//! Scales queue workers on AWS. The two binaries are the product; this library serves them, and offers the
+//! [`metric`] that they publish, with the [`model`] in which it is stated.
 
-// The command line is the only reader of some settings.
+// The command line is the only caller of some adapters.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cli")]
 mod chart;
 #[cfg(feature = "cli")]
 mod cli;
-mod config;
-mod control;
 #[cfg(feature = "cli")]
 mod deploy;
 mod fleet;
 mod io;
-mod metric;
-mod model;
 #[cfg(feature = "cli")]
 mod review;
-#[cfg(feature = "cli")]
-mod simulate;
 mod source;
 mod tick;
 
+#[cfg(feature = "cli")]
+use backlog_scaler_core::simulate;
+use backlog_scaler_core::{config, control};
+pub use backlog_scaler_core::{metric, model};
 #[cfg(feature = "cli")]
 pub use cli::command_line;
 pub use tick::function::serve;

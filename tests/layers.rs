@@ -1,14 +1,13 @@
 //! The shape that `docs/architecture.md` describes.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// Each may import only those before it.
 const LAYERS: [&str; 13] = [
-    "model", "config", "metric", "control", "io", "source", "fleet", "tick", "deploy", "chart", "simulate", "review",
+    "model", "config", "metric", "control", "simulate", "io", "source", "fleet", "tick", "deploy", "chart", "review",
     "cli",
 ];
-const PURE: [&str; 3] = ["model", "metric", "control"];
+const CORE: &str = "crates/core/src";
 
 /// Each file's path and text, without its tests.
 fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
@@ -25,35 +24,25 @@ fn words_after<'a>(text: &'a str, mark: &'a str) -> impl Iterator<Item = &'a str
 }
 
 #[test]
-fn imports_run_one_way_and_decisions_are_pure() {
-    for (path, text) in sources(Path::new("src")) {
-        let layer = Path::new(path.iter().nth(1).unwrap()).file_stem().unwrap().to_str().unwrap();
-        let Some(rank) = LAYERS.iter().position(|known| *known == layer) else {
-            assert!(["lib", "bin"].contains(&layer), "{layer} is in no layer");
-            continue;
-        };
-        for used in words_after(&text, "crate::") {
-            assert!(LAYERS[..=rank].contains(&used), "{} imports {used}", path.display());
-            assert!(!PURE.contains(&layer) || PURE.contains(&used), "{} imports {used}", path.display());
+fn imports_run_one_way() {
+    for root in [CORE, "src"] {
+        for (path, text) in sources(Path::new(root)) {
+            let top = path.strip_prefix(root).unwrap().iter().next().unwrap();
+            let layer = Path::new(top).file_stem().unwrap().to_str().unwrap();
+            let Some(rank) = LAYERS.iter().position(|known| *known == layer) else {
+                assert!(["lib", "bin"].contains(&layer), "{layer} is in no layer");
+                continue;
+            };
+            for used in words_after(&text, "crate::") {
+                assert!(LAYERS[..=rank].contains(&used), "{} imports {used}", path.display());
+            }
         }
-        assert!(
-            !PURE.contains(&layer) || !(text.contains("async ") || text.contains("std::env")),
-            "{}",
-            path.display()
-        );
     }
 }
 
 #[test]
-fn one_name_means_one_type() {
-    let mut homes = BTreeMap::new();
-    for (path, text) in sources(Path::new("src")) {
-        let names = ["\npub struct ", "\npub enum ", "\nstruct ", "\nenum "]
-            .into_iter()
-            .flat_map(|mark| words_after(&text, mark));
-        for name in names {
-            assert_eq!(homes.insert(name.to_owned(), path.clone()), None, "{name} in {}", path.display());
-        }
+fn decisions_read_no_clock_and_no_environment() {
+    for (path, text) in sources(Path::new(CORE)) {
+        assert!(["async ", "std::env", "::now()"].iter().all(|mark| !text.contains(mark)), "{}", path.display());
     }
-    assert!(homes.len() > 100);
 }

@@ -1,4 +1,5 @@
 mod flags;
+mod html;
 mod results;
 
 use anyhow::{Context, Result, bail, ensure};

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::html::{self, Chapter};
 use crate::cli::output::{print, print_json, table};
 use crate::review::Review;
-use crate::simulate::html::{self, Chapter};
 use crate::simulate::{Trial, percent};
 
 const NOTE: &str = "AWS's policy is modelled from its documentation, not measured.";

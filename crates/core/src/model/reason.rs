@@ -106,7 +106,7 @@ pub fn brief(number: f64) -> f64 {
 mod tests {
     #[test]
     fn every_code_is_documented() {
-        let manual = std::fs::read_to_string("docs/operating.md").unwrap();
+        let manual = std::fs::read_to_string("../../docs/operating.md").unwrap();
         let schema = schemars::schema_for!(super::Code);
         for code in schema.get("enum").unwrap().as_array().unwrap() {
             assert!(manual.contains(&format!("| `{}` |", code.as_str().unwrap())), "{code}");

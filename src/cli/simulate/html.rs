@@ -2,9 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::score::Sample;
-use super::{Trial, percent};
 use crate::chart::{self, Chart};
+use crate::simulate::{Sample, Trial, percent};
 
 pub struct Chapter<'a> {
     pub title: &'a str,
@@ -64,4 +63,15 @@ fn summary(Trial { score, money, .. }: &Trial) -> String {
         score.interrupted,
         score.lost
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_stays_text_in_the_page() {
+        let page = page(&[Chapter { title: "<script>", latency: 1.0, trials: &[] }], "");
+        assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
+    }
 }

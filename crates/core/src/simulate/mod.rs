@@ -4,7 +4,7 @@ mod cell;
 mod conditions;
 mod configured;
 mod date;
-pub mod html;
+
 mod machines;
 mod queues;
 mod rivals;
@@ -20,7 +20,7 @@ use serde::Serialize;
 pub use self::conditions::{Conditions, Mishaps};
 use self::configured::Configured;
 use self::rivals::{Handover, Keda, Recipe};
-use self::score::{Sample, Score};
+pub use self::score::{Sample, Score};
 use self::trace::Trace;
 use self::world::Rule;
 use crate::model::{DurationFrom, Fleet, HOUR, Mode, Promise, Scaler, policy_period};

@@ -146,12 +146,6 @@ fn a_bad_trace_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_title_stays_text_in_the_page() {
-    let page = html::page(&[html::Chapter { title: "<script>", latency: 1.0, trials: &[] }], "");
-    assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
-}
-
-#[test]
 fn a_long_cell_is_not_repeated_whole() {
     let long = "9x".repeat(100_000);
     for text in [
