@@ -7,7 +7,7 @@ use super::output::print;
 use super::{Account, ConfigFlag, Verdict};
 use crate::config::holds;
 use crate::io::clock;
-use crate::model::{Failure, Grip, Hold, Scaler, Seconds};
+use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds};
 
 /// A parameter holds 4 KB at no charge.
 const LONGEST_NOTE: usize = 200;
@@ -19,27 +19,27 @@ const LONGEST_NOTE: usize = 200;
   backlog-scaler hold --config scalers.yaml --scaler jobs --size 5 --for 30m
   backlog-scaler hold --config scalers.yaml --scaler jobs --release
   backlog-scaler hold --config scalers.yaml                            the holds in force")]
-#[command(group(ArgGroup::new("grip").multiple(true).requires("lasts").conflicts_with("release")))]
+#[command(group(ArgGroup::new("kind").multiple(true).requires("lasts").conflicts_with("release")))]
 pub struct HoldCommand {
     #[command(flatten)]
     config: ConfigFlag,
     /// Exactly this many workers, even if that removes busy ones
-    #[arg(long, value_name = "N", group = "grip", conflicts_with_all = ["min", "max", "freeze"])]
+    #[arg(long, value_name = "N", group = "kind", conflicts_with_all = ["min", "max", "freeze"])]
     size: Option<u32>,
     /// At least this many
-    #[arg(long, value_name = "N", group = "grip")]
+    #[arg(long, value_name = "N", group = "kind")]
     min: Option<u32>,
     /// At most this many, even if that removes busy ones
-    #[arg(long, value_name = "N", group = "grip")]
+    #[arg(long, value_name = "N", group = "kind")]
     max: Option<u32>,
     /// Change nothing, so that a size set by hand stays
-    #[arg(long, group = "grip", conflicts_with_all = ["min", "max"])]
+    #[arg(long, group = "kind", conflicts_with_all = ["min", "max"])]
     freeze: bool,
     /// How long it lasts
-    #[arg(long = "for", value_name = "TIME", requires = "grip")]
+    #[arg(long = "for", value_name = "TIME", requires = "kind")]
     lasts: Option<Seconds>,
     /// Why; shown wherever the hold is
-    #[arg(long, value_name = "TEXT", requires = "grip")]
+    #[arg(long, value_name = "TEXT", requires = "kind")]
     note: Option<String>,
     /// End the scaler's hold now
     #[arg(long)]
@@ -93,12 +93,12 @@ impl HoldCommand {
             self.note.as_ref().is_none_or(|note| note.len() <= LONGEST_NOTE),
             "--note takes {LONGEST_NOTE} bytes at most"
         );
-        let grip = if self.freeze {
-            Grip::Freeze
+        let kind = if self.freeze {
+            HoldKind::Freeze
         } else {
-            Grip::Between { min: self.size.or(self.min), max: self.size.or(self.max) }
+            HoldKind::Between { min: self.size.or(self.min), max: self.size.or(self.max) }
         };
-        Ok(Some(Hold { grip, until: (now + lasts.0).ceil(), note: self.note.clone() }))
+        Ok(Some(Hold { kind, until: (now + lasts.0).ceil(), note: self.note.clone() }))
     }
 }
 

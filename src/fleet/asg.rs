@@ -3,7 +3,7 @@
 use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status};
 
-use super::Muster;
+use super::FleetReading;
 use crate::io::aws::Explain;
 use crate::io::aws::{Aws, Quota};
 use crate::io::clock::each;
@@ -16,12 +16,12 @@ pub const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 pub const BATCH: usize = 50;
 
 /// Each group in turn; its members only if they are wanted.
-pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<Muster>>> {
+pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<FleetReading>>> {
     let groups = describe(aws, &batch.iter().map(|&(name, _)| name).collect::<Vec<_>>()).await?;
     let read = |&(name, wants_members): &(&str, bool)| {
         let group = find(&groups, name)?;
         let members = group.instances().iter().filter(|_| wants_members).filter_map(member).collect();
-        Ok(Muster { state: state(name, group)?, members, last_resize: None })
+        Ok(FleetReading { state: state(name, group)?, members, last_resize: None })
     };
     Ok(batch.iter().map(read).collect())
 }

@@ -2,7 +2,7 @@
 
 use aws_sdk_ecs::types::{DeploymentRolloutState, Service};
 
-use super::Muster;
+use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::io::clock::each;
@@ -14,14 +14,14 @@ pub const DESCRIBE: &str = "ecs:DescribeServices";
 pub const BATCH: usize = 10;
 
 /// Each in turn. They share a cluster.
-pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<Muster>>> {
+pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetReading>>> {
     let (cluster, names) = (&batch[0].cluster, batch.iter().map(|service| service.name.0.clone()).collect());
     let request = aws.ecs().describe_services().cluster(&cluster.0).set_services(Some(names));
     let reply =
         aws.paced(Quota::ServiceReads, || request.send()).await.explain(DESCRIBE, format!("cluster {cluster}"))?;
     let read = |wanted: &&EcsService| {
         let service = find(reply.services(), wanted)?;
-        Ok(Muster { state: state(wanted, service)?, members: Vec::new(), last_resize: last_resize(service) })
+        Ok(FleetReading { state: state(wanted, service)?, members: Vec::new(), last_resize: last_resize(service) })
     };
     Ok(batch.iter().map(read).collect())
 }

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use aws_sdk_ecs::operation::run_task::RunTaskError;
 use aws_sdk_ecs::types::{self as api, AssignPublicIp, AwsVpcConfiguration, DesiredStatus, NetworkConfiguration, Task};
 
-use super::Muster;
+use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain};
 use crate::io::clock::each;
@@ -30,7 +30,7 @@ pub struct Recent {
     calls: (Time, usize),
 }
 
-pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -> Result<Muster> {
+pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -> Result<FleetReading> {
     for changes in [&mut recent.started, &mut recent.stopped] {
         changes.retain(|_, at| (0.0..CONSISTENT_AFTER).contains(&(now - *at)));
     }
@@ -49,7 +49,7 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
     let pending = arns.into_iter().map(|id| Member { id, weight: 1, ..Member::default() });
     let members: Vec<_> = tasks.iter().filter_map(member).chain(pending).collect();
     let (size, serving) = (members.len() as u32, members.iter().filter(|member| member.serving).count() as u32);
-    Ok(Muster {
+    Ok(FleetReading {
         state: FleetState { desired: size, all: size, serving, ..FleetState::default() },
         members,
         last_resize: None,

@@ -17,7 +17,7 @@ use crate::model::{Action, EcsService, Fleet, FleetState, Member, Plan, Result, 
 
 /// A fleet as it was read.
 #[derive(Debug, Clone, Default)]
-pub struct Muster {
+pub struct FleetReading {
     pub state: FleetState,
     /// Where single workers are removed. The least wanted come first.
     pub members: Vec<Member>,
@@ -27,7 +27,7 @@ pub struct Muster {
 
 /// What one scaler keeps of its fleet from tick to tick.
 #[derive(Default)]
-pub struct Roster {
+pub struct KnownMembers {
     tasks: ecs_tasks::Recent,
     /// By instance. They never change.
     host_names: HashMap<String, Vec<String>>,
@@ -47,7 +47,7 @@ pub struct Inspection<'a> {
     batches: Vec<Batch<'a>>,
     /// Each fleet's batch, and its place in it.
     places: HashMap<&'a Fleet, (usize, usize)>,
-    read: Once<usize, Result<Rc<Vec<Result<Muster>>>>>,
+    read: Once<usize, Result<Rc<Vec<Result<FleetReading>>>>>,
 }
 
 impl<'a> Inspection<'a> {
@@ -94,10 +94,10 @@ impl<'a> Inspection<'a> {
         Self { services, now, deadline, batches, places, read: Once::default() }
     }
 
-    pub async fn read(&self, fleet: &Fleet, roster: &mut Roster) -> Result<Muster> {
+    pub async fn read(&self, fleet: &Fleet, known_members: &mut KnownMembers) -> Result<FleetReading> {
         let aws = &self.services.aws;
         if let Fleet::EcsTasks(tasks) = fleet {
-            let read = Box::pin(ecs_tasks::read(aws, tasks, &mut roster.tasks, self.now));
+            let read = Box::pin(ecs_tasks::read(aws, tasks, &mut known_members.tasks, self.now));
             return self.deadline.limit("ecs:ListTasks", fleet, read).await;
         }
         let (batch, place) = self.places[fleet];
@@ -115,24 +115,30 @@ impl<'a> Inspection<'a> {
     }
 
     /// The members, with the names by which their processes know them.
-    pub async fn named_members(&self, fleet: &Fleet, muster: &Muster, roster: &mut Roster) -> Result<Vec<Member>> {
+    pub async fn named_members(
+        &self,
+        fleet: &Fleet,
+        reading: &FleetReading,
+        known_members: &mut KnownMembers,
+    ) -> Result<Vec<Member>> {
         let Services { aws, web, .. } = self.services;
         let read = async {
             match fleet {
                 Fleet::Asg(_) => {
-                    let known = &mut roster.host_names;
-                    known.retain(|id, names| !names.is_empty() && muster.members.iter().any(|member| member.id == *id));
-                    let ids = muster.members.iter().map(|member| member.id.as_str());
+                    let known = &mut known_members.host_names;
+                    known
+                        .retain(|id, names| !names.is_empty() && reading.members.iter().any(|member| member.id == *id));
+                    let ids = reading.members.iter().map(|member| member.id.as_str());
                     let new: Vec<_> = ids.filter(|id| !known.contains_key(*id)).collect();
                     known.extend(aws.host_names(web, &new).await?);
                     let named = |member: &Member| Member {
                         names: known.get(&member.id).cloned().unwrap_or_default(),
                         ..member.clone()
                     };
-                    Ok(muster.members.iter().map(named).collect())
+                    Ok(reading.members.iter().map(named).collect())
                 }
                 Fleet::EcsService(service) => ecs_service::members(aws, service).await,
-                Fleet::EcsTasks(_) => Ok(muster.members.clone()),
+                Fleet::EcsTasks(_) => Ok(reading.members.clone()),
             }
         };
         self.deadline.limit("listing members", fleet, Box::pin(read)).await
@@ -140,10 +146,10 @@ impl<'a> Inspection<'a> {
 }
 
 /// When the fleet last changed size, by its own account.
-pub async fn last_resize(aws: &Aws, fleet: &Fleet, muster: &Muster) -> Result<Option<Time>> {
+pub async fn last_resize(aws: &Aws, fleet: &Fleet, reading: &FleetReading) -> Result<Option<Time>> {
     match fleet {
         Fleet::Asg(name) => asg::last_resize(aws, name).await,
-        Fleet::EcsService(_) => Ok(muster.last_resize),
+        Fleet::EcsService(_) => Ok(reading.last_resize),
         Fleet::EcsTasks(tasks) => ecs_tasks::last_resize(aws, tasks).await,
     }
 }
@@ -151,16 +157,16 @@ pub async fn last_resize(aws: &Aws, fleet: &Fleet, muster: &Muster) -> Result<Op
 pub async fn carry_out(
     aws: &Aws,
     fleet: &Fleet,
-    muster: &Muster,
+    reading: &FleetReading,
     plan: &Plan,
-    roster: &mut Roster,
+    known_members: &mut KnownMembers,
     now: Time,
 ) -> Result<()> {
-    let (desired, departures) = (muster.state.desired, &plan.departures);
+    let (desired, departures) = (reading.state.desired, &plan.departures);
     let size = if let Some(Action::Resize(size)) = plan.action { size } else { desired };
     match fleet {
         Fleet::Asg(name) if !departures.remove.is_empty() => {
-            let leaving = muster.members.iter().filter(|member| departures.remove.contains(&member.id));
+            let leaving = reading.members.iter().filter(|member| departures.remove.contains(&member.id));
             asg::remove(aws, name, leaving.collect(), desired, size).await
         }
         Fleet::Asg(_) if size == desired => Ok(()),
@@ -170,7 +176,7 @@ pub async fn carry_out(
         }
         Fleet::EcsTasks(tasks) => {
             let more = size.saturating_sub(desired.saturating_sub(departures.remove.len() as u32));
-            ecs_tasks::carry_out(aws, tasks, &departures.remove, more as usize, &mut roster.tasks, now).await
+            ecs_tasks::carry_out(aws, tasks, &departures.remove, more as usize, &mut known_members.tasks, now).await
         }
     }
 }

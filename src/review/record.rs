@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 
 use crate::control::estimate::replayed;
 use crate::io::Services;
-use crate::model::{DurationFrom, Extra, Fleet, Line, Need, Points, Result, Scaler, Statistic, Time};
+use crate::model::{DurationFrom, Extra, Fleet, Need, Points, QueueGroup, Result, Scaler, Statistic, Time};
 use crate::simulate::trace::{self, MOST_MESSAGES, Trace};
 use crate::source::sqs;
 
@@ -66,12 +66,12 @@ pub async fn replay(services: &Services, scaler: &Scaler, from: Time, to: Time) 
         if scaler.sources().take(place).any(|earlier| *earlier == queue.source) {
             continue;
         }
-        let is_pinned = scaler.lines().iter().any(|line| line.duration_from == DurationFrom::Config);
+        let is_pinned = scaler.groups().iter().any(|group| group.duration_from == DurationFrom::Config);
         let duration_from = if is_pinned { DurationFrom::Config } else { DurationFrom::Queue };
-        let line =
-            Line { places: vec![place], label: String::new(), latency: 0.0, guess, longest: None, duration_from };
+        let group =
+            QueueGroup { places: vec![place], label: String::new(), latency: 0.0, guess, longest: None, duration_from };
         let history = sqs::history(&services.aws, source, from, to).await?;
-        let duration_at = |minute: usize| replayed(&line, &history[minute.saturating_sub(60)..=minute]).seconds;
+        let duration_at = |minute: usize| replayed(&group, &history[minute.saturating_sub(60)..=minute]).seconds;
         messages.extend(trace::replay(&history, from, place as u16, duration_at)?);
         ensure!(
             messages.len() <= MOST_MESSAGES,

@@ -22,7 +22,7 @@ pub struct HoldBook {
 
 /// What is known of one scaler's hold.
 #[derive(Default)]
-pub struct Standing {
+pub struct HoldStatus {
     pub hold: Option<Hold>,
     /// There may be one that has never been read.
     pub is_unknown: bool,
@@ -38,12 +38,12 @@ impl HoldBook {
         self.this_tick.get()?.as_ref().err().cloned()
     }
 
-    pub async fn look_up(&self, aws: &Aws, parameter: &str, scaler: &str, now: Time, deadline: Deadline) -> Standing {
+    pub async fn look_up(&self, aws: &Aws, parameter: &str, scaler: &str, now: Time, deadline: Deadline) -> HoldStatus {
         let read = self.this_tick.get_or_init(|| Box::pin(self.read(aws, parameter, deadline))).await;
         let mistake = read.as_ref().ok().and_then(|holds| holds.get(scaler)?.clone().err()).map(Failure::from);
         let known = self.known.borrow();
         let hold = known.as_ref().and_then(|known| known.get(scaler)).filter(|hold| now < hold.until).cloned();
-        Standing { is_unknown: known.is_none() || (mistake.is_some() && hold.is_none()), hold, mistake }
+        HoldStatus { is_unknown: known.is_none() || (mistake.is_some() && hold.is_none()), hold, mistake }
     }
 
     async fn read(&self, aws: &Aws, parameter: &str, deadline: Deadline) -> Result<Holds> {

@@ -7,13 +7,13 @@ use futures_util::future::{OptionFuture, join_all};
 use tokio::time::Instant;
 
 use super::context::Tick;
-use super::holds::Standing;
+use super::holds::HoldStatus;
 use super::past::{self, Past};
 use super::report::Outcome;
 use crate::config::step_rule;
 use crate::control::{self, Memory};
 use crate::fleet::policy::{self, Policy};
-use crate::fleet::{self, Muster, Roster};
+use crate::fleet::{self, FleetReading, KnownMembers};
 use crate::model::{Action, Context, Count, Counts, Datum, Failure, Mode, Need, Plan, QueueState, Reading, Result};
 use crate::model::{Scaler, Snapshot, Stage, StepRule, Steps, Time};
 use crate::source::{Round, Wishes};
@@ -26,7 +26,7 @@ pub struct State {
     pub settings: Scaler,
     memory: Memory,
     past: Past,
-    roster: Roster,
+    known_members: KnownMembers,
     has_failed: bool,
     /// The last tick at which it had room to read history.
     served_at: Time,
@@ -37,11 +37,11 @@ pub struct State {
 struct Observation {
     /// By queue. One that failed has failed counts, and a second spelling of a queue has no entry.
     readings: Vec<(usize, Rc<Reading>)>,
-    muster: Option<Muster>,
+    fleet: Option<FleetReading>,
     policy: Option<Policy>,
     steps: Option<StepRule>,
     last_resize: Option<Time>,
-    standing: Standing,
+    hold_status: HoldStatus,
     context: Context,
 }
 
@@ -53,8 +53,8 @@ impl Observation {
 
 impl State {
     pub fn new(scaler: &Scaler) -> Self {
-        let (memory, past, roster) = Default::default();
-        Self { settings: scaler.clone(), memory, past, roster, has_failed: false, served_at: 0.0 }
+        let (memory, past, known_members) = Default::default();
+        Self { settings: scaler.clone(), memory, past, known_members, has_failed: false, served_at: 0.0 }
     }
 
     /// Those that failed go last, so that however many hang, they crowd out no others.
@@ -66,12 +66,12 @@ impl State {
         let (mut outcome, needs, began) = (Outcome::new(&scaler.name), scaler.needs(), Instant::now());
         let mut seen = self.observe(tick, scaler, &needs, &mut outcome).await;
         let mut plan = Plan { unhealthy: true, ..Plan::default() };
-        if seen.muster.is_some() == scaler.fleet().is_some() {
+        if seen.fleet.is_some() == scaler.fleet().is_some() {
             let mut decided = self.decide(tick, scaler, &seen);
             if Box::pin(self.look_closer(tick, scaler, &needs, &decided.0, &mut seen, &mut outcome)).await {
                 decided = self.decide(tick, scaler, &seen);
             }
-            let desired = seen.muster.as_ref().map_or(0, |muster| muster.state.desired);
+            let desired = seen.fleet.as_ref().map_or(0, |found| found.state.desired);
             if decided.0.shrinks(desired) && began.elapsed().as_secs_f64() > FRESH_READING {
                 let again = Round::new(tick.services, tick.connections, tick.write_by.halfway());
                 seen.readings = Box::pin(read_queues(&again, scaler, &mut outcome)).await;
@@ -99,9 +99,9 @@ impl State {
         let policy = needs
             .iter()
             .find_map(|need| if let Need::Policy(fleet, name) = *need { Some((fleet, name)) } else { None });
-        let (readings, muster, standing, policy, steps) = tokio::join!(
+        let (readings, found, hold_status, policy, steps) = tokio::join!(
             read_queues(&tick.queues, scaler, outcome),
-            OptionFuture::from(fleet.map(|fleet| tick.fleets.read(fleet, &mut self.roster))),
+            OptionFuture::from(fleet.map(|fleet| tick.fleets.read(fleet, &mut self.known_members))),
             OptionFuture::from(holds.map(|name| Box::pin(tick.holds.look_up(
                 aws,
                 name,
@@ -118,20 +118,20 @@ impl State {
             })),
             Box::pin(steps(tick, scaler)),
         );
-        let (muster, standing) = (muster.and_then(|muster| outcome.keep(muster)), standing.unwrap_or_default());
-        outcome.errors.extend(standing.mistake.clone());
-        let context = if standing.is_unknown { Context::Unreadable } else { Context::Whole };
-        let mut seen = Observation { readings, standing, context, ..Observation::default() };
+        let (found, hold_status) = (found.and_then(|found| outcome.keep(found)), hold_status.unwrap_or_default());
+        outcome.errors.extend(hold_status.mistake.clone());
+        let context = if hold_status.is_unknown { Context::Unreadable } else { Context::Whole };
+        let mut seen = Observation { readings, hold_status, context, ..Observation::default() };
         seen.policy = policy.and_then(|policy| seen.keep(policy, outcome));
         seen.steps = steps.and_then(|steps| seen.keep(steps, outcome));
-        seen.muster = muster;
+        seen.fleet = found;
 
         for need in needs {
-            match (*need, &seen.muster) {
-                (Need::Members(fleet), Some(muster)) => {
-                    let members = Box::pin(tick.fleets.named_members(fleet, muster, &mut self.roster)).await;
+            match (*need, &seen.fleet) {
+                (Need::Members(fleet), Some(found)) => {
+                    let members = Box::pin(tick.fleets.named_members(fleet, found, &mut self.known_members)).await;
                     let members = seen.keep(members, outcome).unwrap_or_default();
-                    seen.muster.iter_mut().for_each(|muster| muster.members.clone_from(&members));
+                    seen.fleet.iter_mut().for_each(|found| found.members.clone_from(&members));
                 }
                 (Need::Age(place, queue), _) => {
                     let reading =
@@ -156,14 +156,14 @@ impl State {
         let snapshot = Snapshot {
             now: tick.now,
             queues: queues.collect(),
-            fleet: seen.muster.as_ref().map(|muster| muster.state),
-            members: seen.muster.as_ref().map_or(&[], |muster| &muster.members),
+            fleet: seen.fleet.as_ref().map(|found| found.state),
+            members: seen.fleet.as_ref().map_or(&[], |found| &found.members),
             context: seen.context,
             timings: &self.past.timings,
             policy_target: seen.policy.as_ref().and_then(|policy| policy.target),
             steps: seen.steps,
             last_resize: seen.last_resize,
-            hold: seen.standing.hold.as_ref(),
+            hold: seen.hold_status.hold.as_ref(),
         };
         control::decide(scaler, &snapshot, &self.memory)
     }
@@ -178,12 +178,13 @@ impl State {
         seen: &mut Observation,
         outcome: &mut Outcome,
     ) -> bool {
-        let wants_history = plan.curiosity.is_some_and(|curiosity| self.past.is_older_than(curiosity.within, tick.now));
+        let wants_history =
+            plan.history_request.is_some_and(|request| self.past.is_older_than(request.within, tick.now));
         let history_reads = if wants_history { Past::reads(needs) } else { 0 };
         let recall_reads = if self.memory.needs_recall(tick.now) { past::recall_reads(needs) } else { 0 };
-        let changes = plan.wanted.zip(seen.muster.as_ref()).is_some_and(|(size, muster)| size != muster.state.desired);
+        let changes = plan.wanted.zip(seen.fleet.as_ref()).is_some_and(|(size, found)| size != found.state.desired);
         let is_urgent =
-            plan.curiosity.map_or(scaler.sets_size(), |curiosity| curiosity.urgent) && (changes || wants_history);
+            plan.history_request.map_or(scaler.sets_size(), |request| request.urgent) && (changes || wants_history);
         let mut has_news = history_reads + recall_reads > 0;
 
         if !tick.allowance.take(history_reads + recall_reads, is_urgent) {
@@ -202,9 +203,8 @@ impl State {
             }
         }
         let fleet = scaler.fleet().filter(|fleet| needs.contains(&Need::LastResize(fleet)));
-        if let Some((fleet, muster)) = fleet.zip(seen.muster.as_ref()).filter(|_| changes || has_news || plan.departs())
-        {
-            let read = fleet::last_resize(&tick.services.aws, fleet, muster);
+        if let Some((fleet, found)) = fleet.zip(seen.fleet.as_ref()).filter(|_| changes || has_news || plan.departs()) {
+            let read = fleet::last_resize(&tick.services.aws, fleet, found);
             let read = tick.read_by.limit("reading the last resize", fleet, read).await;
             (seen.last_resize, has_news) = (seen.keep(read, outcome).flatten(), true);
         }
@@ -213,13 +213,13 @@ impl State {
 
     async fn act(&mut self, tick: &Tick<'_>, scaler: &Scaler, seen: &Observation, plan: &Plan) -> Result<()> {
         let aws = &tick.services.aws;
-        let (Some(fleet), Some(muster)) = (scaler.fleet(), &seen.muster) else { return Ok(()) };
+        let (Some(fleet), Some(found)) = (scaler.fleet(), &seen.fleet) else { return Ok(()) };
         if let (Some(Action::Retarget(target)), Some(policy)) = (plan.action, &seen.policy) {
             return tick.write_by.limit("retargeting", fleet, Box::pin(policy::retarget(aws, policy, target))).await;
         } else if plan.action.is_none() && plan.departures == Default::default() {
             return Ok(());
         }
-        let write = Box::pin(fleet::carry_out(aws, fleet, muster, plan, &mut self.roster, tick.now));
+        let write = Box::pin(fleet::carry_out(aws, fleet, found, plan, &mut self.known_members, tick.now));
         tick.write_by.limit("resizing", fleet, write).await?;
 
         // Queues on one server list the same processes, and each is told once.
@@ -279,7 +279,7 @@ fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, outcome: Outcom
     Outcome {
         counts: counts.waiting.number().map(|_| counts),
         at_least: Stage::ALL.into_iter().filter(|&stage| matches!(counts.of(stage), Count::AtLeast(_))).collect(),
-        fleet: seen.muster.as_ref().map(|muster| muster.state),
+        fleet: seen.fleet.as_ref().map(|found| found.state),
         metrics: backlog.into_iter().chain(extras).collect(),
         reasons: std::mem::take(&mut plan.reasons),
         plan: Some(plan),

@@ -13,7 +13,7 @@ pub struct Work {
 
 /// The bounds in force at one tick.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Frame {
+pub struct EffectiveBounds {
     pub bounds: Bounds,
     /// The maximum is an operator's, and overrides busy workers.
     pub sheds: bool,
@@ -28,7 +28,7 @@ pub fn measure(
     work: Work,
     fleet: Option<FleetState>,
     target: Option<f64>,
-    frame: Frame,
+    limits: EffectiveBounds,
     reasons: &mut Vec<Reason>,
 ) -> Measure {
     let backlog = work.backlog;
@@ -49,22 +49,29 @@ pub fn measure(
 
     let Some(target) = target else { return Measure { backlog, raw, value: raw, need: None } };
     let unguarded = whole_workers(raw * divisor / target);
-    let need = guard(scaler, work, workers, unguarded, frame, reasons);
+    let need = guard(scaler, work, workers, unguarded, limits, reasons);
     // Half a worker below the need keeps the policy's rounding clear of the edge.
     let value = if need == unguarded { raw } else { (target * (f64::from(need) - 0.5) / divisor).max(0.0) };
     Measure { backlog, raw, value, need: Some(need) }
 }
 
 /// Applies bounds, then busy, then wake, so that each overrides those before it.
-fn guard(scaler: &Scaler, work: Work, workers: u32, need: u32, frame: Frame, reasons: &mut Vec<Reason>) -> u32 {
-    let mut need = framed(need.max(work.is_abandoned.into()), frame, reasons);
-    if !frame.sheds {
+fn guard(
+    scaler: &Scaler,
+    work: Work,
+    workers: u32,
+    need: u32,
+    limits: EffectiveBounds,
+    reasons: &mut Vec<Reason>,
+) -> u32 {
+    let mut need = limited(need.max(work.is_abandoned.into()), limits, reasons);
+    if !limits.sheds {
         need = held(scaler, work.running, workers, need, reasons);
     }
     // A policy takes an empty fleet for one worker, and acts only strictly above its target.
     let has_work = work.backlog > 0.0 || work.is_abandoned;
-    let is_kept_empty = need == 0 && (frame.sheds || frame.bounds.max != scaler.bounds.max);
-    if workers == 0 && (has_work || frame.wakes) && need < 2 && !is_kept_empty {
+    let is_kept_empty = need == 0 && (limits.sheds || limits.bounds.max != scaler.bounds.max);
+    if workers == 0 && (has_work || limits.wakes) && need < 2 && !is_kept_empty {
         need = 2;
         reasons
             .push(Code::Wake.because("A worker is needed and there is none, so the value is raised above the target."));
@@ -73,13 +80,13 @@ fn guard(scaler: &Scaler, work: Work, workers: u32, need: u32, frame: Frame, rea
 }
 
 /// An operator's maximum is meant to bind, so reaching it is no trouble.
-pub fn framed(need: u32, frame: Frame, reasons: &mut Vec<Reason>) -> u32 {
-    let need = frame.useful.filter(|&useful| need > useful).map_or(need, |useful| {
+pub fn limited(need: u32, limits: EffectiveBounds, reasons: &mut Vec<Reason>) -> u32 {
+    let need = limits.useful.filter(|&useful| need > useful).map_or(need, |useful| {
         reasons.push(Code::Limited.because(format!("The queue itself can feed only {useful} workers.")));
         useful
     });
-    let need = frame.bounds.max.filter(|_| frame.sheds).map_or(need, |max| need.min(max));
-    bounded(need, frame.bounds, reasons)
+    let need = limits.bounds.max.filter(|_| limits.sheds).map_or(need, |max| need.min(max));
+    bounded(need, limits.bounds, reasons)
 }
 
 pub fn bounded(need: u32, Bounds { min, max }: Bounds, reasons: &mut Vec<Reason>) -> u32 {

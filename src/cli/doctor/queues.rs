@@ -2,7 +2,7 @@
 
 use super::finding::Findings;
 use crate::control::processes_on;
-use crate::fleet::{Inspection, Roster};
+use crate::fleet::{Inspection, KnownMembers};
 use crate::model::{Fleet, Redis, Result, ScaleIn, Scaler, Seconds, Source, Worker};
 use crate::source::{Round, Wishes, database, redis};
 
@@ -71,10 +71,10 @@ async fn check_matches(
     workers: &[Worker],
     findings: &mut Findings<'_>,
 ) -> Result<()> {
-    let mut roster = Roster::default();
-    let muster = fleets.read(fleet, &mut roster).await?;
+    let mut known_members = KnownMembers::default();
+    let reading = fleets.read(fleet, &mut known_members).await?;
     let mut strangers: Vec<_> = workers.iter().collect();
-    for member in fleets.named_members(fleet, &muster, &mut roster).await? {
+    for member in fleets.named_members(fleet, &reading, &mut known_members).await? {
         let (id, processes) = (&member.id, processes_on(&member, workers.iter()));
         strangers.retain(|worker| !processes.contains(worker));
         for Worker { id: process, host, holds, .. } in &processes {

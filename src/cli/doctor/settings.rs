@@ -1,7 +1,7 @@
 //! What can be seen in the configuration alone.
 
 use super::finding::{Finding, Findings};
-use crate::model::{Line, Mode, Promise, Retarget, ScaleIn, Scaler, Seconds, brief};
+use crate::model::{Mode, Promise, QueueGroup, Retarget, ScaleIn, Scaler, Seconds, brief};
 
 const CANNOT_BE_MET: &str = "promise_cannot_be_met";
 
@@ -45,7 +45,7 @@ fn check_promises(scaler: &Scaler, findings: &mut Findings) {
     }
     match &scaler.mode {
         Mode::Direct { direct, .. } if direct.on_time.is_none() => {
-            direct.lines.iter().for_each(|line| check_time_to_boot(scaler, line, findings));
+            direct.groups.iter().for_each(|group| check_time_to_boot(scaler, group, findings));
         }
         Mode::Publish { target: Some(target), promise: Some(promise), .. }
         | Mode::Retarget { retarget: Retarget { first_target: target, promise, .. }, .. } => {
@@ -55,12 +55,12 @@ fn check_promises(scaler: &Scaler, findings: &mut Findings) {
     }
 }
 
-fn check_time_to_boot(scaler: &Scaler, line: &Line, findings: &mut Findings) {
-    let from_zero = scaler.interval + scaler.startup.unwrap_or(0.0) + line.longest.unwrap_or(line.guess);
-    if from_zero <= line.latency {
+fn check_time_to_boot(scaler: &Scaler, group: &QueueGroup, findings: &mut Findings) {
+    let from_zero = scaler.interval + scaler.startup.unwrap_or(0.0) + group.longest.unwrap_or(group.guess);
+    if from_zero <= group.latency {
         return;
     }
-    let (from_zero, latency, queue) = (Seconds(from_zero), Seconds(line.latency), &line.label);
+    let (from_zero, latency, queue) = (Seconds(from_zero), Seconds(group.latency), &group.label);
     let text = format!("A tick, a start-up and one message take {from_zero}, and the promise of {queue} is {latency}.");
     let fix = "Set `on_time: 99%` to keep spare workers; or raise `latency`, or shorten `interval` or the start-up.";
     if scaler.bounds.min == 0 {

@@ -6,11 +6,11 @@ use aws_sdk_cloudwatch::types::MetricAlarm;
 
 use crate::control::estimate::replayed;
 use crate::fleet::policy::{self, Policy};
-use crate::fleet::{Inspection, Roster};
+use crate::fleet::{Inspection, KnownMembers};
 use crate::io::Services;
 use crate::io::aws::{Aws, Explain};
 use crate::io::clock::{self, Deadline};
-use crate::model::{Basis, Belief, Bounds, DurationFrom, Fleet, HOUR, Line, Result, Sqs, SqsAddress};
+use crate::model::{Basis, Belief, Bounds, DurationFrom, Fleet, HOUR, QueueGroup, Result, Sqs, SqsAddress};
 use crate::source::sqs;
 
 pub struct Pair {
@@ -115,7 +115,7 @@ pub async fn measure(services: &Services, pair: Pair) -> Result<Measured> {
         // The first pass finds the order of magnitude, which the second then takes for its guess.
         let believed = |guess| {
             let (places, label, duration_from) = (Vec::new(), String::new(), DurationFrom::Queue);
-            replayed(&Line { places, label, latency: 0.0, guess, longest: None, duration_from }, &history)
+            replayed(&QueueGroup { places, label, latency: 0.0, guess, longest: None, duration_from }, &history)
         };
         durations.push(
             Some(believed(believed(30.0).seconds))
@@ -123,7 +123,7 @@ pub async fn measure(services: &Services, pair: Pair) -> Result<Measured> {
         );
     }
     let fleets = Inspection::of(services, [(&pair.fleet, false)], now, Deadline::after(60.0));
-    let state = fleets.read(&pair.fleet, &mut Roster::default()).await?.state;
+    let state = fleets.read(&pair.fleet, &mut KnownMembers::default()).await?.state;
     let mut bounds = Bounds { min: state.min, max: state.max };
     if let Fleet::EcsService(service) = &pair.fleet {
         bounds = policy::scalable_target(aws, service).await?.map_or(bounds, |target| target.bounds);

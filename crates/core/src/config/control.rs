@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::document::Node;
 use super::problem::{Problem, missing, require};
-use crate::model::{Direct, DurationFrom, Fleet, Line, Mode, PartialRule, Promise, Queue, Retarget, Seconds};
+use crate::model::{Direct, DurationFrom, Fleet, Mode, PartialRule, Promise, Queue, QueueGroup, Retarget, Seconds};
 use crate::model::{StepRule, Steps, policy_period};
 
 const NEEDED: &str = "this `control` needs it";
@@ -77,23 +77,23 @@ impl ControlKeys {
         };
         Ok(match self {
             Self::Publish => {
-                let promise = premises.pooled().ok().map(|line| premises.promise(&line, &fleet));
+                let promise = premises.pooled().ok().map(|group| premises.promise(&group, &fleet));
                 promise.filter(|_| premises.target.is_none()).map(|p| premises.check_time(p, &fleet)).transpose()?;
                 Mode::Publish { fleet, target: premises.target, promise }
             }
             Self::Direct => {
-                let lines = premises.lines()?;
+                let groups = premises.groups()?;
                 let has_max = matches!(fleet, Fleet::Asg(_)) || premises.max.is_some();
                 require(has_max, "max", "missing; ECS has no maximum of its own")?;
-                Mode::Direct { fleet, direct: Direct { lines, on_time: premises.on_time } }
+                Mode::Direct { fleet, direct: Direct { groups, on_time: premises.on_time } }
             }
             Self::Retarget(keys) => {
-                let line = premises.pooled()?;
+                let group = premises.pooled()?;
                 let has_policy = !matches!(fleet, Fleet::EcsTasks(_));
                 require(has_policy, "control", "standalone tasks have no policy; use direct or steps")?;
-                let promise = premises.promise(&line, &fleet);
+                let promise = premises.promise(&group, &fleet);
                 let first_target = premises.target.unwrap_or(promise.target());
-                let retarget = keys.resolve(line, promise, first_target).map_err(|p| p.under("control.retarget"))?;
+                let retarget = keys.resolve(group, promise, first_target).map_err(|p| p.under("control.retarget"))?;
                 premises.check_time(promise, &fleet)?;
                 Mode::Retarget { fleet, retarget }
             }
@@ -103,11 +103,11 @@ impl ControlKeys {
 }
 
 impl Premises<'_> {
-    fn line(&self, places: Vec<usize>) -> Result<Line, Problem> {
+    fn group(&self, places: Vec<usize>) -> Result<QueueGroup, Problem> {
         let queues = || places.iter().map(|&place| &self.queues[place]);
         let latency = queues().filter_map(|queue| queue.latency).reduce(f64::min);
         let guess = queues().filter_map(|queue| queue.duration).reduce(f64::max);
-        Ok(Line {
+        Ok(QueueGroup {
             label: self.queues[places[0]].label.clone(),
             latency: latency.ok_or_else(|| missing("latency", NEEDED))?,
             guess: guess.ok_or_else(|| missing("duration", "this `control` needs a first guess"))?,
@@ -118,29 +118,29 @@ impl Premises<'_> {
     }
 
     /// A policy has one target, so it is given the tightest latency and the longest duration.
-    fn pooled(&self) -> Result<Line, Problem> {
-        self.line((0..self.queues.len()).collect())
+    fn pooled(&self) -> Result<QueueGroup, Problem> {
+        self.group((0..self.queues.len()).collect())
     }
 
-    fn lines(&self) -> Result<Vec<Line>, Problem> {
+    fn groups(&self) -> Result<Vec<QueueGroup>, Problem> {
         let times = |place: &usize| (self.queues[*place].latency, self.queues[*place].duration);
         let mut places: Vec<_> = (0..self.queues.len()).collect();
         places.sort_by(|a, b| times(a).partial_cmp(&times(b)).unwrap_or(a.cmp(b)));
-        let lines = places.chunk_by(|a, b| times(a) == times(b)).map(|places| {
-            let line = self.line(places.to_vec())?;
-            let whose = if places.len() < self.queues.len() { format!(" for {}", line.label) } else { String::new() };
-            require(line.latency > line.guess, "latency", format!("must be longer than `duration`{whose}"))?;
-            Ok(line)
+        let groups = places.chunk_by(|a, b| times(a) == times(b)).map(|places| {
+            let group = self.group(places.to_vec())?;
+            let whose = if places.len() < self.queues.len() { format!(" for {}", group.label) } else { String::new() };
+            require(group.latency > group.guess, "latency", format!("must be longer than `duration`{whose}"))?;
+            Ok(group)
         });
-        let lines = lines.collect::<Result<Vec<_>, Problem>>()?;
-        let is_one_metric = lines.len() > 1 && matches!(self.duration_from, DurationFrom::Metric(_));
+        let groups = groups.collect::<Result<Vec<_>, Problem>>()?;
+        let is_one_metric = groups.len() > 1 && matches!(self.duration_from, DurationFrom::Metric(_));
         require(!is_one_metric, "duration_from", "one metric cannot time queues that differ; use `queue` or `config`")?;
-        Ok(lines)
+        Ok(groups)
     }
 
-    fn promise(&self, line: &Line, fleet: &Fleet) -> Promise {
+    fn promise(&self, group: &QueueGroup, fleet: &Fleet) -> Promise {
         let period = policy_period(Some(fleet), self.interval);
-        Promise { latency: line.latency, duration: line.guess, startup: self.startup, period }
+        Promise { latency: group.latency, duration: group.guess, startup: self.startup, period }
     }
 
     fn check_time(&self, promise: Promise, fleet: &Fleet) -> Result<(), Problem> {
@@ -151,14 +151,14 @@ impl Premises<'_> {
 }
 
 impl RetargetKeys {
-    fn resolve(self, line: Line, promise: Promise, first_target: f64) -> Result<Retarget, Problem> {
+    fn resolve(self, group: QueueGroup, promise: Promise, first_target: f64) -> Result<Retarget, Problem> {
         let (min_target, max_target) = (self.min_target.unwrap_or(0.0), self.max_target.unwrap_or(f64::MAX));
         let every = self.every.map_or(1800.0, |every| every.0);
         require(!self.policy.trim().is_empty(), "policy", "cannot be empty")?;
         require(every >= 60.0, "every", "must be 1m or more")?;
         let ordered = max_target > 0.0 && max_target >= min_target;
         require(ordered, "max_target", "must be above 0 and no less than `min_target`")?;
-        Ok(Retarget { policy: self.policy, every, first_target, min_target, max_target, promise, line })
+        Ok(Retarget { policy: self.policy, every, first_target, min_target, max_target, promise, group })
     }
 }
 

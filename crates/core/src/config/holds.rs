@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::document::{self, Node};
 use super::problem::{Problem, require};
 use super::schedule::moment;
-use crate::model::{Grip, Hold, timestamp};
+use crate::model::{Hold, HoldKind, timestamp};
 
 /// By scaler. A mistake in one hold leaves the others usable.
 pub type Holds = BTreeMap<String, Result<Hold, Problem>>;
@@ -42,16 +42,16 @@ pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {
 /// Text that [`parse`] reads back. A parameter cannot be empty.
 pub fn render(holds: &BTreeMap<String, Hold>) -> String {
     let lines = holds.iter().map(|(name, hold)| {
-        let (size, min, max) = match hold.grip {
-            Grip::Between { min, max } if min == max => (min, None, None),
-            Grip::Between { min, max } => (None, min, max),
-            Grip::Freeze => (None, None, None),
+        let (size, min, max) = match hold.kind {
+            HoldKind::Between { min, max } if min == max => (min, None, None),
+            HoldKind::Between { min, max } => (None, min, max),
+            HoldKind::Freeze => (None, None, None),
         };
         let keys = [
             ("size", json!(size)),
             ("min", json!(min)),
             ("max", json!(max)),
-            ("freeze", json!((hold.grip == Grip::Freeze).then_some(true))),
+            ("freeze", json!((hold.kind == HoldKind::Freeze).then_some(true))),
             ("until", json!(timestamp(hold.until))),
             ("note", json!(hold.note)),
         ];
@@ -74,7 +74,7 @@ impl HoldKeys {
         let kinds = [size.is_some(), min.or(max).is_some(), freeze].into_iter().filter(|&given| given).count();
         require(kinds == 1, "size", "give one of `size`, `min` with or without `max`, `max`, or `freeze: true`")?;
         require(max.is_none() || min <= max, "min", "cannot be above `max`")?;
-        let grip = if freeze { Grip::Freeze } else { Grip::Between { min: size.or(min), max: size.or(max) } };
-        Ok(Hold { grip, until: moment(&until, None).map_err(|problem| problem.under("until"))?, note })
+        let kind = if freeze { HoldKind::Freeze } else { HoldKind::Between { min: size.or(min), max: size.or(max) } };
+        Ok(Hold { kind, until: moment(&until, None).map_err(|problem| problem.under("until"))?, note })
     }
 }

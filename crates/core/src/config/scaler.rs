@@ -238,7 +238,7 @@ fn check_metric_name(scaler: &Scaler) -> Result<(), Problem> {
     let taken = [
         (Extra::Demand, is_direct),
         (Extra::Wanted, scaler.fleet().is_some() && (scaler.shadow || scaler.runs_tasks() && scaler.sets_size())),
-        (Extra::Duration(0), !scaler.lines().is_empty()),
+        (Extra::Duration(0), !scaler.groups().is_empty()),
         (Extra::Target, matches!(scaler.mode, Mode::Retarget { .. })),
         (Extra::Unhealthy, scaler.health),
     ];

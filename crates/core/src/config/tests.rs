@@ -186,7 +186,7 @@ fn queues_with_one_promise_are_one_line_and_a_policy_gets_the_strictest() {
         "[{sqs: {queue: low, latency: 1h}}, {sqs: {queue: a}}, {sqs: {queue: b}}, {sqs: {queue: fast, duration: 2}}]";
     let on =
         |more| scaler_on(sources, "{asg: {name: g}}", &format!("latency: 10m; duration: 20; scale_in: never; {more}"));
-    let places: Vec<_> = on("control: direct").lines().iter().map(|line| line.places.clone()).collect();
+    let places: Vec<_> = on("control: direct").groups().iter().map(|group| group.places.clone()).collect();
     assert_eq!(places, [vec![3], vec![1, 2], vec![0]]);
     assert!(matches!(on("").mode, Mode::Publish { .. }) && on("").metric.target == Some(30.0));
 }

@@ -7,8 +7,8 @@ use std::net::Ipv4Addr;
 
 use super::limit;
 use super::memory::Memory;
-use crate::metric::Frame;
-use crate::model::{Code, Exit, Fleet, FleetState, Grip, Member, Plan, Scaler, Snapshot, Worker, WorkerState};
+use crate::metric::EffectiveBounds;
+use crate::model::{Code, Exit, Fleet, FleetState, HoldKind, Member, Plan, Scaler, Snapshot, Worker, WorkerState};
 
 /// How long a service's other tasks are protected while one is removed, in minutes.
 const PROTECTION: f64 = 10.0;
@@ -140,14 +140,14 @@ pub(super) fn depart(
     scaler: &Scaler,
     seen: &Snapshot,
     roll: &Roll,
-    frame: Frame,
+    frame: EffectiveBounds,
     wanted: u32,
     memory: &mut Memory,
     plan: &mut Plan,
 ) -> Option<u32> {
     let (exit, fleet, active) = (scaler.exit()?, roll.fleet, roll.active().desired);
     let max = frame.bounds.max.into_iter().chain(fleet.max).min().unwrap_or(u32::MAX);
-    if seen.hold.is_some_and(|hold| hold.grip == Grip::Freeze) {
+    if seen.hold.is_some_and(|hold| hold.kind == HoldKind::Freeze) {
         return Some(fleet.desired);
     } else if frame.sheds && fleet.desired > max {
         return None;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::estimate::Outlook;
-use crate::model::{Action, Code, Curiosity, Minute, Plan, Scaler, Snapshot, Time};
+use crate::model::{Action, Code, HistoryRequest, Minute, Plan, Scaler, Snapshot, Time};
 
 /// History that ends longer ago than this says nothing about the present, in seconds.
 const FRESH: f64 = 360.0;
@@ -51,7 +51,7 @@ pub fn fresh(history: &[Minute], now: Time) -> impl Iterator<Item = &Minute> + C
 }
 
 /// History matters most when the fleet is about to change, and not at all while there is neither work nor workers.
-pub(super) fn curiosity(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &Plan) -> Option<Curiosity> {
+pub(super) fn curiosity(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &Plan) -> Option<HistoryRequest> {
     let fleet = seen.fleet.filter(|_| !outlooks.is_empty())?;
     let says = |codes: &[Code]| plan.reasons.iter().any(|reason| codes.contains(&reason.code));
     let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
@@ -69,7 +69,7 @@ pub(super) fn curiosity(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], 
         // The calendar must not miss a minute.
         (scaler.on_time().map(|_| BEFORE_IT_PASSES)?, false)
     };
-    Some(Curiosity { within, urgent })
+    Some(HistoryRequest { within, urgent })
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Turns a broker's successive readings into minutes, since it keeps no history itself.
 
-use crate::model::{Line, Minute, Reading, Scaler, Time, Totals, minute_of};
+use crate::model::{Minute, QueueGroup, Reading, Scaler, Time, Totals, minute_of};
 
 /// Over a longer gap between readings, in seconds, they say nothing of the time between.
 const LONGEST_GAP: f64 = 180.0;
@@ -23,7 +23,7 @@ struct Opening {
 }
 
 impl Ledger {
-    pub fn record(&mut self, scaler: &Scaler, line: &Line, now: Time, reading: &Reading) {
+    pub fn record(&mut self, scaler: &Scaler, line: &QueueGroup, now: Time, reading: &Reading) {
         let Some(waiting) = reading.counts.waiting.number().map(|waiting| waiting as f64) else { return };
         let (running, totals) = (reading.counts.running.floor(), reading.totals.unwrap_or_default());
         let start = minute_of(now) - 60.0;
@@ -67,8 +67,8 @@ impl Ledger {
 }
 
 /// One queue's part of totals that cover all, judged by who is running and how long each is said to take.
-fn share(scaler: &Scaler, line: &Line, ours: f64, theirs: f64) -> f64 {
-    let others = scaler.lines().iter().filter(|other| other.places != line.places).map(|other| other.guess);
+fn share(scaler: &Scaler, line: &QueueGroup, ours: f64, theirs: f64) -> f64 {
+    let others = scaler.groups().iter().filter(|other| other.places != line.places).map(|other| other.guess);
     let (ours, theirs) = (ours / line.guess, theirs / others.reduce(f64::max).unwrap_or(line.guess));
     if ours > 0.0 { ours / (ours + theirs) } else { 0.0 }
 }
@@ -86,7 +86,7 @@ mod tests {
         for (now, waiting, completed) in [(600.0, 0, 100), (630.0, 0, 110), (660.0, 6, 124), (720.0, 6, 3)] {
             let totals = Some(Totals { completed: Some(completed), ..Totals::default() });
             let reading = Reading { totals, ..Reading::of(Counts::exactly([waiting, 4, 0])) };
-            ledger.record(&scaler, &scaler.lines()[0], now, &reading);
+            ledger.record(&scaler, &scaler.groups()[0], now, &reading);
         }
         let rates: Vec<_> = ledger.minutes().iter().map(|minute| (minute.start, minute.completed)).collect();
         assert_eq!(rates, [(540.0, None), (600.0, Some(24.0)), (660.0, None)]);

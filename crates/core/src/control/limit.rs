@@ -1,9 +1,10 @@
 //! What every mode must respect, in one fixed order: bounds, doubt, busy workers, a hold, and the fleet's own bounds.
 
 use super::estimate::lead;
-use crate::metric::{self, Frame};
+use crate::metric::{self, EffectiveBounds};
 use crate::model::{
-    Bounds, Code, Context, FleetState, Grip, Mode, Reason, Scaler, Snapshot, policy_period, timestamp, whole_workers,
+    Bounds, Code, Context, FleetState, HoldKind, Mode, Reason, Scaler, Snapshot, policy_period, timestamp,
+    whole_workers,
 };
 
 /// A size that a mode would like.
@@ -15,14 +16,14 @@ pub struct Proposal {
 }
 
 /// The scaler's bounds, as schedules and then a hold change them.
-pub fn frame(scaler: &Scaler, seen: &Snapshot, startup: f64, reasons: &mut Vec<Reason>) -> Frame {
-    let Some(fleet) = seen.fleet else { return Frame::default() };
+pub fn frame(scaler: &Scaler, seen: &Snapshot, startup: f64, reasons: &mut Vec<Reason>) -> EffectiveBounds {
+    let Some(fleet) = seen.fleet else { return EffectiveBounds::default() };
     let mut bounds = scheduled(scaler, seen, startup, reasons);
     let mut sheds = false;
     if let Some(hold) = seen.hold {
-        let (min, max) = match hold.grip {
-            Grip::Freeze => (Some(fleet.desired), Some(fleet.desired)),
-            Grip::Between { min, max } => (min, max),
+        let (min, max) = match hold.kind {
+            HoldKind::Freeze => (Some(fleet.desired), Some(fleet.desired)),
+            HoldKind::Between { min, max } => (min, max),
         };
         let min = min.unwrap_or(bounds.min.min(max.unwrap_or(u32::MAX)));
         (bounds, sheds) = (Bounds { min, max: max.or(bounds.max.map(|usual| usual.max(min))) }, max.is_some());
@@ -35,7 +36,7 @@ pub fn frame(scaler: &Scaler, seen: &Snapshot, startup: f64, reasons: &mut Vec<R
     let useful = at_once
         .filter(|_| !matches!(scaler.mode, Mode::Direct { .. }))
         .map(|slots| whole_workers(slots / scaler.slots));
-    Frame { bounds, sheds, wakes: bounds.min > scaler.bounds.min, useful }
+    EffectiveBounds { bounds, sheds, wakes: bounds.min > scaler.bounds.min, useful }
 }
 
 fn scheduled(scaler: &Scaler, seen: &Snapshot, startup: f64, reasons: &mut Vec<Reason>) -> Bounds {
@@ -62,13 +63,13 @@ pub fn settle(
     scaler: &Scaler,
     seen: &Snapshot,
     fleet: FleetState,
-    frame: Frame,
+    frame: EffectiveBounds,
     proposal: Proposal,
     reasons: &mut Vec<Reason>,
 ) -> u32 {
     let max = frame.bounds.max.into_iter().chain(fleet.max).min();
     let bounds = Bounds { min: frame.bounds.min.max(fleet.min), max };
-    let mut size = metric::framed(proposal.workers, Frame { bounds, ..frame }, reasons);
+    let mut size = metric::limited(proposal.workers, EffectiveBounds { bounds, ..frame }, reasons);
     if let Some(doubt) = doubt(scaler, seen, fleet).filter(|_| size < fleet.desired) {
         reasons.push(doubt);
         size = fleet.desired;

@@ -103,14 +103,14 @@ impl Memory {
                 }
                 Extra::Wanted => self.launches.ordered = value as u32,
                 Extra::Startup => self.startup.recall(value),
-                Extra::Duration(line) if value > 0.0 && value != scaler.lines()[line].guess => {
+                Extra::Duration(line) if value > 0.0 && value != scaler.groups()[line].guess => {
                     self.lore[line].duration.get_or_insert(value);
                 }
                 Extra::Ceiling(line) => self.lore[line].saturation = Saturation::recalled(now, newest, value),
                 _ => {}
             }
         }
-        for (line, lore) in scaler.lines().iter().zip(&mut self.lore) {
+        for (line, lore) in scaler.groups().iter().zip(&mut self.lore) {
             let of_line = recalled.arrivals.iter().filter(|(place, _)| line.places.contains(place));
             lore.calendar = Calendar::of(of_line.flat_map(|(place, points)| {
                 // The scaler's own count of a minute's arrivals is stamped at that minute's end.
@@ -125,7 +125,8 @@ impl Memory {
     pub(super) fn advanced(&self, scaler: &Scaler, seen: &Snapshot) -> Self {
         let mut memory = self.clone();
         memory.resume(scaler, seen.now);
-        for (line, queue) in scaler.lines().iter().flat_map(|line| seen.queues.iter().map(move |queue| (line, queue))) {
+        for (line, queue) in scaler.groups().iter().flat_map(|line| seen.queues.iter().map(move |queue| (line, queue)))
+        {
             if line.places.contains(&queue.place) && scaler.queues[queue.place].source.sqs().is_none() {
                 memory.ledgers.entry(queue.place).or_default().record(scaler, line, seen.now, queue.reading);
             }
@@ -143,7 +144,7 @@ impl Memory {
             let (startup, lore) = (startup.unwatched(), lore.into_iter().map(Lore::unwatched).collect());
             *self = Self { demand, sizes, startup, lore, ledgers, watching_since: now, ..Self::default() };
         }
-        self.lore.resize_with(scaler.lines().len(), Lore::default);
+        self.lore.resize_with(scaler.groups().len(), Lore::default);
         self.last_tick = Some(now);
     }
 

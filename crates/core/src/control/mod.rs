@@ -23,7 +23,7 @@ mod warn;
 use self::drain::Roll;
 pub use self::drain::processes_on;
 pub use self::memory::{Memory, Recalled};
-use crate::metric::{self, Frame, Work};
+use crate::metric::{self, EffectiveBounds, Work};
 use crate::model::{Action, Bounds, Code, Context, Extra, FleetState, Mode, Plan, Scaler, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
@@ -68,13 +68,13 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
         warn::of_fleet(scaler, seen, fleet, &mut memory, &mut plan.reasons);
         plan.extras.extend(seen.hold.map(|_| (Extra::Held, 1.0)));
     }
-    plan.curiosity = history::curiosity(scaler, seen, &outlooks, &plan);
+    plan.history_request = history::curiosity(scaler, seen, &outlooks, &plan);
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
     plan.unhealthy = is_blind || plan.reasons.iter().any(|reason| reason.code.is_trouble());
     (plan, memory)
 }
 
-fn measure(scaler: &Scaler, seen: &Snapshot, frame: Frame, plan: &mut Plan) {
+fn measure(scaler: &Scaler, seen: &Snapshot, frame: EffectiveBounds, plan: &mut Plan) {
     let counts = seen.counts();
     let is_fixed = frame.sheds && Some(frame.bounds.min) == frame.bounds.max && plan.target.is_some();
     if counts.waiting.number().is_none() && !is_fixed {
@@ -96,7 +96,15 @@ fn measure(scaler: &Scaler, seen: &Snapshot, frame: Frame, plan: &mut Plan) {
 }
 
 /// Turns a number of workers that should be taking jobs into what is asked of the fleet.
-fn order(scaler: &Scaler, seen: &Snapshot, roll: &Roll, frame: Frame, size: u32, memory: &mut Memory, plan: &mut Plan) {
+fn order(
+    scaler: &Scaler,
+    seen: &Snapshot,
+    roll: &Roll,
+    frame: EffectiveBounds,
+    size: u32,
+    memory: &mut Memory,
+    plan: &mut Plan,
+) {
     let desired = roll.fleet.desired;
     let mut size = drain::depart(scaler, seen, roll, frame, size, memory, plan).unwrap_or(size);
     if scaler.runs_tasks() && scaler.writes_size() {

@@ -48,7 +48,7 @@ impl Setting<'_> {
         let missed = self.scaler.interval * (1.0 - self.slack_of(outlook) / 2.0);
         let time = (latency - slowest.max(duration + missed)).max((latency - slowest) / 2.0);
         // A fleet of its own remembers a deadline in its size. A shared one does not, so the age must.
-        let waited = outlook.age.filter(|_| self.scaler.lines().len() > 1).unwrap_or(0.0);
+        let waited = outlook.age.filter(|_| self.scaler.groups().len() > 1).unwrap_or(0.0);
         (time - waited).max(time / 4.0).max(0.0)
     }
 
@@ -78,7 +78,7 @@ impl Setting<'_> {
     }
 
     fn of(&self, outlook: &Outlook) -> String {
-        if self.scaler.lines().len() > 1 { format!(" of {}", outlook.line.label) } else { String::new() }
+        if self.scaler.groups().len() > 1 { format!(" of {}", outlook.line.label) } else { String::new() }
     }
 
     /// The fewest workers with which the last message of each line still starts in time.

@@ -7,13 +7,13 @@ use crate::model::Counts;
 
 fn measured(scaler: &Scaler, [waiting, running, delayed]: [u64; 3], serving: u32) -> (Measure, Vec<Code>) {
     let backlog = Counts::exactly([waiting, running, delayed]).total(&scaler.counted);
-    let (work, frame) = (
+    let (work, limits) = (
         Work { backlog, running: running as f64, is_abandoned: false },
-        Frame { bounds: scaler.bounds, ..Frame::default() },
+        EffectiveBounds { bounds: scaler.bounds, ..EffectiveBounds::default() },
     );
     let fleet = FleetState { serving, all: serving, desired: serving, ..FleetState::default() };
     let mut reasons = Vec::new();
-    let measure = measure(scaler, work, Some(fleet), scaler.metric.target, frame, &mut reasons);
+    let measure = measure(scaler, work, Some(fleet), scaler.metric.target, limits, &mut reasons);
     (measure, reasons.iter().skip(1).map(|reason| reason.code).collect())
 }
 

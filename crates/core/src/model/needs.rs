@@ -1,7 +1,7 @@
 //! What a scaler needs from AWS. This one list feeds the tick, the IAM policy, the cost and the simulator.
 
 use super::fleet::Fleet;
-use super::scaler::{DurationFrom, Line, Mode, ScaleIn, Scaler, Steps};
+use super::scaler::{DurationFrom, Mode, QueueGroup, ScaleIn, Scaler, Steps};
 use super::series::{Series, dimension};
 use super::source::{Record, Source, Sqs};
 
@@ -29,7 +29,7 @@ pub enum Need<'a> {
     Retarget(&'a Fleet),
 }
 
-/// What a scaler may publish beside its backlog. A number is the place of a line or a queue.
+/// What a scaler may publish beside its backlog. A number is the place of a queue group or a queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Extra {
     Demand,
@@ -42,7 +42,7 @@ pub enum Extra {
     /// Only while a hold is in force.
     Held,
     Duration(usize),
-    /// Only while the line is saturated.
+    /// Only while the group is saturated.
     Ceiling(usize),
     Age(usize),
     Arrivals(usize),
@@ -74,8 +74,8 @@ impl Scaler {
     pub fn needs(&self) -> Vec<Need<'_>> {
         let mut needs: Vec<_> = self.sources().map(Need::Counts).collect();
         self.add_mode_needs(&mut needs);
-        for (index, line) in self.lines().iter().enumerate() {
-            self.add_line_needs(index, line, &mut needs);
+        for (index, group) in self.groups().iter().enumerate() {
+            self.add_group_needs(index, group, &mut needs);
         }
         for (place, queue) in self.queues.iter().enumerate().filter(|(_, queue)| queue.latency.is_some()) {
             match &queue.source {
@@ -125,10 +125,10 @@ impl Scaler {
         }
     }
 
-    fn add_line_needs<'a>(&'a self, index: usize, line: &'a Line, needs: &mut Vec<Need<'a>>) {
-        let from_queue = line.duration_from == DurationFrom::Queue;
+    fn add_group_needs<'a>(&'a self, index: usize, group: &'a QueueGroup, needs: &mut Vec<Need<'a>>) {
+        let from_queue = group.duration_from == DurationFrom::Queue;
         let mut learns = false;
-        for &place in &line.places {
+        for &place in &group.places {
             let source = &self.queues[place].source;
             learns |= from_queue && source.offers().record != Record::Nothing;
             // Direct needs arrivals and completions even where the duration comes from elsewhere.
@@ -143,7 +143,7 @@ impl Scaler {
         if self.sets_size() {
             needs.extend([Need::Publish(Extra::Ceiling(index)), Need::Recall(Extra::Ceiling(index))]);
         }
-        if let (DurationFrom::Metric(series), 0) = (&line.duration_from, index) {
+        if let (DurationFrom::Metric(series), 0) = (&group.duration_from, index) {
             needs.push(Need::Timings(series));
         }
     }
@@ -156,10 +156,12 @@ impl Scaler {
         self.needs().into_iter().filter_map(|need| if let Need::Publish(extra) = need { Some(extra) } else { None })
     }
 
-    /// What belongs to one of several lines or queues also has the dimension `Queue`.
+    /// What belongs to one of several groups or queues also has the dimension `Queue`.
     pub fn series(&self, extra: Extra) -> Series {
         let label = match extra {
-            Extra::Duration(line) | Extra::Ceiling(line) if self.lines().len() > 1 => Some(&self.lines()[line].label),
+            Extra::Duration(group) | Extra::Ceiling(group) if self.groups().len() > 1 => {
+                Some(&self.groups()[group].label)
+            }
             Extra::Age(place) | Extra::Arrivals(place) if self.queues.len() > 1 => Some(&self.queues[place].label),
             _ => None,
         };

@@ -11,7 +11,7 @@ pub struct Plan {
     #[serde(flatten)]
     pub measure: Option<Measure>,
     pub target: Option<f64>,
-    /// Of the tightest line.
+    /// Of the tightest group.
     pub duration: Option<Belief>,
     /// The workers that there is work for at this tick.
     pub demand: Option<u32>,
@@ -28,7 +28,7 @@ pub struct Plan {
     pub extras: Vec<(Extra, f64)>,
     /// Absent if history could not change this plan.
     #[serde(skip)]
-    pub curiosity: Option<Curiosity>,
+    pub history_request: Option<HistoryRequest>,
     #[serde(skip)]
     pub reasons: Vec<Reason>,
 }
@@ -69,7 +69,7 @@ pub struct Departures {
 
 /// How much a plan depends on history, which costs money to read.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Curiosity {
+pub struct HistoryRequest {
     /// History read longer ago than this should be read again, in seconds.
     pub within: f64,
     /// The fleet is about to change, so this goes before other scalers' routine reads.

@@ -70,7 +70,7 @@ pub enum Mode {
 
 /// Queues that share a promise and a duration, and so are sized as one.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Line {
+pub struct QueueGroup {
     /// Among the scaler's queues.
     pub places: Vec<usize>,
     pub label: String,
@@ -92,7 +92,7 @@ pub enum DurationFrom {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Direct {
     /// The tightest first.
-    pub lines: Vec<Line>,
+    pub groups: Vec<QueueGroup>,
     /// The share of messages promised, from 0 to 1.
     pub on_time: Option<f64>,
 }
@@ -106,7 +106,7 @@ pub struct Retarget {
     pub min_target: f64,
     pub max_target: f64,
     pub promise: Promise,
-    pub line: Line,
+    pub group: QueueGroup,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -191,7 +191,7 @@ impl Mode {
     }
 }
 
-impl Line {
+impl QueueGroup {
     /// How far back history is read. One call returns a day at most.
     pub fn horizon(&self) -> f64 {
         (10.0 * self.longest.unwrap_or(self.guess)).clamp(HOUR, 23.0 * HOUR)
@@ -224,11 +224,11 @@ impl Scaler {
         self.queues.iter().map(|queue| &queue.source)
     }
 
-    /// The lines whose duration is learned.
-    pub fn lines(&self) -> &[Line] {
+    /// The groups whose duration is learned.
+    pub fn groups(&self) -> &[QueueGroup] {
         match &self.mode {
-            Mode::Direct { direct, .. } => &direct.lines,
-            Mode::Retarget { retarget, .. } => std::slice::from_ref(&retarget.line),
+            Mode::Direct { direct, .. } => &direct.groups,
+            Mode::Retarget { retarget, .. } => std::slice::from_ref(&retarget.group),
             _ => &[],
         }
     }
@@ -238,7 +238,7 @@ impl Scaler {
     }
 
     pub fn horizon(&self) -> f64 {
-        self.lines().iter().map(Line::horizon).fold(HOUR, f64::max)
+        self.groups().iter().map(QueueGroup::horizon).fold(HOUR, f64::max)
     }
 
     /// The longest that a job is said to take.
@@ -267,7 +267,7 @@ impl Scaler {
     /// True where capacity follows from the promise, yet the promise knows nothing of boot time.
     pub fn lacks_startup(&self) -> bool {
         let derives = matches!(self.mode, Mode::Publish { target: None, promise: Some(_), .. });
-        self.startup.is_none() && (derives || !self.lines().is_empty())
+        self.startup.is_none() && (derives || !self.groups().is_empty())
     }
 
     /// Under `scale_in: drain`, the way out that all of its queues offer.

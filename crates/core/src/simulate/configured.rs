@@ -89,8 +89,8 @@ impl<'a> Configured<'a> {
         let mut decided = self.decide(view, &readings);
         if decided
             .0
-            .curiosity
-            .is_some_and(|curiosity| self.cache.read_at.is_none_or(|at| view.now - at > curiosity.within))
+            .history_request
+            .is_some_and(|request| self.cache.read_at.is_none_or(|at| view.now - at > request.within))
         {
             for need in &self.needs {
                 if let Need::History(place, _) = *need {

@@ -83,8 +83,8 @@ pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> 
     };
     match &mut scaler.mode {
         Mode::Count => scaler.mode = Mode::Publish { fleet: group.clone(), target: None, promise: None },
-        Mode::Retarget { retarget, .. } => from_queue(&mut retarget.line.duration_from),
-        Mode::Direct { direct, .. } => direct.lines.iter_mut().for_each(|line| from_queue(&mut line.duration_from)),
+        Mode::Retarget { retarget, .. } => from_queue(&mut retarget.group.duration_from),
+        Mode::Direct { direct, .. } => direct.groups.iter_mut().for_each(|group| from_queue(&mut group.duration_from)),
         Mode::Publish { .. } | Mode::Steps { .. } => {}
     }
     // A service differs from a group only in how it is made to give up the chosen workers.

@@ -2,7 +2,7 @@
 
 use super::evidence::{self, Capacity, Clean};
 use crate::control::memory::Sizes;
-use crate::model::{Basis, Belief, Code, DurationFrom, Line, Minute, Reason, Seconds, Timing};
+use crate::model::{Basis, Belief, Code, DurationFrom, Minute, QueueGroup, Reason, Seconds, Timing};
 
 /// With this many messages seen, a longer duration is believed in full.
 const CONVINCING: f64 = 20.0;
@@ -38,7 +38,7 @@ struct Evidence {
 }
 
 /// The belief, and whether it rests on this evidence alone.
-pub fn believe(line: &Line, learned: Option<f64>, timed: &Timed, clean: &[Clean]) -> (Belief, bool) {
+pub fn believe(line: &QueueGroup, learned: Option<f64>, timed: &Timed, clean: &[Clean]) -> (Belief, bool) {
     let unmeasured = |seconds, basis| (Belief { seconds, messages: 0.0, basis }, false);
     let (basis, evidence) = match line.duration_from {
         DurationFrom::Config => return unmeasured(line.guess, Basis::Pinned),
@@ -68,7 +68,7 @@ pub fn measured(clean: &[Clean]) -> Option<f64> {
 }
 
 /// What would have been believed at the end of `history`, with nothing else to go by.
-pub fn replayed(line: &Line, history: &[Minute]) -> Belief {
+pub fn replayed(line: &QueueGroup, history: &[Minute]) -> Belief {
     let capacity = Capacity { sizes: &Sizes::default(), slots: 1.0, startup: 0.0, present: 0.0, is_shared: false };
     believe(line, None, &Timed::default(), &evidence::clean(history, &capacity, line.guess, false)).0
 }

@@ -18,7 +18,7 @@ pub use self::startup::{Startup, lead};
 use super::calendar::{Calendar, Repeat};
 use super::history::{self, fresh};
 use super::memory::Memory;
-use crate::model::{Basis, Belief, Code, Counts, Due, Extra, Line, Minute, Plan, QueueState, Reason, ScaleIn};
+use crate::model::{Basis, Belief, Code, Counts, Due, Extra, Minute, Plan, QueueGroup, QueueState, Reason, ScaleIn};
 use crate::model::{Scaler, Snapshot, Stage, Time, brief};
 
 /// Arrivals count as steady at the lowest rate of this many minutes, so that one burst does not.
@@ -53,7 +53,7 @@ impl Lore {
 /// One line as it is believed to stand. Work is in messages or slots, and time in seconds.
 #[derive(Debug, Clone)]
 pub struct Outlook<'a> {
-    pub line: &'a Line,
+    pub line: &'a QueueGroup,
     pub history: Vec<Minute>,
     pub duration: Belief,
     pub waiting: f64,
@@ -105,15 +105,15 @@ impl Outlook<'_> {
 }
 
 pub(super) fn lines<'a>(scaler: &'a Scaler, seen: &Snapshot, memory: &mut Memory, plan: &mut Plan) -> Vec<Outlook<'a>> {
-    if scaler.lines().is_empty() {
+    if scaler.groups().is_empty() {
         return Vec::new();
     }
     memory.startup = memory.startup.observing(scaler, seen);
     memory.startup.explain(scaler, plan);
-    let outlooks = scaler.lines().iter().enumerate().map(|(index, line)| {
+    let outlooks = scaler.groups().iter().enumerate().map(|(index, line)| {
         let mut reasons = Vec::new();
         let (outlook, lore) = Subject::of(scaler, line, seen, memory).outlook(memory.lore[index].clone(), &mut reasons);
-        let prefix = if scaler.lines().len() > 1 { format!("{}: ", line.label) } else { String::new() };
+        let prefix = if scaler.groups().len() > 1 { format!("{}: ", line.label) } else { String::new() };
         plan.reasons.extend(reasons.into_iter().map(|reason| reason.code.because(format!("{prefix}{}", reason.text))));
         // A guess would overwrite what is still to be read back.
         if outlook.duration.basis != Basis::Guess || memory.has_recalled() || !scaler.recalls(Extra::Duration(index)) {
@@ -134,7 +134,7 @@ pub(super) fn lines<'a>(scaler: &'a Scaler, seen: &Snapshot, memory: &mut Memory
 /// One line with all that was seen of it.
 struct Subject<'a, 'b> {
     scaler: &'a Scaler,
-    line: &'a Line,
+    line: &'a QueueGroup,
     seen: &'b Snapshot<'b>,
     queues: Vec<QueueState<'b>>,
     counts: Counts,
@@ -144,7 +144,7 @@ struct Subject<'a, 'b> {
 }
 
 impl<'a, 'b> Subject<'a, 'b> {
-    fn of(scaler: &'a Scaler, line: &'a Line, seen: &'b Snapshot, memory: &'b Memory) -> Self {
+    fn of(scaler: &'a Scaler, line: &'a QueueGroup, seen: &'b Snapshot, memory: &'b Memory) -> Self {
         let queues: Vec<_> = seen.queues.iter().filter(|queue| line.places.contains(&queue.place)).copied().collect();
         let past = |queue: &QueueState<'b>| memory.ledgers.get(&queue.place).map_or(queue.history, |l| l.minutes());
         let fleet = seen.fleet.unwrap_or_default();
@@ -159,7 +159,7 @@ impl<'a, 'b> Subject<'a, 'b> {
                 slots: scaler.slots,
                 startup: memory.startup.seconds(scaler),
                 present: f64::from(fleet.desired.max(fleet.all)) * scaler.slots,
-                is_shared: scaler.lines().len() > 1,
+                is_shared: scaler.groups().len() > 1,
             },
             queues,
             now: seen.now,

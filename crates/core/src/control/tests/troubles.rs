@@ -133,14 +133,14 @@ fn what_was_learned_survives_a_cold_start() {
 
 #[test]
 fn a_hold_overrides_bounds_busy_workers_and_doubt() {
-    let between = |min, max| Grip::Between { min, max };
-    for (grip, counts, wanted) in [
+    let between = |min, max| HoldKind::Between { min, max };
+    for (kind, counts, wanted) in [
         (between(Some(2), Some(2)), Counts::exactly([500, 10, 0]), 2),
         (between(None, Some(1)), Counts::FAILED, 1),
         (between(Some(30), None), Counts::exactly([0; 3]), 30),
-        (Grip::Freeze, Counts::exactly([500, 10, 0]), 10),
+        (HoldKind::Freeze, Counts::exactly([500, 10, 0]), 10),
     ] {
-        let hold = Some(Hold { grip, until: f64::MAX, note: None });
+        let hold = Some(Hold { kind, until: f64::MAX, note: None });
         let mut story =
             Story { hold: hold.clone(), ..Story::direct("duration: 25; min: 4; max: 20; scale_in: never", 10) };
         let plan = story.see(counts);
