@@ -11,7 +11,7 @@ CARGO_DENY := 0.19.0
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-install test-terraform lint bench bench-scale bench-databases bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-install test-terraform lint gauntlet bench bench-scale bench-databases bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
@@ -40,6 +40,10 @@ lint: $(call tools,dev deny)
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy --strict --ignore-missing-imports scripts examples
+
+# With SEED=n, it replays that one world.
+gauntlet:
+	cargo run --locked -p backlog-scaler-core --example gauntlet -- $(if $(SEED),--replay $(SEED),--seeds 100000..102000)
 
 bench: function $(call tools,dev)
 	$(DEV)/python scripts/bench_speed.py $(FUNCTION)

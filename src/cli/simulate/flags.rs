@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::model::{Scaler, Seconds};
-use crate::simulate::{Conditions, Mishaps};
+use crate::simulate::{Conditions, Incident, Mishaps};
 
 const USUAL_MAX: u32 = 1000;
 
@@ -61,6 +61,7 @@ impl WorldFlags {
         let max = scheduled.fold(scaler.bounds.max.unwrap_or(USUAL_MAX.max(min)), u32::max);
         ensure!(max <= 100_000, "simulate takes a `max` up to 100000");
         ensure!(self.visibility.0 >= 1.0, "--visibility must be 1s or more");
+        let incidents = [(self.dead_worker, Incident::Death), (self.spot_loss, Incident::HalfReclaimed)];
         Ok(Conditions {
             queues: queues
                 .collect::<Option<_>>()
@@ -77,10 +78,11 @@ impl WorldFlags {
                 poison: self.poison.unwrap_or(0.0),
                 visibility: self.visibility.0,
                 ceiling: self.ceiling.map(f64::from),
-                dead_worker: seconds(self.dead_worker),
                 prefetch: self.prefetch.into(),
-                spot_loss: seconds(self.spot_loss),
+                incidents: incidents.into_iter().filter_map(|(at, incident)| Some((seconds(at)?, incident))).collect(),
+                ..Mishaps::default()
             },
+            ..Conditions::default()
         })
     }
 }

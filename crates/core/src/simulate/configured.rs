@@ -7,7 +7,7 @@ use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
 use crate::control::{self, Memory, Recalled};
 use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
-use crate::model::{Snapshot, Steps, Time, minute_of, policy_period};
+use crate::model::{Reason, Snapshot, Steps, Time, minute_of, policy_period};
 
 pub struct Configured<'a> {
     scaler: &'a Scaler,
@@ -15,6 +15,10 @@ pub struct Configured<'a> {
     /// The date at which the run starts.
     origin: Time,
     forget_every: Option<f64>,
+    /// Memory is also lost at the first invocation from each of these times on.
+    pub cold_starts: &'a [f64],
+    /// Of the last tick.
+    pub reasons: Vec<Reason>,
     cache: Cache,
     /// Each minute's highest value, as CloudWatch would keep it.
     published: HashMap<Extra, Points>,
@@ -38,17 +42,33 @@ impl<'a> Configured<'a> {
     pub fn new(scaler: &'a Scaler, origin: Time, forget_every: Option<f64>) -> Self {
         let period = policy_period(scaler.fleet(), scaler.interval);
         let policy = scaler.metric.target.filter(|_| !scaler.sets_size()).map(|target| Tracking::new(target, period));
-        let (cache, published, last_resize, troubles) = Default::default();
-        Self { scaler, needs: scaler.needs(), origin, forget_every, cache, published, last_resize, policy, troubles }
+        let (cold_starts, reasons, cache, published, last_resize, troubles) = Default::default();
+        Self {
+            scaler,
+            needs: scaler.needs(),
+            origin,
+            forget_every,
+            cold_starts,
+            reasons,
+            cache,
+            published,
+            last_resize,
+            policy,
+            troubles,
+        }
     }
 
     pub fn troubles(&self) -> Vec<String> {
         self.troubles.iter().cloned().collect()
     }
 
-    /// Memory goes only between invocations, which start on the minute.
+    /// Memory goes only between invocations, which start once a minute.
     fn start_if_cold(&mut self, view: &View) {
-        let is_due = |since| view.now % 60.0 == 0.0 && self.forget_every.is_some_and(|every| view.now - since >= every);
+        let is_lost = |since| {
+            self.forget_every.is_some_and(|every| view.now - since >= every)
+                || self.cold_starts.iter().any(|&at| since < at && at <= view.now)
+        };
+        let is_due = |since| view.now % 60.0 == view.conditions.phase && is_lost(since);
         if !self.cache.since.is_none_or(is_due) {
             return;
         }
@@ -82,8 +102,7 @@ impl<'a> Configured<'a> {
     fn plan(&mut self, view: &View) -> Plan {
         let readings: Vec<_> =
             (0..view.queues.len()).map(|place| sight::reading(self.scaler, place, view, self.origin)).collect();
-        for (place, _) in view.queues.iter().enumerate().filter(|(_, q)| q.waiting.is_empty() && q.held + q.parked == 0)
-        {
+        for place in (0..view.queues.len()).filter(|&place| sight::seems_empty(view, place)) {
             self.cache.last_empty.insert(place, view.now);
         }
         let mut decided = self.decide(view, &readings);
@@ -149,7 +168,7 @@ impl<'a> Configured<'a> {
         if let Some(Action::Retarget(target)) = plan.action {
             policy.target = target;
         }
-        if view.now % policy_period(self.scaler.fleet(), self.scaler.interval) != 0.0 {
+        if (view.now - view.conditions.phase) % policy_period(self.scaler.fleet(), self.scaler.interval) != 0.0 {
             return None;
         }
         // An alarm sees a value once its period has ended.
@@ -181,6 +200,7 @@ impl Rule for Configured<'_> {
             }
             _ => self.through_policy(&plan, view),
         };
+        self.reasons = plan.reasons;
         let places = |ids: &[String]| ids.iter().filter_map(|id| id.parse().ok()).collect();
         Instruction { size, remove: places(&plan.departures.remove), quieten: places(&plan.departures.quieten) }
     }

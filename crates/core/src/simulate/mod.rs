@@ -4,7 +4,8 @@ mod cell;
 mod conditions;
 mod configured;
 mod date;
-
+mod dice;
+pub mod gauntlet;
 mod machines;
 mod queues;
 mod rivals;
@@ -17,10 +18,11 @@ mod world;
 
 use serde::Serialize;
 
-pub use self::conditions::{Conditions, Mishaps};
+pub use self::conditions::{Conditions, Incident, Mishaps, Span};
 use self::configured::Configured;
+pub use self::dice::Dice;
 use self::rivals::{Handover, Keda, Recipe};
-pub use self::score::{Sample, Score};
+pub use self::score::{QueueScore, Sample, Score};
 use self::trace::Trace;
 use self::world::Rule;
 use crate::model::{DurationFrom, Fleet, HOUR, Mode, Promise, Scaler, policy_period};

@@ -74,6 +74,12 @@ impl Keda {
     pub fn new(queue_length: f64) -> Self {
         Self { queue_length, recent: VecDeque::new() }
     }
+
+    pub fn size_for(&mut self, messages: f64) -> Instruction {
+        self.recent.push_front(whole_workers(messages / self.queue_length));
+        self.recent.truncate(Self::HELD_TICKS);
+        self.recent.iter().copied().max().into()
+    }
 }
 
 impl Rule for Keda {
@@ -82,9 +88,7 @@ impl Rule for Keda {
     }
 
     fn tick(&mut self, view: &View) -> Instruction {
-        self.recent.push_front(whole_workers((view.waiting() + view.in_flight()) / self.queue_length));
-        self.recent.truncate(Self::HELD_TICKS);
-        self.recent.iter().copied().max().into()
+        self.size_for(view.waiting() + view.in_flight())
     }
 }
 

@@ -1,5 +1,6 @@
 //! What the function would be shown of the model world, given its kind of source, and no more.
 
+use super::machines::Machines;
 use super::world::View;
 use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
 use crate::model::{Time, Timing, Totals, Worker, WorkerState};
@@ -10,18 +11,10 @@ pub const METRIC_LAG: f64 = 120.0;
 /// `origin` is the date at which the run starts.
 pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Reading {
     let (source, queue) = (&scaler.queues[place].source, &view.queues[place]);
-    let offers = source.offers();
-    // Frameworks with a schedule put a failed job there. Elsewhere it stays in flight.
-    let (running, retrying) = if offers.due { (queue.held, queue.parked) } else { (queue.held + queue.parked, 0) };
-    let mut reading = Reading::of(Counts {
-        waiting: Count::Exactly(queue.waiting.len() as u64),
-        running: if offers.running { Count::Exactly(running) } else { Count::NotOffered },
-        delayed: if offers.due || offers.record == Record::Metrics {
-            Count::Exactly(retrying)
-        } else {
-            Count::NotOffered
-        },
-    });
+    let (offers, mut reading) = (source.offers(), Reading::of(counts(source, place, view)));
+    if reading.counts == Counts::FAILED {
+        return reading;
+    }
     if offers.due && scaler.on_time().is_some() {
         reading.due = due(place, view, origin);
     }
@@ -35,9 +28,9 @@ pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Read
     }
     // RabbitMQ has an age only if publishers stamp their messages.
     if offers.age && !matches!(source, Source::Sqs(_) | Source::Rabbitmq(_)) {
-        let first_attempt = queue.waiting.front().filter(|_| queue.failed == 0 || !offers.due);
+        let first_attempt = queue.takeable.front().filter(|_| queue.failed == 0 || !offers.due);
         let age = first_attempt.map(|&message| view.now - view.messages[message].arrival);
-        reading.age = age.or(queue.waiting.is_empty().then_some(0.0));
+        reading.age = age.or(queue.takeable.is_empty().then_some(0.0));
     }
     if scaler.exit().is_some() && place == 0 {
         reading.workers = workers(view);
@@ -45,12 +38,33 @@ pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Read
     reading
 }
 
+pub fn counts(source: &Source, place: usize, view: &View) -> Counts {
+    if view.conditions.mishaps.is_unreadable(view.now) {
+        return Counts::FAILED;
+    }
+    let (offers, queue) = (source.offers(), &view.queues[place]);
+    let (waiting, in_flight) = queue.approximate(view.now, view.conditions);
+    // Frameworks with a schedule put a failed job there. Elsewhere it stays in flight.
+    let retrying = if offers.due { queue.parked } else { 0 };
+    let if_offered = |is_offered, number| if is_offered { Count::Exactly(number) } else { Count::NotOffered };
+    Counts {
+        waiting: Count::Exactly(waiting),
+        running: if_offered(offers.running, in_flight.saturating_sub(retrying)),
+        delayed: if_offered(offers.due || offers.record == Record::Metrics, queue.delayed + retrying),
+    }
+}
+
+pub fn seems_empty(view: &View, place: usize) -> bool {
+    !view.conditions.mishaps.is_unreadable(view.now)
+        && view.queues[place].approximate(view.now, view.conditions) == (0, 0)
+}
+
 fn totals(source: &Source, place: usize, view: &View) -> Totals {
     let layout = if let Source::Redis(Redis { layout, .. }) = source { Some(layout) } else { None };
     let is_shared = view.queues.len() > 1 && matches!(layout, Some(Layout::Sidekiq | Layout::Resque | Layout::Rq));
     let covered = if is_shared { view.queues } else { &view.queues[place..=place] };
     let (completed, failed, held) =
-        covered.iter().fold((0, 0, 0), |sum, q| (sum.0 + q.completed, sum.1 + q.failed, sum.2 + q.held));
+        covered.iter().fold((0, 0, 0), |sum, q| (sum.0 + q.completed, sum.1 + q.failed, sum.2 + q.held + q.orphaned));
     let counts_arrivals = matches!(source, Source::Rabbitmq(_)) || matches!(layout, Some(Layout::Stream { .. }));
     Totals {
         arrived: counts_arrivals.then_some(view.queues[place].arrived),
@@ -59,7 +73,7 @@ fn totals(source: &Source, place: usize, view: &View) -> Totals {
             _ => counts_arrivals.then_some(view.queues[place].received),
         },
         completed: Some(completed),
-        shared_with: is_shared.then(|| held - view.queues[place].held),
+        shared_with: is_shared.then(|| held - view.queues[place].held - view.queues[place].orphaned),
         epoch: if layout == Some(&Layout::Rq) {
             view.machines.fleet.iter().fold(0, |hash: u64, &id| hash.wrapping_mul(31).wrapping_add(id as u64 + 1))
         } else {
@@ -83,7 +97,8 @@ fn due(place: usize, view: &View, origin: Time) -> Due {
 
 /// How many of a queue's minutes CloudWatch shows by now.
 pub fn minutes_shown(view: &View, place: usize) -> usize {
-    view.queues[place].minutes.partition_point(|minute| minute.start + 60.0 + METRIC_LAG <= view.now)
+    let lag = METRIC_LAG + view.conditions.mishaps.extra_lag;
+    view.queues[place].minutes.partition_point(|minute| minute.start + 60.0 + lag <= view.now)
 }
 
 /// Those of the last `span` seconds.
@@ -104,13 +119,15 @@ pub fn members(view: &View) -> Vec<Member> {
 }
 
 fn workers(view: &View) -> Vec<Worker> {
-    let machines = view.machines.fleet.iter().map(|&id| (id, &view.machines.all[id]));
+    let Machines { all, fleet, leaving, .. } = view.machines;
+    let outsiders = 0..view.conditions.mishaps.outsiders;
+    let machines = outsiders.chain(fleet.union(leaving).copied()).map(|id| (id, &all[id]));
     let up = machines.filter(|(_, machine)| machine.ready <= view.now && !machine.is_dead);
     let workers = up.map(|(id, machine)| Worker {
         id: id.to_string(),
         host: id.to_string(),
-        holds: (machine.running.len() + machine.prefetched.len()) as u32,
-        state: if machine.is_quiet { WorkerState::Quiet } else { WorkerState::Taking },
+        holds: machine.holds() as u32,
+        state: if machine.is_quiet || leaving.contains(&id) { WorkerState::Quiet } else { WorkerState::Taking },
     });
     workers.collect()
 }

@@ -179,9 +179,8 @@ fn the_scaler_sees_only_what_its_source_shows() {
 #[test]
 fn prefetch_and_the_loss_of_spot_capacity_cost_few_messages() {
     let usual = conditions().mishaps;
-    for (mishaps, lost) in
-        [(Mishaps { prefetch: 4, ..usual.clone() }, 0..1), (Mishaps { spot_loss: Some(1800.0), ..usual }, 3..9)]
-    {
+    let incidents = vec![(1800.0, Incident::HalfReclaimed)];
+    for (mishaps, lost) in [(Mishaps { prefetch: 4, ..usual.clone() }, 0..1), (Mishaps { incidents, ..usual }, 3..9)] {
         let [ours, ..] = compare(&direct(25.0), 60.0, Conditions { mishaps, ..conditions() }, &flow(2.5, 25.0));
         assert!(ours.on_time > 0.97 && ours.peak < 30 && lost.contains(&ours.lost), "{ours:?}");
     }
@@ -214,7 +213,7 @@ fn a_batch_of_heavier_jobs_is_given_its_workers() {
 fn a_loose_queues_batch_is_spread_over_its_time() {
     let sources = "[{sqs: {queue: a}}, {sqs: {queue: b, latency: 1h}}]";
     let scaler = scaler_on(sources, "{asg: {name: g}}", &direct(25.0));
-    let mut messages = vec![Message { arrival: 0.0, duration: 25.0, notice: 0.0, queue: 1 }; 1000];
+    let mut messages = vec![Message { arrival: 0.0, duration: 25.0, queue: 1, ..Message::default() }; 1000];
     messages.extend(flow(10.0, 25.0));
     let queues = vec![("a".into(), 300.0), ("b".into(), 3600.0)];
     let [ours, ..] = trials(&scaler, Conditions { queues, ..conditions() }, &messages).map(|trial| trial.score);

@@ -32,6 +32,8 @@ pub struct Message {
     pub notice: f32,
     /// Its place among the scaler's queues.
     pub queue: u16,
+    /// A message waits until those before it in its FIFO group are done. 0 is no group.
+    pub group: u16,
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +68,7 @@ pub fn replay(
     let minutes = history.iter().enumerate().flat_map(|(place, minute)| {
         let (count, duration, offset) = (minute.arrived.unwrap_or(0.0), duration_at(place), minute.start - origin);
         let arrival = move |n| offset + (f64::from(n) + 0.5) * 60.0 / count;
-        (0..count as u32).map(move |n| Message { arrival: arrival(n), duration, notice: 0.0, queue })
+        (0..count as u32).map(move |n| Message { arrival: arrival(n), duration, queue, ..Message::default() })
     });
     Ok(minutes.collect())
 }
@@ -226,7 +228,7 @@ impl Table {
                 .with_context(|| format!("the duration {cell:?} is not seconds from 0 up"))?,
         };
         ensure!(duration <= DAY, "a duration of {} is more than the limit of a day", Seconds(duration));
-        Ok(Message { arrival, duration, notice: (arrival - enqueued) as f32, queue: queue as u16 })
+        Ok(Message { arrival, duration, notice: (arrival - enqueued) as f32, queue: queue as u16, group: 0 })
     }
 }
 

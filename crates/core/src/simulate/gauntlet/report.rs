@@ -1,0 +1,124 @@
+//! Many worlds, judged and summed up.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{Aspect, Scenario, Verdict};
+
+// The goals. Costs are in yardsticks.
+const MOST_LOST: f64 = 3.0 / 67.0;
+const MEAN_COST: f64 = 0.92;
+const WORST_COST: f64 = 2.0;
+
+pub struct Report {
+    /// By seed.
+    pub verdicts: BTreeMap<u64, Verdict>,
+}
+
+#[derive(Default)]
+struct Tally {
+    worlds: u32,
+    lost: u32,
+    late: u32,
+    log_costs: f64,
+    worst_cost: f64,
+}
+
+impl Tally {
+    fn add(&mut self, verdict: &Verdict) {
+        self.worlds += 1;
+        self.lost += u32::from(verdict.is_lost());
+        self.late += u32::from(verdict.is_late());
+        self.log_costs += verdict.cost().ln();
+        self.worst_cost = self.worst_cost.max(verdict.cost());
+    }
+
+    fn share_lost(&self) -> f64 {
+        f64::from(self.lost) / f64::from(self.worlds)
+    }
+
+    /// Geometric, so that half and double cancel.
+    fn mean_cost(&self) -> f64 {
+        (self.log_costs / f64::from(self.worlds)).exp()
+    }
+}
+
+impl Report {
+    /// Uses every core. The result does not depend on how many there are.
+    pub fn of(seeds: Range<u64>) -> Result<Self> {
+        ensure!(!seeds.is_empty(), "there are no seeds in {seeds:?}");
+        let next = AtomicU64::new(seeds.start);
+        let judge = |seed| Scenario::draw(seed).map(|world| (seed, world.judge(world.run().score)));
+        let work = || -> Result<Vec<_>> {
+            let unclaimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            unclaimed.take_while(|seed| seeds.contains(seed)).map(judge).collect()
+        };
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        thread::scope(|scope| {
+            let mut verdicts = BTreeMap::new();
+            for thread in (0..cores).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
+                verdicts.extend(thread.join().map_err(|_| anyhow!("a world panicked"))??);
+            }
+            Ok(Self { verdicts })
+        })
+    }
+
+    pub fn meets_goals(&self) -> bool {
+        let total = self.total();
+        total.share_lost() <= MOST_LOST && total.mean_cost() <= MEAN_COST && total.worst_cost <= WORST_COST
+    }
+
+    fn total(&self) -> Tally {
+        let mut total = Tally::default();
+        self.verdicts.values().for_each(|verdict| total.add(verdict));
+        total
+    }
+
+    /// A world counts in the row of each feature that it has.
+    fn table(&self, out: &mut fmt::Formatter, title: &str, aspect: Aspect) -> fmt::Result {
+        let mut rows: BTreeMap<&str, Tally> = BTreeMap::new();
+        for verdict in self.verdicts.values() {
+            let features = verdict.features.iter().filter(|feature| feature.aspect == aspect);
+            let names: Vec<_> = features.map(|feature| feature.name).collect();
+            for name in if names.is_empty() { vec!["(none)"] } else { names } {
+                rows.entry(name).or_default().add(verdict);
+            }
+        }
+        writeln!(out, "\n{title:24} worlds  lost  late  mean cost  worst cost")?;
+        rows.iter().try_for_each(|(name, row @ Tally { worlds, lost, late, worst_cost, .. })| {
+            writeln!(out, "{name:24} {worlds:6} {lost:5} {late:5} {:10.2} {worst_cost:11.2}", row.mean_cost())
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        for (seed, verdict) in self.verdicts.iter().filter(|(_, verdict)| verdict.is_lost()) {
+            writeln!(out, "{seed} {verdict}")?;
+        }
+        for (title, aspect) in [
+            ("trouble", Aspect::Trouble),
+            ("wrong setting", Aspect::Setting),
+            ("source", Aspect::Source),
+            ("traffic", Aspect::Traffic),
+            ("jobs", Aspect::Jobs),
+            ("promise", Aspect::Promise),
+            ("cold starts", Aspect::Memory),
+        ] {
+            self.table(out, title, aspect)?;
+        }
+        let total @ Tally { worlds, lost, worst_cost, .. } = self.total();
+        let (share, mean) = (100.0 * total.share_lost(), total.mean_cost());
+        writeln!(
+            out,
+            "\n{lost} of {worlds} lost ({share:.1} %); cost {mean:.3} in the mean and {worst_cost:.2} at worst"
+        )?;
+        let outcome = if self.meets_goals() { "met" } else { "MISSED" };
+        write!(out, "Goals {outcome}: at most {:.1} %, {MEAN_COST} and {WORST_COST}", 100.0 * MOST_LOST)
+    }
+}

@@ -1,0 +1,77 @@
+//! What can go wrong in a drawn world.
+
+mod fleet;
+mod jobs;
+mod queues;
+mod settings;
+mod workers;
+
+use super::Aspect;
+use super::draft::Draft;
+use crate::simulate::Span;
+use crate::simulate::dice::Draws;
+
+/// The share of worlds in which a setting is wrong, beside any other troubles.
+const MISTAKEN: f64 = 0.25;
+
+#[derive(Clone, Copy)]
+pub struct Trouble {
+    pub name: &'static str,
+    /// Changes the draft, and says how. `None`, with nothing changed, where it cannot happen in that world.
+    cause: fn(&mut Draft) -> Option<String>,
+}
+
+impl Trouble {
+    const fn new(name: &'static str, cause: fn(&mut Draft) -> Option<String>) -> Self {
+        Self { name, cause }
+    }
+
+    /// False if it cannot happen there, or already does.
+    pub fn add_to(self, draft: &mut Draft) -> bool {
+        let is_setting = settings::ALL.iter().any(|mistake| mistake.name == self.name);
+        let aspect = if is_setting { Aspect::Setting } else { Aspect::Trouble };
+        let is_new = draft.features.iter().all(|feature| feature.name != self.name);
+        is_new && (self.cause)(draft).map(|detail| draft.note(aspect, self.name, detail)).is_some()
+    }
+}
+
+fn mishaps() -> impl Iterator<Item = Trouble> {
+    [jobs::ALL, workers::ALL, fleet::ALL, queues::ALL].into_iter().flatten().copied()
+}
+
+pub fn all() -> impl Iterator<Item = Trouble> {
+    mishaps().chain(settings::ALL.iter().copied())
+}
+
+/// Up to three, and perhaps a wrong setting.
+pub fn add_some(draft: &mut Draft) {
+    let count = draft.luck.weighted(&[(12, 0), (48, 1), (25, 2), (15, 3)]);
+    add(draft, mishaps().collect(), count);
+    let mistakes = draft.luck.chance(MISTAKEN).into();
+    add(draft, settings::ALL.to_vec(), mistakes);
+}
+
+fn add(draft: &mut Draft, mut choices: Vec<Trouble>, mut count: usize) {
+    draft.luck.shuffle(&mut choices);
+    while count > 0
+        && let Some(trouble) = choices.pop()
+    {
+        count -= usize::from(trouble.add_to(draft));
+    }
+}
+
+fn only_if(can_happen: bool) -> Option<()> {
+    can_happen.then_some(())
+}
+
+fn minute(at: f64) -> String {
+    format!("minute {:.0}", at / 60.0)
+}
+
+fn minutes((from, to): Span) -> String {
+    format!("minutes {:.0} to {:.0}", from / 60.0, to / 60.0)
+}
+
+fn share(share: f64) -> String {
+    format!("{:.0} %", 100.0 * share)
+}

@@ -1,0 +1,222 @@
+//! Queues, a fleet and their mishaps, played event by event.
+
+mod agenda;
+mod fleet;
+mod jobs;
+mod rule;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use self::agenda::Agenda;
+pub use self::rule::{Instruction, Rule, View};
+use super::conditions::{Conditions, Incident};
+use super::dice::{Draws, Throw};
+use super::machines::Machines;
+use super::queues::{BEAT, ModelQueue};
+use super::score::{QueueScore, Sample, Score};
+use super::trace::Message;
+use crate::model::DAY;
+
+/// Without a fixed end: how long the run goes on after the last arrival, at least and at most.
+const TAIL: f64 = 1800.0;
+const LONGEST_TAIL: f64 = 30.0 * DAY;
+
+// In place of a message's receipts.
+const FINISHED: u8 = u8::MAX;
+const PURGED: u8 = u8::MAX - 1;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Failure {
+        machine: usize,
+        message: usize,
+    },
+    Boot(usize),
+    /// A failed message's time in flight ends.
+    Retry(usize),
+    /// And a killed one's.
+    Recovery(usize),
+    GraceEnds(usize),
+    Incident(Incident),
+    /// The next step of a refresh, which replaces the machines before this place.
+    Replace(usize),
+    /// A mishap begins or ends.
+    Turn,
+}
+
+struct World<'a> {
+    conditions: &'a Conditions,
+    trace: &'a [Message],
+    /// The trace, and then what its messages send in their turn.
+    messages: Cow<'a, [Message]>,
+    now: f64,
+    /// When the queues' counts are next written down.
+    next_record: f64,
+    /// Of the trace.
+    sent: usize,
+    arrived: usize,
+    /// By message.
+    receipts: Vec<u8>,
+    queues: Vec<ModelQueue>,
+    machines: Machines,
+    events: Agenda<Event>,
+    /// Machine and message, by the clock of work, which runs slow while there is crowding.
+    finishes: Agenda<(usize, usize)>,
+    /// How far that clock has fallen behind.
+    lag: f64,
+    running: usize,
+    sample: Sample,
+    score: Score,
+}
+
+pub fn run(messages: &[Message], conditions: &Conditions, rule: &mut dyn Rule) -> (Score, Vec<Sample>) {
+    let mut world = World::new(messages, conditions);
+    let (mut now, mut samples) = (conditions.phase, Vec::new());
+    let end = conditions.end.unwrap_or(f64::MAX);
+    while now < end {
+        world.run_to(now);
+        let view = world.view();
+        let (waiting, in_flight) = (view.waiting(), view.in_flight());
+        let instruction = rule.tick(&view);
+        world.obey(instruction);
+        samples.extend(world.take_sample(waiting + in_flight));
+        if conditions.end.is_none() && world.has_run_out(waiting, in_flight) {
+            return (world.close(), samples);
+        }
+        now += rule.period();
+    }
+    world.run_to(end);
+    (world.close(), samples)
+}
+
+/// Those that a message sends have their places from the start, so that each has the same luck under any rule.
+fn with_offspring<'a>(trace: &'a [Message], conditions: &Conditions) -> Cow<'a, [Message]> {
+    let mut messages = Cow::Borrowed(trace);
+    for parent in trace.iter().flat_map(|parent| std::iter::repeat_n(parent, conditions.mishaps.fan_out)) {
+        let duration =
+            parent.duration * conditions.dice.throw(Throw::Offspring { message: messages.len() }).between(0.8, 1.2);
+        messages.to_mut().push(Message { arrival: f64::MAX, duration, queue: parent.queue, ..Message::default() });
+    }
+    messages
+}
+
+impl<'a> World<'a> {
+    fn new(trace: &'a [Message], conditions: &'a Conditions) -> Self {
+        let scores =
+            conditions.queues.iter().map(|(name, _)| QueueScore { queue: name.clone(), ..QueueScore::default() });
+        let (messages, mishaps) = (with_offspring(trace, conditions), &conditions.mishaps);
+        let mut world = Self {
+            conditions,
+            trace,
+            receipts: vec![0; messages.len()],
+            messages,
+            now: 0.0,
+            next_record: 60.0,
+            sent: 0,
+            arrived: 0,
+            queues: (0..conditions.queues.len()).map(ModelQueue::new).collect(),
+            machines: Machines::new(conditions),
+            events: Agenda::new(),
+            finishes: Agenda::new(),
+            lag: 0.0,
+            running: 0,
+            sample: Sample::default(),
+            score: Score { queues: scores.collect(), ..Score::default() },
+        };
+        (0..conditions.min).for_each(|_| world.launch(0.0));
+        for &(at, incident) in &mishaps.incidents {
+            world.events.add(at, Event::Incident(incident));
+        }
+        for &(from, to) in mishaps.ceiling_spans.iter().chain(&mishaps.pause).chain(&mishaps.no_launches) {
+            world.events.add(from, Event::Turn);
+            world.events.add(to, Event::Turn);
+        }
+        world
+    }
+
+    fn view(&self) -> View<'_> {
+        let Self { now, conditions, ref queues, ref machines, ref messages, .. } = *self;
+        let (fleet, working, next) = (machines.state(now, conditions), self.running, self.arrived);
+        View { now, queues, machines, fleet, working, messages, next, conditions }
+    }
+
+    fn has_run_out(&self, waiting: f64, in_flight: f64) -> bool {
+        let is_unmanned = self.machines.fleet.iter().all(|&id| self.machines.all[id].is_dead);
+        let nothing_will_happen = in_flight == 0.0 && (waiting == 0.0 || is_unmanned);
+        let last_arrival = self.trace.last().map_or(0.0, |message| message.arrival);
+        self.now >= last_arrival + if nothing_will_happen { TAIL } else { LONGEST_TAIL }
+    }
+
+    fn queue_of(&mut self, message: usize) -> &mut ModelQueue {
+        &mut self.queues[usize::from(self.messages[message].queue)]
+    }
+
+    /// Stops on the way wherever the queues' records are kept.
+    fn run_to(&mut self, until: f64) {
+        while self.next_record <= until {
+            let now = self.next_record;
+            self.advance(now);
+            for queue in &mut self.queues {
+                queue.note_counts();
+                if now % 60.0 == 0.0 {
+                    queue.close_minute(now, &self.messages, &self.receipts, self.conditions);
+                }
+            }
+            self.next_record += if self.conditions.mishaps.is_noisy { BEAT } else { 60.0 };
+        }
+        self.advance(until);
+    }
+
+    /// Plays every arrival, event and finish up to `until`, in order.
+    fn advance(&mut self, until: f64) {
+        let mishaps = &self.conditions.mishaps;
+        while self.trace.get(self.sent).is_some_and(|message| message.arrival - mishaps.delay <= until) {
+            self.queue_of(self.sent).accept();
+            self.sent += 1;
+        }
+        loop {
+            let crowding = mishaps.crowding(self.running, self.now);
+            let unhindered = self.finishes.next_at() + self.lag;
+            let finish =
+                if crowding > 1.0 { self.now + (unhindered - self.now).max(0.0) * crowding } else { unhindered };
+            let arrival = self.trace.get(self.arrived).map_or(f64::MAX, |message| message.arrival);
+            let next = arrival.min(self.events.next_at()).min(finish);
+            let now = next.min(until).max(self.now);
+            self.lag += (now - self.now) * (1.0 - 1.0 / crowding);
+            self.now = now;
+            if next > until {
+                return;
+            } else if next == finish {
+                self.finishes.pop().inspect(|&(machine, message)| self.finish(machine, message));
+            } else if next == self.events.next_at() {
+                self.events.pop().into_iter().for_each(|event| self.play(event));
+            } else {
+                self.arrive(self.arrived);
+                self.arrived += 1;
+            }
+            self.hand_out();
+        }
+    }
+
+    fn play(&mut self, event: Event) {
+        match event {
+            Event::Failure { machine, message } => self.fail(machine, message),
+            Event::Boot(machine) => self.machines.update_free(machine, self.now, self.conditions),
+            Event::Retry(message) => {
+                self.queue_of(message).parked -= 1;
+                self.come_back(message);
+            }
+            Event::Recovery(message) => {
+                self.queue_of(message).orphaned -= 1;
+                self.come_back(message);
+            }
+            Event::GraceEnds(machine) => self.cut_off(machine),
+            Event::Incident(incident) => self.suffer(incident),
+            Event::Replace(before) => self.replace_some(before),
+            Event::Turn => self.fill(),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeping the score.
+
+use super::{FINISHED, PURGED, World};
+use crate::simulate::score::{Sample, Score};
+use crate::simulate::trace::Message;
+
+impl World<'_> {
+    pub(super) fn is_scored(&self) -> bool {
+        self.now >= self.conditions.scored_from
+    }
+
+    pub(super) fn score_finish(&mut self, message: usize) {
+        let Message { arrival, queue, .. } = self.messages[message];
+        let (latency, promise) = (self.now - arrival, self.conditions.queues[usize::from(queue)].1);
+        self.sample.latency = self.sample.latency.max(latency * self.conditions.tightest() / promise);
+        if arrival >= self.conditions.scored_from {
+            let score = &mut self.score.queues[usize::from(queue)];
+            score.in_time += u64::from(latency <= promise);
+            score.worst_seconds = score.worst_seconds.max(latency);
+        }
+    }
+
+    /// `None` while the run is only history.
+    pub(super) fn take_sample(&mut self, backlog: f64) -> Option<Sample> {
+        let (size, sample) = (self.machines.fleet.len() as u32, std::mem::take(&mut self.sample));
+        self.is_scored().then(|| {
+            self.score.peak = self.score.peak.max(size);
+            Sample { at: self.now - self.conditions.scored_from, backlog, capacity: size.into(), ..sample }
+        })
+    }
+
+    pub(super) fn close(mut self) -> Score {
+        let (conditions, mut score) = (self.conditions, std::mem::take(&mut self.score));
+        score.final_capacity = self.machines.fleet.len() as u32;
+        self.machines.pay_all(self.now, conditions);
+        let owed = self.messages.iter().enumerate().filter(|&(place, message)| {
+            message.arrival >= conditions.scored_from && !self.is_poison(place) && self.receipts[place] != PURGED
+        });
+        for (place, message) in owed {
+            let queue = &mut score.queues[usize::from(message.queue)];
+            queue.messages += 1;
+            score.impossible += f64::from(message.duration > conditions.queues[usize::from(message.queue)].1);
+            if self.receipts[place] != FINISHED {
+                score.stranded += 1;
+                queue.worst_seconds = queue.worst_seconds.max(self.now - message.arrival);
+            }
+        }
+        for queue in &mut score.queues {
+            queue.on_time = if queue.messages > 0 { queue.in_time as f64 / queue.messages as f64 } else { 1.0 };
+        }
+        Score {
+            on_time: score.queues.iter().map(|queue| queue.on_time).fold(1.0, f64::min),
+            worst_seconds: score.queues.iter().map(|queue| queue.worst_seconds).fold(0.0, f64::max),
+            impossible: score.impossible / score.queues.iter().map(|queue| queue.messages).sum::<u64>().max(1) as f64,
+            instance_minutes: self.machines.minutes,
+            ..score
+        }
+    }
+}
