@@ -126,9 +126,7 @@ impl<'a> Configured<'a> {
     fn decide(&self, view: &View, readings: &[Reading]) -> (Plan, Memory) {
         let recorded_age = |place: usize| {
             self.needs.iter().find(|need| matches!(need, Need::Age(at, _) if *at == place))?;
-            let (queue, newest) = (&view.queues[place], sight::minutes_shown(view, place).checked_sub(1)?);
-            let has_emptied = self.cache.last_empty.get(&place).is_some_and(|&at| at > queue.minutes[newest].start);
-            Some(if has_emptied { 0.0 } else { queue.ages[newest] })
+            sight::recorded_age(view, place, self.cache.last_empty.get(&place).copied())
         };
         let queues = readings.iter().enumerate().map(|(place, reading)| QueueState {
             place,

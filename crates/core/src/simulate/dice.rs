@@ -28,8 +28,16 @@ impl Dice {
             Throw::Setting => [5, 0, 0],
             Throw::Troubles => [6, 0, 0],
         };
-        Rng::with_seed(key.into_iter().fold(self.0, |seed, part| Rng::with_seed(seed).u64(..) ^ part))
+        Rng::with_seed(key.into_iter().fold(self.0, |seed, part| scramble(scramble(seed) ^ part)))
     }
+}
+
+/// SplitMix64's step. Generators with neighbouring seeds would start with related numbers.
+fn scramble(number: u64) -> u64 {
+    let number = number.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let number = (number ^ (number >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let number = (number ^ (number >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    number ^ (number >> 31)
 }
 
 pub trait Draws {

@@ -8,6 +8,9 @@ use crate::model::{Time, Timing, Totals, Worker, WorkerState};
 /// How late CloudWatch shows a minute once it has ended.
 pub const METRIC_LAG: f64 = 120.0;
 
+/// The function forgets an age this long after the start of its minute, in seconds.
+const AGE_KEPT: f64 = 420.0;
+
 /// `origin` is the date at which the run starts.
 pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Reading {
     let (source, queue) = (&scaler.queues[place].source, &view.queues[place]);
@@ -96,9 +99,17 @@ fn due(place: usize, view: &View, origin: Time) -> Due {
 }
 
 /// How many of a queue's minutes CloudWatch shows by now.
-pub fn minutes_shown(view: &View, place: usize) -> usize {
+fn minutes_shown(view: &View, place: usize) -> usize {
     let lag = METRIC_LAG + view.conditions.mishaps.extra_lag;
     view.queues[place].minutes.partition_point(|minute| minute.start + 60.0 + lag <= view.now)
+}
+
+/// Of the oldest message, by CloudWatch's newest minute, unless the queue has been seen empty since.
+pub fn recorded_age(view: &View, place: usize, last_empty: Option<f64>) -> Option<f64> {
+    let (queue, newest) = (&view.queues[place], minutes_shown(view, place).checked_sub(1)?);
+    let recorded = (queue.minutes[newest].start, queue.ages[newest]);
+    let (at, age) = last_empty.filter(|&at| at > recorded.0).map_or(recorded, |at| (at, 0.0));
+    (view.now - at <= AGE_KEPT).then_some(age)
 }
 
 /// Those of the last `span` seconds.

@@ -141,9 +141,10 @@ impl Draft {
     fn promise(&mut self) -> &'static str {
         let work = self.jobs.slowest() + self.unavoidable;
         let reaction = self.told.interval + self.truth.startup;
-        let is_tight = self.own_luck.chance(0.15) && self.make_ready(reaction);
+        let short_wait = (reaction * self.own_luck.between(0.3, 0.9)).max(15.0);
+        let is_tight = self.own_luck.chance(0.15) && self.make_ready(short_wait);
         let latency = if is_tight {
-            work + (reaction * self.own_luck.between(0.3, 0.9)).max(15.0)
+            work + short_wait
         } else {
             (work + reaction) * self.own_luck.scale(1.15, if work > 600.0 { 1.6 } else { 3.5 })
         };
@@ -161,16 +162,21 @@ impl Draft {
     }
 
     /// A promise that new workers are too late for needs workers that are there already. False if none can be.
-    fn make_ready(&mut self, reaction: f64) -> bool {
+    fn make_ready(&mut self, wait: f64) -> bool {
         match self.traffic.pattern {
-            Pattern::Steady | Pattern::Wave | Pattern::Batches => {
+            Pattern::Steady | Pattern::Wave => {
                 self.told.on_time.get_or_insert(0.99);
             }
+            // Nothing foretells the first batches, so they are only history, for both rules.
+            Pattern::Batches => {
+                self.told.on_time.get_or_insert(0.99);
+                self.truth.scored_from = self.traffic.after_three_batches();
+            }
             Pattern::Trickle => self.told.min = self.told.min.max(self.workers().ceil() as u32),
-            // Nothing foretells a burst, so the minimum is what works it off before new workers are up.
+            // Nothing foretells a burst, so the minimum is what works it off in time.
             Pattern::Burst => {
                 let work: f64 = self.messages.iter().map(|message| message.duration).sum();
-                let workers = work / self.truth.concurrency as f64 / reaction.max(self.jobs.mean);
+                let workers = work / self.truth.concurrency as f64 / wait.max(self.jobs.mean);
                 self.told.min = (workers.ceil() as u32).min(self.told.max.unwrap_or(USUAL_MAX));
             }
             Pattern::WaveAndBurst | Pattern::Steps | Pattern::Bursts => return false,
@@ -195,7 +201,10 @@ impl Draft {
         let latencies = self.told.latencies.iter().map(f64::to_string).collect::<Vec<_>>().join("/");
         let settings = format!("latency: {latencies}, interval: {}, {}", self.told.interval, self.told.keys());
         let grace = self.truth.grace.map_or("no end to grace".to_owned(), |grace| format!("grace {grace} s"));
-        let traffic = format!("{} messages, work for {:.1} workers", self.messages.len(), self.workers());
+        let mut traffic = format!("{} messages, work for {:.1} workers", self.messages.len(), self.workers());
+        if self.truth.scored_from > 0.0 {
+            traffic += &format!(", scored from minute {}", self.truth.scored_from / 60.0);
+        }
         self.note(Aspect::Source, self.told.source.name(), String::new());
         if self.told.latencies.len() > 1 {
             self.note(Aspect::Source, "several-queues", String::new());

@@ -8,6 +8,8 @@ use crate::simulate::dice::Draws;
 /// A flow at its usual rate has at most this many messages, and a burst a fifth of it, so that a world runs quickly.
 const MOST_MESSAGES: f64 = 20_000.0;
 
+const BATCHES: u32 = 8;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pattern {
     Steady,
@@ -49,7 +51,8 @@ impl Traffic {
             (5, Trickle),
         ]);
         let span = match pattern {
-            Batches | Bursts | Trickle => 5.5 * HOUR,
+            Batches => f64::from(BATCHES) * luck.one_of(&[20.0, 30.0, 60.0, 90.0]) * 60.0,
+            Bursts | Trickle => 5.5 * HOUR,
             _ if duration < 2.0 => HOUR,
             _ => luck.between(1.5 * HOUR, 2.5 * HOUR).max(8.0 * duration),
         };
@@ -68,6 +71,11 @@ impl Traffic {
 
     pub fn is_flow(self) -> bool {
         !matches!(self.pattern, Pattern::Burst | Pattern::Batches | Pattern::Bursts | Pattern::Trickle)
+    }
+
+    /// By then, batches have come often enough to be expected.
+    pub fn after_three_batches(self) -> f64 {
+        3.0 * self.span / f64::from(BATCHES)
     }
 
     /// In order, and never none.
@@ -89,9 +97,9 @@ impl Traffic {
                 self.burst(luck, at)
             }
             Pattern::Batches => {
-                let (first, every) = (luck.between(0.0, 600.0), luck.one_of(&[30.0, 40.0, 60.0, 90.0]) * 60.0);
-                let (one, times) = (self.burst(luck, first), (self.span / every).ceil().min(8.0) as u32);
-                (0..times).flat_map(|n| one.iter().map(move |at| at + f64::from(n) * every)).collect()
+                let (first, every) = (luck.between(0.0, 600.0), self.span / f64::from(BATCHES));
+                let one = self.burst(luck, first);
+                (0..BATCHES).flat_map(|n| one.iter().map(move |at| at + f64::from(n) * every)).collect()
             }
             Pattern::Bursts => {
                 let times = [0.0; 6].map(|_| luck.between(0.0, self.span));

@@ -156,25 +156,38 @@ impl<'a> World<'a> {
 
     /// Stops on the way wherever the queues' records are kept.
     fn run_to(&mut self, until: f64) {
-        while self.next_record <= until {
-            let now = self.next_record;
-            self.advance(now);
-            for queue in &mut self.queues {
-                queue.note_counts();
-                if now % 60.0 == 0.0 {
-                    queue.close_minute(now, &self.messages, &self.receipts, self.conditions);
-                }
-            }
-            self.next_record += if self.conditions.mishaps.is_noisy { BEAT } else { 60.0 };
+        while self.next_record < until {
+            self.run_to(self.next_record);
         }
         self.advance(until);
+        if until == self.next_record {
+            self.keep_records();
+        }
+    }
+
+    fn keep_records(&mut self) {
+        for queue in &mut self.queues {
+            queue.note_counts();
+            if self.now % 60.0 == 0.0 {
+                queue.close_minute(self.now, &self.messages, &self.receipts, self.conditions);
+            }
+        }
+        self.next_record += if self.conditions.mishaps.is_noisy { BEAT } else { 60.0 };
     }
 
     /// Plays every arrival, event and finish up to `until`, in order.
     fn advance(&mut self, until: f64) {
         let mishaps = &self.conditions.mishaps;
-        while self.trace.get(self.sent).is_some_and(|message| message.arrival - mishaps.delay <= until) {
-            self.queue_of(self.sent).accept();
+        while let Some(sent_at) = self.trace.get(self.sent).map(|message| message.arrival - mishaps.delay)
+            && sent_at <= until
+        {
+            // What was sent before the run is in none of its minutes.
+            let queue = self.queue_of(self.sent);
+            if sent_at < 0.0 {
+                queue.delayed += 1
+            } else {
+                queue.accept()
+            }
             self.sent += 1;
         }
         loop {

@@ -29,14 +29,20 @@ impl World<'_> {
         })
     }
 
+    /// Nobody can be blamed for poison, for what was purged, or for what those would have sent.
+    fn is_owed(&self, message: usize) -> bool {
+        let is_sound = |message| !self.is_poison(message) && self.receipts[message] != PURGED;
+        let parent = message.checked_sub(self.trace.len()).map(|child| child / self.conditions.mishaps.fan_out);
+        self.messages[message].arrival >= self.conditions.scored_from
+            && is_sound(message)
+            && parent.is_none_or(is_sound)
+    }
+
     pub(super) fn close(mut self) -> Score {
         let (conditions, mut score) = (self.conditions, std::mem::take(&mut self.score));
         score.final_capacity = self.machines.fleet.len() as u32;
         self.machines.pay_all(self.now, conditions);
-        let owed = self.messages.iter().enumerate().filter(|&(place, message)| {
-            message.arrival >= conditions.scored_from && !self.is_poison(place) && self.receipts[place] != PURGED
-        });
-        for (place, message) in owed {
+        for (place, message) in self.messages.iter().enumerate().filter(|&(place, _)| self.is_owed(place)) {
             let queue = &mut score.queues[usize::from(message.queue)];
             queue.messages += 1;
             score.impossible += f64::from(message.duration > conditions.queues[usize::from(message.queue)].1);

@@ -9,7 +9,7 @@ use crate::simulate::trace::Message;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("outage", outage),
-    Trouble::new("one-queue-fails", one_queue_fails),
+    Trouble::new("one-queue-fails", one_queue_fails).weighing(6),
     Trouble::new("hang", hang),
     Trouble::new("poison", poison),
     Trouble::new("poison-batch", poison_batch),

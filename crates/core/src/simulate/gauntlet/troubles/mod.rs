@@ -19,11 +19,18 @@ pub struct Trouble {
     pub name: &'static str,
     /// Changes the draft, and says how. `None`, with nothing changed, where it cannot happen in that world.
     cause: fn(&mut Draft) -> Option<String>,
+    /// Its tickets in the draw.
+    weight: usize,
 }
 
 impl Trouble {
     const fn new(name: &'static str, cause: fn(&mut Draft) -> Option<String>) -> Self {
-        Self { name, cause }
+        Self { name, cause, weight: 1 }
+    }
+
+    /// For one that few worlds can have, so that it is still seen often.
+    const fn weighing(self, weight: usize) -> Self {
+        Self { weight, ..self }
     }
 
     /// False if it cannot happen there, or already does.
@@ -46,15 +53,16 @@ pub fn all() -> impl Iterator<Item = Trouble> {
 /// Up to three, and perhaps a wrong setting.
 pub fn add_some(draft: &mut Draft) {
     let count = draft.luck.weighted(&[(12, 0), (48, 1), (25, 2), (15, 3)]);
-    add(draft, mishaps().collect(), count);
+    add(draft, mishaps(), count);
     let mistakes = draft.luck.chance(MISTAKEN).into();
-    add(draft, settings::ALL.to_vec(), mistakes);
+    add(draft, settings::ALL.iter().copied(), mistakes);
 }
 
-fn add(draft: &mut Draft, mut choices: Vec<Trouble>, mut count: usize) {
-    draft.luck.shuffle(&mut choices);
+fn add(draft: &mut Draft, choices: impl Iterator<Item = Trouble>, mut count: usize) {
+    let mut tickets: Vec<_> = choices.flat_map(|trouble| std::iter::repeat_n(trouble, trouble.weight)).collect();
+    draft.luck.shuffle(&mut tickets);
     while count > 0
-        && let Some(trouble) = choices.pop()
+        && let Some(trouble) = tickets.pop()
     {
         count -= usize::from(trouble.add_to(draft));
     }

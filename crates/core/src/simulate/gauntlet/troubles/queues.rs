@@ -6,13 +6,13 @@ use crate::simulate::dice::Draws;
 use crate::simulate::trace::Message;
 
 pub const ALL: &[Trouble] = &[
-    Trouble::new("fifo-few", fifo_few),
+    Trouble::new("fifo-few", fifo_few).weighing(2),
     Trouble::new("fifo-hot", fifo_hot),
     Trouble::new("delayed", delayed),
     Trouble::new("purge", purge),
-    Trouble::new("late-metrics", late_metrics),
+    Trouble::new("late-metrics", late_metrics).weighing(2),
     Trouble::new("missing-metrics", missing_metrics),
-    Trouble::new("noisy-counts", noisy_counts),
+    Trouble::new("noisy-counts", noisy_counts).weighing(2),
     Trouble::new("failed-reads", failed_reads),
 ];
 

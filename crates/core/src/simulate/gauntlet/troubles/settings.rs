@@ -6,7 +6,7 @@ use crate::simulate::dice::Draws;
 pub const ALL: &[Trouble] = &[
     Trouble::new("duration-too-low", |draft| duration(draft, 0.2, 0.6)),
     Trouble::new("duration-too-high", |draft| duration(draft, 1.7, 4.0)),
-    Trouble::new("concurrency-too-low", concurrency_too_low),
+    Trouble::new("concurrency-too-low", concurrency_too_low).weighing(4),
     Trouble::new("concurrency-too-high", concurrency_too_high),
     Trouble::new("startup-too-low", |draft| startup(draft, 0.25, 0.6)),
     Trouble::new("startup-too-high", |draft| startup(draft, 1.7, 3.0)),

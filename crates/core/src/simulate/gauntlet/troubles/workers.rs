@@ -7,15 +7,15 @@ use crate::simulate::dice::Draws;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("batch", batch),
-    Trouble::new("batch-deleted-together", batch_deleted_together),
+    Trouble::new("batch-deleted-together", batch_deleted_together).weighing(2),
     Trouble::new("prefetch", prefetch),
-    Trouble::new("few-cores", few_cores),
+    Trouble::new("few-cores", few_cores).weighing(3),
     Trouble::new("warm-up", warm_up),
     Trouble::new("pause", pause),
     Trouble::new("dead-worker", dead_worker),
     Trouble::new("rotten-worker", rotten_worker),
     Trouble::new("short-grace", short_grace),
-    Trouble::new("outsiders", outsiders),
+    Trouble::new("outsiders", outsiders).weighing(2),
 ];
 
 /// Nobody hoards jobs that take minutes.
