@@ -26,7 +26,8 @@ postgres)
         -c ssl=on -c ssl_cert_file=../server.pem -c ssl_key_file=../server.key
     ;;
 mariadb)
-    options=(--no-defaults --datadir="$PWD/data")
+    # As it starts, a server deletes every temporary table in its tmpdir, whichever server is using it.
+    options=(--no-defaults --datadir="$PWD/data" --tmpdir="$PWD")
     [ -d data ] || "${as_user[@]}" mariadb-install-db "${options[@]}" --auth-root-authentication-method=normal --skip-test-db
     echo 'create database if not exists shop character set utf8mb4;' > start.sql
     exec "${as_user[@]}" mariadbd "${options[@]}" --bind-address=127.0.0.1 --port="$port" --socket="$PWD/socket" \

@@ -12,6 +12,9 @@ use super::{Value, eventually};
 /// Below the ports that the system hands out, so that no mock or client takes one while its server starts.
 const PORTS: Range<u16> = 20_000..30_000;
 
+/// The last bytes of a process's output that a failed test shows.
+const SHOWN: usize = 20_000;
+
 /// A TCP port that stays the caller's. Its UDP twin is held to the end, as a claim that other test processes see too.
 pub fn free_port() -> u16 {
     let claim = |&port: &u16| UdpSocket::bind(("127.0.0.1", port)).map(std::mem::forget).is_ok();
@@ -100,10 +103,17 @@ impl Background {
         eventually("the port to be free", || is_free(port).then_some(()));
         let mut server = Self::quiet(command);
         eventually(&format!("{command:?}"), || {
-            assert!(server.child.try_wait().unwrap().is_none(), "{command:?} ended");
+            if let Some(status) = server.child.try_wait().unwrap() {
+                panic!("{command:?} ended as it started, with {status}: {}", server.take_printed());
+            }
             TcpStream::connect(("127.0.0.1", port)).ok()
         });
         server
+    }
+
+    fn take_printed(&mut self) -> String {
+        let printed = self.printed.take().and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+        String::from_utf8_lossy(&printed[printed.len().saturating_sub(SHOWN)..]).into_owned()
     }
 
     pub fn signal(&self, name: &str) {
@@ -116,10 +126,8 @@ impl Drop for Background {
     fn drop(&mut self) {
         self.signal("KILL");
         self.child.wait().unwrap();
-        if let Some(printed) = self.printed.as_ref().filter(|_| std::thread::panicking()) {
-            let printed = std::fs::read(printed).unwrap_or_default();
-            let end = &printed[printed.len().saturating_sub(2000)..];
-            eprintln!("Process {} last printed: {}", self.child.id(), String::from_utf8_lossy(end));
+        if std::thread::panicking() && self.printed.is_some() {
+            eprintln!("Process {} printed: {}", self.child.id(), self.take_printed());
         }
     }
 }
