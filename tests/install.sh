@@ -8,13 +8,17 @@ export CARGO_TARGET_DIR=$1
 export AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_EC2_METADATA_DISABLED=true
 export AWS_ACCESS_KEY_ID=made-up AWS_SECRET_ACCESS_KEY=made-up
 
-cargo package --locked --no-verify --allow-dirty
-version=$(cargo pkgid | sed 's/.*[@#]//')
-tar -xzf "$CARGO_TARGET_DIR/package/backlog-scaler-$version.crate" -C "$scratch"
+cargo package --workspace --locked --no-verify --allow-dirty
+version=$(cargo pkgid -p backlog-scaler | sed 's/.*[@#]//')
+for crate in backlog-scaler backlog-scaler-core; do
+    tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$scratch"
+done
+# The core crate is in no registry yet, so its own package stands in.
+core="patch.crates-io.backlog-scaler-core.path='$scratch/backlog-scaler-core-$version'"
 # With --debug and the setting from .cargo/config.toml, the dependencies that the tests have built are reused.
 export AWS_LC_SYS_NO_JITTER_ENTROPY=1
-cargo install --locked --debug --root "$scratch/package" --path "$scratch/backlog-scaler-$version"
-cargo install --locked --debug --root "$scratch/git" --git "file://$checkout"
+cargo install --locked --debug --config "$core" --root "$scratch/package" --path "$scratch/backlog-scaler-$version"
+cargo install --locked --debug --root "$scratch/git" --git "file://$checkout" backlog-scaler
 
 cd "$scratch"
 echo 'scalers: {name: jobs, sources: {sqs: {queue: jobs}}, fleet: {asg: {name: workers}}, target: 9}' > scalers.yaml
