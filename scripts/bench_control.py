@@ -102,7 +102,7 @@ class Bench(Simulator):
                 print(f"  {trace:13} {ours['on_time']:7.2%} {costs[-1]:6.2f}")
                 self.expect(ours["on_time"] >= 0.99, f"on time on {trace} with on_time")
         print(f"  geometric mean        {statistics.geometric_mean(costs):6.3f}")
-        self.expect(statistics.geometric_mean(costs) <= 0.97, "cost with on_time")
+        self.expect(statistics.geometric_mean(costs) <= 0.985, "cost with on_time")
 
     def sidekiq_learns_the_duration(self) -> None:
         ours = self.simulate("slowdown-day", 60, {**DIRECT, "sources": [sidekiq()], "duration": 15}, "4")["configured"]

@@ -9,10 +9,10 @@ fn with_no_metrics_the_counts_still_size_the_fleet() {
     let report = aws.pair("a", [40, 0, 0], 0).run(&config([direct("a", json!({}))]));
     let outcome = &report["scalers"][0];
     assert_eq!(
-        json!([outcome["backlog"], outcome["duration"]["basis"], outcome["action"]]),
-        json!([40.0, "guess", {"resize": 7}])
+        json!([outcome["backlog"], outcome["duration"]["basis"], outcome["action"], outcome["bound_by"]]),
+        json!([40.0, "guess", {"resize": 9}, "grow"])
     );
-    assert_eq!(aws.sizes_set(), ["7"]);
+    assert_eq!(aws.sizes_set(), ["9"]);
 }
 
 #[test]
@@ -27,7 +27,7 @@ fn need_is_capped_at_the_groups_maximum_and_a_refused_write_fails() {
     let aws = Aws::start();
     aws.queue("a", [96, 0, 0]).group("a", &[], "<MaxSize>10</MaxSize>");
     let function = Lambda::start(&aws, &config([direct("a", json!({"health": true}))]));
-    assert_mentions(function.invoke().unwrap(), &["capped", "16 workers are needed, but the maximum is 10"]);
+    assert_mentions(function.invoke().unwrap(), &["capped", "22 workers are needed, but the maximum is 10"]);
     aws.on("SetDesiredCapacity", |call| Some(call.refuse("ValidationError")));
     assert_mentions(
         function.invoke().unwrap_err(),
@@ -55,10 +55,10 @@ fn a_dry_run_and_a_shadow_change_nothing() {
     let aws = Aws::start();
     let report =
         aws.pair("a", [50, 0, 0], 0).cli("run --dry-run --json", &config([direct("a", json!({}))])).ok().json();
-    assert_eq!((&report["scalers"][0]["action"], aws.data().len()), (&json!({"resize": 9}), 0));
+    assert_eq!((&report["scalers"][0]["action"], aws.data().len()), (&json!({"resize": 12}), 0));
     let shadow = config([direct("a", json!({"shadow": true}))]);
     aws.run(&shadow);
-    assert_eq!((aws.values("WantedCapacity", "a"), aws.sizes_set().len()), (vec![9.0], 0));
+    assert_eq!((aws.values("WantedCapacity", "a"), aws.sizes_set().len()), (vec![12.0], 0));
     aws.assert_least_privilege(&shadow);
 }
 

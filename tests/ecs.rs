@@ -99,7 +99,7 @@ fn a_service_is_resized_and_retargeted() {
 fn standalone_tasks_are_kept_replaced_and_stopped_oldest_revision_first() {
     let moto = Moto::start();
     moto.account("cluster", json!([1]));
-    moto.account("queue", json!(["a", 12]));
+    moto.account("queue", json!(["a", 8]));
     moto.call("ecs", "run_task", json!({"cluster": "shop", "taskDefinition": "worker", "startedBy": "someone"}));
     let settings = |max: u32| config([direct("a", json!({"fleet": tasks(), "max": max}))]);
     let running = || text(&moto.account("tasks", json!([]))).replace("backlog-scaler/a ", "").replace('"', "");
@@ -132,7 +132,7 @@ fn slow_ecs() -> Aws {
 #[test]
 fn neither_a_duplicate_tick_nor_a_slow_listing_doubles_the_fleet() {
     let (aws, settings) = (slow_ecs(), config([direct("a", json!({"fleet": tasks(), "max": 50}))]));
-    let function = Lambda::start(aws.queue("a", [50, 0, 0]), &settings);
+    let function = Lambda::start(aws.queue("a", [40, 0, 0]), &settings);
     function.invoke().unwrap();
     assert_eq!(function.invoke().unwrap()["scalers"][0]["fleet"]["desired"], 9);
     assert_eq!(aws.inputs("RunTask").iter().map(|input| &input["count"]).collect::<Vec<_>>(), [9]);
@@ -140,8 +140,8 @@ fn neither_a_duplicate_tick_nor_a_slow_listing_doubles_the_fleet() {
     // Two cold copies that see different backlogs. Tokens hold for a clock minute, so both must fall in one.
     let tokens = eventually("two ticks in one minute", || {
         let (aws, minute) = (slow_ecs(), now() as u64 / 60);
-        aws.queue("a", [50, 0, 0]).run(&settings);
-        aws.queue("a", [60, 0, 0]).run(&settings);
+        aws.queue("a", [30, 0, 0]).run(&settings);
+        aws.queue("a", [40, 0, 0]).run(&settings);
         let tokens: BTreeSet<_> = aws.inputs("RunTask").iter().map(|input| text(&input["clientToken"])).collect();
         (minute == now() as u64 / 60).then_some(tokens)
     });

@@ -28,15 +28,15 @@ fn direct_goes_from_zero_and_back_though_every_tick_is_a_cold_start() {
     moto.account("group", json!(["a", 0]));
     let tick =
         || Lambda::start(&moto.aws, &config([direct("a", json!({}))])).invoke().unwrap()["scalers"][0]["fleet"].clone();
-    assert_eq!([&tick()["desired"], &tick()["serving"]], [0, 9]);
+    assert_eq!([&tick()["desired"], &tick()["serving"]], [0, 12]);
 
     moto.call("sqs", "purge_queue", json!({"QueueUrl": url}));
-    assert_eq!([&tick()["desired"], &tick()["desired"]], [9, 9], "one empty reading is not enough");
+    assert_eq!([&tick()["desired"], &tick()["desired"]], [12, 12], "one empty reading is not enough");
     eventually("an empty group", || {
         std::thread::sleep(std::time::Duration::from_secs(3));
         (tick()["all"] == 0).then_some(())
     });
-    assert_eq!(moto.aws.sizes_set(), ["9", "0"]);
+    assert_eq!(moto.aws.sizes_set(), ["12", "0"]);
 }
 
 #[test]

@@ -46,3 +46,46 @@ fn decisions_read_no_clock_and_no_environment() {
         assert!(["async ", "std::env", "::now()"].iter().all(|mark| !text.contains(mark)), "{}", path.display());
     }
 }
+
+/// The files of `control/` that one of them imports, by the first name after `super::` or `crate::control::`.
+fn imports(path: &Path, text: &str, control: &Path) -> Vec<PathBuf> {
+    let module = if path.ends_with("mod.rs") { path.parent().unwrap().to_owned() } else { path.with_extension("") };
+    let roots = [
+        ("super::", module.parent().unwrap()),
+        ("crate::control::", control),
+        ("self::", &module),
+        ("\nmod ", &module),
+    ];
+    let names = |mark| {
+        text.split(mark).skip(1).flat_map(|rest: &str| match rest.strip_prefix('{') {
+            Some(list) => list.split('}').next().unwrap().split(", ").collect(),
+            None => vec![rest.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap()],
+        })
+    };
+    let file = |root: &Path, name: &str| {
+        // What is no module of its own is an item of the parent's.
+        let places = [root.join(name).with_extension("rs"), root.join(name).join("mod.rs"), root.join("mod.rs")];
+        places.into_iter().find(|place| place.exists())
+    };
+    roots
+        .into_iter()
+        .flat_map(|(mark, root)| names(mark).filter_map(move |name| file(root, name)))
+        .filter(|it| it != path)
+        .collect()
+}
+
+#[test]
+fn the_controller_has_no_circle_of_imports_and_its_stages_change_nothing() {
+    let control = Path::new(CORE).join("control");
+    let files = sources(&control);
+    let mut left: Vec<_> = files.iter().map(|(path, text)| (path, imports(path, text, &control))).collect();
+    assert!(left.iter().map(|(_, imports)| imports.len()).sum::<usize>() > 100);
+    while !left.is_empty() {
+        let waits = |imports: &[PathBuf]| imports.iter().any(|import| left.iter().any(|(path, _)| *path == import));
+        let free = left.iter().position(|(_, imports)| !waits(imports));
+        left.remove(free.unwrap_or_else(|| panic!("a circle among {left:#?}")));
+    }
+    for (path, text) in files {
+        assert!(["&mut Memory", "&mut Plan", "&mut Beliefs"].iter().all(|it| !text.contains(it)), "{}", path.display());
+    }
+}

@@ -86,7 +86,7 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     // A metric is billed by the hours in which it is published.
     let is_billed = |scaler: &Scaler, extra: &Extra| match extra {
         Extra::Held => is_busiest && config.holds.is_some(),
-        Extra::Ceiling(_) => is_busiest,
+        Extra::Ceiling(_) | Extra::Trouble(_) | Extra::Untaken | Extra::Concurrency => is_busiest,
         Extra::Startup => is_busiest || scaler.startup.is_none(),
         _ => true,
     };

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 
-use crate::control::estimate::replayed;
+use crate::control::replayed;
 use crate::io::Services;
 use crate::model::{DurationFrom, Extra, Fleet, Need, Points, QueueGroup, Result, Scaler, Statistic, Time};
 use crate::simulate::trace::{self, MOST_MESSAGES, Trace};

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use futures_util::future::try_join_all;
 
 use super::context::Tick;
-use crate::control::history::is_fresh;
-use crate::control::{Memory, Recalled};
+use crate::control::{Memory, Recalled, is_fresh};
 use crate::io::aws::cloudwatch::READ;
 use crate::model::{DAY, Extra, Minute, Need, Reading, Result, Scaler, Sqs, Statistic, Time, Timing, minute_of};
 use crate::source::sqs;
@@ -116,7 +115,7 @@ pub async fn recall(tick: &Tick<'_>, scaler: &Scaler, needs: &[Need<'_>]) -> Res
         for need in needs {
             match *need {
                 Need::Recall(extra) => {
-                    match aws.minutes(&scaler.series(extra), Statistic::Maximum, now - Memory::RECALL, now).await {
+                    match aws.minutes(&scaler.series(extra), Statistic::Maximum, now - scaler.horizon(), now).await {
                         // A role from before this was read back may lack the permission.
                         Err(failure) if failure.denied && !matches!(extra, Extra::Demand | Extra::Wanted) => {}
                         points => recalled.extras.push((extra, points?)),

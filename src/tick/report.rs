@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::control::hosts::Step;
-use crate::model::{Counts, Datum, Failure, FleetState, Plan, Reason, Result, Stage};
+use crate::model::{Code, Counts, Datum, Failure, FleetState, Plan, Reason, Result, Stage};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -75,6 +75,7 @@ impl Outcome {
                     value = self.value(),
                     tracking_target = plan.and_then(|plan| plan.target),
                     wanted = plan.and_then(|plan| plan.wanted),
+                    bound_by = plan.and_then(|plan| plan.bound_by).map(Code::name),
                     oldest_seconds = plan.and_then(|plan| plan.oldest_seconds),
                     codes,
                     "{}",

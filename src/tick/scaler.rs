@@ -199,7 +199,7 @@ impl State {
             );
             history.map(|read| seen.keep(read, outcome));
             if let Some(recalled) = recalled.and_then(|recalled| seen.keep(recalled, outcome)) {
-                self.memory.recall(scaler, tick.now, recalled);
+                self.memory = self.memory.recalling(scaler, tick.now, recalled);
             }
         }
         let fleet = scaler.fleet().filter(|fleet| needs.contains(&Need::LastResize(fleet)));

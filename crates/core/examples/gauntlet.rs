@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use backlog_scaler_core::simulate::gauntlet::{Report, Scenario};
+use backlog_scaler_core::simulate::gauntlet::{Goals, Report, Scenario};
 use clap::Parser;
 
 /// Runs the controller beside KEDA's rule in worlds drawn from seeds
@@ -17,6 +17,15 @@ struct Flags {
     /// Show this one world, tick by tick
     #[arg(long, value_name = "SEED", conflicts_with = "seeds")]
     replay: Option<u64>,
+    /// The goal for the percentage of worlds that are lost
+    #[arg(long, default_value_t = 4.5)]
+    percent_lost: f64,
+    /// The goal for the mean cost, in yardsticks
+    #[arg(long, default_value_t = 0.92)]
+    mean_cost: f64,
+    /// The goal for the dearest world
+    #[arg(long, default_value_t = 2.0)]
+    worst_cost: f64,
 }
 
 fn seeds(text: &str) -> Result<Range<u64>> {
@@ -33,7 +42,13 @@ fn main() -> Result<ExitCode> {
         writeln!(out, "\n{seed} {}", world.judge(run.score))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let report = Report::of(flags.seeds)?;
-    writeln!(out, "{report}")?;
-    Ok(if report.meets_goals() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let Flags { seeds, percent_lost, mean_cost, worst_cost, .. } = flags;
+    let report = Report::of(seeds)?;
+    let is_met = report.meets(Goals { percent_lost, mean_cost, worst_cost });
+    let outcome = if is_met { "met" } else { "MISSED" };
+    writeln!(
+        out,
+        "{report}\nGoals {outcome}: at most {percent_lost} % lost, {mean_cost} in the mean and {worst_cost} at worst"
+    )?;
+    Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -65,8 +65,10 @@ fn guard(
     reasons: &mut Vec<Reason>,
 ) -> u32 {
     let mut need = limited(need.max(work.is_abandoned.into()), limits, reasons);
-    if !limits.sheds {
-        need = held(scaler, work.running, workers, need, reasons);
+    let (floor, why) = kept(scaler, whole_workers(work.running / scaler.slots), workers);
+    if !limits.sheds && need < floor {
+        need = floor;
+        reasons.push(why);
     }
     // A policy takes an empty fleet for one worker, and acts only strictly above its target.
     let has_work = work.backlog > 0.0 || work.is_abandoned;
@@ -80,7 +82,7 @@ fn guard(
 }
 
 /// An operator's maximum is meant to bind, so reaching it is no trouble.
-pub fn limited(need: u32, limits: EffectiveBounds, reasons: &mut Vec<Reason>) -> u32 {
+fn limited(need: u32, limits: EffectiveBounds, reasons: &mut Vec<Reason>) -> u32 {
     let need = limits.useful.filter(|&useful| need > useful).map_or(need, |useful| {
         reasons.push(Code::Limited.because(format!("The queue itself can feed only {useful} workers.")));
         useful
@@ -104,17 +106,14 @@ pub fn bounded(need: u32, Bounds { min, max }: Bounds, reasons: &mut Vec<Reason>
     }
 }
 
-/// Raises `need` to those of the `present` workers that may not be removed. It never adds any.
-pub fn held(scaler: &Scaler, running: f64, present: u32, need: u32, reasons: &mut Vec<Reason>) -> u32 {
+/// Of the `present` workers, those that may not be removed while `busy` of them hold a job.
+pub fn kept(scaler: &Scaler, busy: u32, present: u32) -> (u32, Reason) {
     let (code, floor, why) = match scaler.scale_in {
         ScaleIn::Never => (Code::ScaleInNever, present, "scale_in is never"),
-        ScaleIn::WhenIdle if running > 0.0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
-        _ => (Code::Busy, whole_workers(running / scaler.slots).min(present), "they are busy"),
+        ScaleIn::WhenIdle if busy > 0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
+        _ => (Code::Busy, busy.min(present), "they are busy"),
     };
-    if need < floor {
-        reasons.push(code.because(format!("{floor} workers are held because {why}.")));
-    }
-    need.max(floor)
+    (floor, code.because(format!("{floor} workers are held because {why}.")))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use aws_sdk_cloudwatch::types::MetricAlarm;
 
-use crate::control::estimate::replayed;
+use crate::control::replayed;
 use crate::fleet::policy::{self, Policy};
 use crate::fleet::{Inspection, KnownMembers};
 use crate::io::Services;

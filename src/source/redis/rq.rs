@@ -88,7 +88,7 @@ async fn totals(visit: &Visit<'_>) -> RedisResult<(Option<Totals>, Option<Timing
         }
     }
     let totals = Totals {
-        received: Some((done + failed) as u64),
+        failed: Some(failed as u64),
         completed: Some(done as u64),
         shared_with: is_shared.then_some(busy),
         epoch: BuildHasherDefault::<DefaultHasher>::default().hash_one(&keys),

@@ -27,6 +27,8 @@ pub struct Portion {
     pub overdue: u64,
     pub overdue_since: Option<Time>,
     pub later: u64,
+    /// Those of the later ones that have failed before.
+    pub retrying: u64,
     pub due: Due,
     pub running: u64,
     pub abandoned: u64,
@@ -69,8 +71,9 @@ impl Census {
             doubt: self.is_cut.contains(&true).then_some(UNSEEN),
             abandoned: sum(|p| p.abandoned),
             due,
+            retrying: sum(|p| p.retrying),
             totals: self.processed.map(|(attempts, failed)| Totals {
-                received: Some(attempts),
+                failed: Some(failed),
                 completed: attempts.checked_sub(failed),
                 shared_with: (others > 0 || self.known_queues > 1).then_some(others),
                 ..Totals::default()

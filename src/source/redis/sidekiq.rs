@@ -54,7 +54,7 @@ async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
         link.get(cmd("SCARD").arg(visit.key("queues"))),
     )?;
     (census.processed, census.known_queues) = (processed.map(|all| (all, failed.unwrap_or(0))), known_queues);
-    for set in ["schedule", "retry"].map(|name| visit.key(name)) {
+    for (set, is_retry) in [(visit.key("schedule"), false), (visit.key("retry"), true)] {
         let ((due, later), (by_then, _)) = tokio::try_join!(link.split(&set, now), link.split(&set, now + LOOK_AHEAD))?;
         let soon = by_then.saturating_sub(due).min(later);
         let ahead = if visit.wishes.ahead { Budget::ample } else { Budget::modest };
@@ -64,8 +64,11 @@ async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
             (2, (due + soon, later - soon), Budget::modest()),
         ];
         for (stage, span, mut budget) in parts {
-            let note =
-                |job: &[u8], at, stands_for| _ = census.portion_of(job).map(|p| p.add_scheduled(now, at, stands_for));
+            let note = |job: &[u8], at, stands_for| {
+                let Some(portion) = census.portion_of(job) else { return };
+                portion.add_scheduled(now, at, stands_for);
+                portion.retrying += u64::from(is_retry && at > now);
+            };
             census.is_cut[stage] |= !pager::ranks(link, &set, span, &mut budget, note).await?;
         }
     }

@@ -1,121 +1,93 @@
 //! Decisions: a snapshot and memory in, a plan and new memory out.
 //!
-//! `estimate` forms beliefs, `propose` turns them into reasons to want workers, and `limit` has the last word.
+//! A size comes from five stages, each of which returns a value and changes nothing. `learn` forms beliefs, `want`
+//! lists the reasons for workers, `cap` lists why more would not help, `resolve` picks the one term that binds, and
+//! `place` says which workers come and go.
 
-mod calendar;
-mod direct;
-mod drain;
-pub mod estimate;
-pub mod history;
+mod beliefs;
+mod bounds;
+mod cap;
 pub mod hosts;
 mod late;
-mod ledger;
-mod limit;
-mod memory;
-mod propose;
+mod learn;
+mod members;
+mod place;
+mod publish;
+mod request;
+mod resolve;
 mod retarget;
 mod steps;
-mod tasks;
+mod term;
 #[cfg(test)]
 mod tests;
+mod want;
 mod warn;
 
-use self::drain::Roll;
-pub use self::drain::processes_on;
-pub use self::memory::{Memory, Recalled};
-use crate::metric::{self, EffectiveBounds, Work};
-use crate::model::{Action, Bounds, Code, Context, Extra, FleetState, Mode, Plan, Scaler, Snapshot};
+use self::beliefs::Beliefs;
+pub use self::learn::{Memory, Recalled, is_fresh, replayed};
+pub use self::members::processes_on;
+use crate::metric::EffectiveBounds;
+use crate::model::{Action, Context, Mode, Plan, Scaler, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
-    let (mut plan, mut memory) = (Plan::default(), memory.advanced(scaler, seen));
-    let frame = limit::frame(scaler, seen, memory.startup.seconds(scaler), &mut plan.reasons);
-    let live_target = seen.policy_target.or(memory.target_check.map(|check| check.target));
-    plan.target = live_target.or(scaler.metric.target).filter(|_| seen.fleet.is_some());
-    measure(scaler, seen, frame, &mut plan);
+    let (beliefs, memory) = learn::learn(scaler, seen, memory);
+    let (limits, of_limits) = bounds::in_force(scaler, seen, beliefs.fleet.startup);
+    let target = seen.policy_target.or(memory.target_check.map(|check| check.target)).or(scaler.metric.target);
+    let target = target.filter(|_| seen.fleet.is_some());
+    let (measure, of_measure) = publish::backlog_metric(scaler, seen, target, limits);
 
-    let outlooks = estimate::lines(scaler, seen, &mut memory, &mut plan);
-    warn::of_queues(scaler, seen, &outlooks, &mut plan);
-    if let Some(fleet) = seen.fleet {
-        let roll = Roll::call(scaler, seen, fleet);
-        let active = tasks::as_ordered(scaler, seen, roll.active(), &memory);
-        let proposal = match (&scaler.mode, seen.steps) {
-            (Mode::Direct { .. }, _) => {
-                Some(direct::size(scaler, seen, active, &roll, &outlooks, &mut memory, &mut plan))
-            }
-            (Mode::Steps { .. }, rule) => Some(steps::size(scaler, seen, rule, active, &memory, &mut plan.reasons)),
-            (Mode::Retarget { retarget, .. }, _) => {
-                retarget::check(retarget, seen, &outlooks[0], &mut memory, &mut plan);
-                None
-            }
-            (Mode::Publish { .. } | Mode::Count, _) => None,
-        };
-        match proposal {
-            Some(proposal) => {
-                let size = limit::settle(scaler, seen, active, frame, proposal, &mut plan.reasons);
-                order(scaler, seen, &roll, frame, size, &mut memory, &mut plan);
-                if scaler.writes_size() && size != active.desired {
-                    // Noted before the write, since one that times out may still have been carried out.
-                    memory.last_resize = Some(seen.now);
-                }
-            }
-            None => expect_of_policy(fleet, &mut plan),
+    let (plan, memory) = match &scaler.mode {
+        Mode::Direct { .. } | Mode::Steps { .. } => (size(scaler, seen, &beliefs, limits), memory),
+        Mode::Publish { .. } | Mode::Count => (publish::tracked(seen, measure), memory),
+        Mode::Retarget { retarget, .. } => {
+            let check = retarget::check(retarget, seen, &beliefs.queues[0], memory.target_check);
+            let plan = publish::tracked(seen, measure);
+            let reasons = [check.reasons, plan.reasons].concat();
+            (Plan { action: check.action, reasons, ..plan }, Memory { target_check: check.last, ..memory })
         }
-        if scaler.shadow {
-            (plan.action, plan.departures) = Default::default();
-        }
-        memory.note_fleet(scaler, seen, fleet, &mut plan);
-        warn::of_fleet(scaler, seen, fleet, &mut memory, &mut plan.reasons);
-        plan.extras.extend(seen.hold.map(|_| (Extra::Held, 1.0)));
-    }
-    plan.history_request = history::curiosity(scaler, seen, &outlooks, &plan);
+    };
+    let plan = if scaler.shadow { Plan { action: None, departures: Default::default(), ..plan } } else { plan };
+    let memory = memory.after(scaler, seen, &beliefs, &plan);
+
+    let found = [of_limits, of_measure, warn::of_beliefs(scaler, &beliefs), warn::of_queues(scaler, seen, &beliefs)];
+    let found = found.concat();
+    // A trouble is reported whether or not its cap binds, and only once.
+    let decided = plan.reasons.iter().filter(|reason| !found.contains(reason)).cloned().collect();
+    let reasons = [found, decided, warn::of_fleet(scaler, seen, &beliefs)].concat();
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
-    plan.unhealthy = is_blind || plan.reasons.iter().any(|reason| reason.code.is_trouble());
+    let is_measured = matches!(scaler.mode, Mode::Direct { .. }) && !seen.is_partial(&scaler.counted);
+    let plan = Plan {
+        measure,
+        target,
+        duration: beliefs.queues.first().map(|queue| queue.pace.proven),
+        demand: is_measured.then_some(beliefs.demand),
+        unhealthy: is_blind || reasons.iter().any(|reason| reason.code.is_trouble()),
+        oldest_seconds: seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
+        extras: publish::extras(scaler, seen, &beliefs, &memory),
+        history_request: request::history(scaler, seen, &beliefs, &plan),
+        reasons,
+        ..plan
+    };
     (plan, memory)
 }
 
-fn measure(scaler: &Scaler, seen: &Snapshot, frame: EffectiveBounds, plan: &mut Plan) {
-    let counts = seen.counts();
-    let is_fixed = frame.sheds && Some(frame.bounds.min) == frame.bounds.max && plan.target.is_some();
-    if counts.waiting.number().is_none() && !is_fixed {
-        return;
+fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBounds) -> Plan {
+    let (wants, caps) = match scaler.mode {
+        Mode::Steps { .. } => {
+            let caps = cap::crashes(beliefs).into_iter().chain(steps::cap(scaler, seen, limits));
+            (steps::wants(scaler, seen, beliefs), caps.collect())
+        }
+        _ => (want::all(scaler, beliefs), cap::all(scaler, beliefs)),
+    };
+    let resolution = resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps);
+    let placement = place::place(scaler, seen, beliefs, limits, resolution.size);
+    Plan {
+        wanted: Some(placement.size),
+        bound_by: Some(resolution.bound_by),
+        action: (placement.size != beliefs.fleet.members.fleet.desired).then_some(Action::Resize(placement.size)),
+        departures: placement.departures,
+        reasons: [resolution.reasons, placement.reasons].concat(),
+        ..Plan::default()
     }
-    let backlog = counts.total(&scaler.counted);
-    let work = Work { backlog, running: counts.running.floor(), is_abandoned: seen.abandoned() > 0 };
-    let measure = metric::measure(scaler, work, seen.fleet, plan.target, frame, &mut plan.reasons);
-    // With no target, nobody here knows what is growth; a count that was only cut short is at least no false 0.
-    let is_growth = plan.target.map_or(!seen.has_failed_read() && backlog > 0.0, |target| measure.value > target);
-    let is_partial = seen.is_partial(&scaler.counted);
-    plan.measure = (!is_partial || is_growth || is_fixed).then_some(measure);
-    if is_partial {
-        let why = seen.queues.iter().find_map(|queue| queue.reading.doubt).unwrap_or("a read failed");
-        let text =
-            format!("Part of the backlog is unknown ({why}), so it counts only where the rest calls for growth.");
-        plan.reasons.push(Code::PartialRead.because(text));
-    }
-}
-
-/// Turns a number of workers that should be taking jobs into what is asked of the fleet.
-fn order(
-    scaler: &Scaler,
-    seen: &Snapshot,
-    roll: &Roll,
-    frame: EffectiveBounds,
-    size: u32,
-    memory: &mut Memory,
-    plan: &mut Plan,
-) {
-    let desired = roll.fleet.desired;
-    let mut size = drain::depart(scaler, seen, roll, frame, size, memory, plan).unwrap_or(size);
-    if scaler.runs_tasks() && scaler.writes_size() {
-        size = tasks::carry_out(scaler, seen, desired, size, memory, plan);
-    }
-    plan.wanted = Some(size);
-    plan.action = (size != desired).then_some(Action::Resize(size));
-}
-
-fn expect_of_policy(fleet: FleetState, plan: &mut Plan) {
-    plan.wanted = plan.measure.and_then(|measure| measure.need);
-    // The policy cannot exceed the fleet's own maximum, so that is only reported.
-    plan.wanted.map(|need| metric::bounded(need, Bounds { min: 0, max: fleet.max }, &mut plan.reasons));
 }

@@ -1,38 +1,77 @@
 //! What an operator should know, whatever was decided.
 
-use super::estimate::Outlook;
-use super::late;
-use super::memory::Memory;
-use crate::model::{Code, Count, Extra, FleetState, Mode, Plan, Reason, Scaler, Snapshot};
+use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Trouble};
+use super::{cap, late, learn, resolve};
+use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief};
 
-/// Stands in for `startup` when judging whether capacity is overdue.
-const USUAL_STARTUP: f64 = 300.0;
+/// What has been learned, and each diagnosis.
+pub fn of_beliefs(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Reason> {
+    let (startup, slots) = (Seconds(beliefs.fleet.startup), beliefs.fleet.proven_slots);
+    let of_fleet = [
+        beliefs.fleet.is_startup_measured.then(|| {
+            Code::Startup.because(format!("A worker takes {startup} to start, as seen after earlier orders."))
+        }),
+        (scaler.slots < slots / LEEWAY || scaler.slots > (LEEWAY * slots).max(1.0)).then(|| {
+            Code::WrongConcurrency.because(format!(
+                "A worker is seen to work on about {} messages at once, so `concurrency: {}` looks wrong.",
+                brief(slots),
+                scaler.slots
+            ))
+        }),
+        cap::untaken(beliefs).map(|cap| cap.reason),
+        resolve::killing_jobs(beliefs),
+        cap::crashes(beliefs).map(|cap| cap.reason),
+    ];
+    let of_queue = |queue: &QueueEstimate| {
+        let parked = (queue.parked >= 1.0 && queue.pace.trouble.is_none()).then(|| {
+            let idle = queue.parked.round();
+            if queue.group.places.iter().any(|&place| scaler.queues[place].source.offers().parks_failures) {
+                Code::Parked.because(format!("Some {idle} messages in flight are waiting for a retry."))
+            } else {
+                Code::Abandoned.because(format!("Some {idle} messages were taken, but are not being worked on."))
+            }
+        });
+        let unreachable = queue.ahead.shortfall.zip(scaler.on_time()).map(|shares| {
+            let [kept, promised] = [shares.0, shares.1].map(|share| brief(100.0 * share));
+            Code::Unreachable.because(format!(
+                "No sensible margin would have kept {promised} % of the last day on time; this one keeps about \
+                 {kept} %. Raise `min` or `latency`, or shorten the start-up."
+            ))
+        });
+        let reasons =
+            [Some(learn::explain(queue.pace.proven)), parked, queue.pace.trouble.map(Trouble::reason), unreachable];
+        reasons.into_iter().flatten().map(|reason| beliefs.about(queue, reason)).collect::<Vec<_>>()
+    };
+    of_fleet.into_iter().flatten().chain(beliefs.queues.iter().flat_map(of_queue)).collect()
+}
 
-pub fn of_queues(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &mut Plan) {
+pub fn of_queues(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reason> {
+    let mut reasons = Vec::new();
     for queue in &seen.queues {
         let (source, reading) = (&scaler.queues[queue.place].source, queue.reading);
         if reading.paused {
-            plan.reasons.push(Code::Paused.because(format!("The jobs of the paused {source} are left out.")));
+            reasons.push(Code::Paused.because(format!("The jobs of the paused {source} are left out.")));
         }
         if reading.abandoned > 0 {
             let text = format!("No live worker holds {} jobs that were taken from the {source}.", reading.abandoned);
-            plan.reasons.push(Code::Abandoned.because(text));
+            reasons.push(Code::Abandoned.because(text));
         }
-        plan.extras.extend(queue.age.map(|age| (Extra::Age(queue.place), age)));
-        let outlook = outlooks.iter().find(|outlook| outlook.line.places.contains(&queue.place));
-        plan.reasons.extend(late::check(scaler, seen, queue, outlook));
+        let estimate = beliefs.queues.iter().find(|estimate| estimate.group.places.contains(&queue.place));
+        reasons.extend(late::check(scaler, seen, queue, estimate));
     }
-    plan.oldest_seconds = seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max);
-    let startup = plan.extra(Extra::Startup).or(scaler.startup).unwrap_or(0.0);
-    let is_out_of_time =
-        |line: &&Outlook| line.line.latency < startup + line.duration.seconds && line.reserve.is_none();
-    if outlooks.iter().find(is_out_of_time).is_some() && scaler.sets_size() {
+    let is_out_of_time = |queue: &QueueEstimate| {
+        queue.group.latency < beliefs.fleet.startup + queue.pace.proven.seconds && queue.ahead.reserve.is_none()
+    };
+    if beliefs.any(is_out_of_time) && scaler.sets_size() {
         let text = "A new worker cannot finish a message within the latency; set `on_time`, or raise `min`.";
-        plan.reasons.push(Code::OutOfTime.because(text));
+        reasons.push(Code::OutOfTime.because(text));
     }
+    reasons
 }
 
-pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, fleet: FleetState, memory: &mut Memory, reasons: &mut Vec<Reason>) {
+pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reason> {
+    let Some(FleetState { serving, desired, .. }) = seen.fleet else { return Vec::new() };
+    let mut reasons = Vec::new();
     if scaler.shadow {
         let is_followed = matches!(scaler.mode, Mode::Publish { .. } | Mode::Retarget { .. });
         let text = "In shadow, but the metric is still published: a policy that follows it will size the fleet.";
@@ -42,18 +81,17 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, fleet: FleetState, memory: &mu
         let text = "No policy can size standalone tasks, so nothing acts on this metric; use `direct` or `steps`.";
         reasons.push(Code::NoPolicy.because(text));
     }
-    if scaler.lacks_startup() && !reasons.iter().any(|reason| reason.code == Code::Startup) {
+    if scaler.lacks_startup() && !beliefs.fleet.is_startup_measured {
         reasons.push(Code::NoStartup.because("Boot time is not allowed for; set `startup`."));
     }
     if seen.queues.iter().any(|queue| queue.reading.counts.running == Count::NotOffered) {
         let text = "A queue does not show running jobs, so they hold a worker only while others are waiting.";
         reasons.push(Code::RunningUnknown.because(text));
     }
-    let startup = memory.startup.seconds(scaler).max(scaler.startup.map_or(USUAL_STARTUP, |_| 60.0));
-    if memory.shortfall_age(seen.now, fleet) > 2.0 * startup {
-        let FleetState { serving, desired, .. } = fleet;
+    if beliefs.fleet.is_overdue {
         reasons.push(Code::NotDelivered.because(format!(
             "Only {serving} of {desired} workers are serving after twice the start-up time; check launches and quotas."
         )));
     }
+    reasons
 }

@@ -41,9 +41,15 @@ pub enum Extra {
     Startup,
     /// Only while a hold is in force.
     Held,
+    /// Only once it is found to differ from `concurrency`.
+    Concurrency,
+    /// Only while work waits beside idle workers.
+    Untaken,
     Duration(usize),
     /// Only while the group is saturated.
     Ceiling(usize),
+    /// Only while the group's jobs fail (1) or are stalled (2), on sources whose past AWS does not keep.
+    Trouble(usize),
     Age(usize),
     Arrivals(usize),
 }
@@ -58,6 +64,9 @@ impl Extra {
             Self::Unhealthy => "Unhealthy",
             Self::Startup => "Startup",
             Self::Held => "Held",
+            Self::Concurrency => "Concurrency",
+            Self::Untaken => "TakenAtOnce",
+            Self::Trouble(_) => "Trouble",
             Self::Duration(_) => "Duration",
             Self::Ceiling(_) => "Ceiling",
             Self::Age(_) => "AgeOfOldestMessage",
@@ -99,7 +108,10 @@ impl Scaler {
         match &self.mode {
             Mode::Count | Mode::Publish { .. } => {}
             Mode::Direct { .. } => {
-                needs.extend([Extra::Demand, Extra::Workers, Extra::Startup].map(remembered).concat())
+                needs.extend([Extra::Demand, Extra::Workers, Extra::Startup].map(remembered).concat());
+                if self.sources().all(|source| source.offers().running) {
+                    needs.extend([Extra::Concurrency, Extra::Untaken].map(remembered).concat());
+                }
             }
             Mode::Retarget { retarget, .. } => {
                 needs.extend([Need::Policy(fleet, &retarget.policy), Need::Publish(Extra::Target)]);
@@ -142,6 +154,10 @@ impl Scaler {
         needs.extend(learns.then_some(Need::Recall(Extra::Duration(index))));
         if self.sets_size() {
             needs.extend([Need::Publish(Extra::Ceiling(index)), Need::Recall(Extra::Ceiling(index))]);
+            let is_counted = |&place: &usize| self.queues[place].source.offers().record > Record::Metrics;
+            if group.places.iter().any(is_counted) {
+                needs.extend([Need::Publish(Extra::Trouble(index)), Need::Recall(Extra::Trouble(index))]);
+            }
         }
         if let (DurationFrom::Metric(series), 0) = (&group.duration_from, index) {
             needs.push(Need::Timings(series));
@@ -159,7 +175,7 @@ impl Scaler {
     /// What belongs to one of several groups or queues also has the dimension `Queue`.
     pub fn series(&self, extra: Extra) -> Series {
         let label = match extra {
-            Extra::Duration(group) | Extra::Ceiling(group) if self.groups().len() > 1 => {
+            Extra::Duration(group) | Extra::Ceiling(group) | Extra::Trouble(group) if self.groups().len() > 1 => {
                 Some(&self.groups()[group].label)
             }
             Extra::Age(place) | Extra::Arrivals(place) if self.queues.len() > 1 => Some(&self.queues[place].label),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::needs::Extra;
-use super::reason::Reason;
+use super::reason::{Code, Reason};
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Plan {
@@ -17,6 +17,9 @@ pub struct Plan {
     pub demand: Option<u32>,
     /// The capacity that the scaler sets, or expects its policy to set.
     pub wanted: Option<u32>,
+    /// The one term that decided that capacity, where the scaler sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound_by: Option<Code>,
     pub action: Option<Action>,
     #[serde(flatten)]
     pub departures: Departures,

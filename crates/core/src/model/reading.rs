@@ -27,6 +27,8 @@ pub struct Reading {
     /// Where a failed message goes on counting as running: the seconds for which it does.
     pub retry_after: Option<f64>,
     pub due: Due,
+    /// Failed jobs that wait for their retry, where the framework keeps those apart.
+    pub retrying: u64,
     pub totals: Option<Totals>,
     /// Where there are no totals: the jobs that finished in the last minute.
     pub per_minute: Option<f64>,
@@ -80,9 +82,10 @@ impl Due {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     pub arrived: Option<u64>,
-    /// Every attempt, failed ones included.
+    /// Every attempt that has begun, failed ones included.
     pub received: Option<u64>,
     pub completed: Option<u64>,
+    pub failed: Option<u64>,
     /// Where the totals cover other queues too: how many of their jobs are running.
     pub shared_with: Option<u64>,
     /// Totals from different epochs cannot be compared.

@@ -67,6 +67,10 @@ pub enum Code {
     Quieten,
     Remove,
     Unmatched,
+    Unearned,
+    Untaken,
+    KillingJobs,
+    WrongConcurrency,
 }
 
 impl Code {
@@ -85,7 +89,7 @@ impl Code {
     /// Raises `Unhealthy`.
     pub fn is_trouble(self) -> bool {
         use Code::*;
-        matches!(self, Capped | Stalled | NotDelivered | Late | Failing | Saturated | Crashing)
+        matches!(self, Capped | Stalled | NotDelivered | Late | Failing | Saturated | Crashing | Untaken | KillingJobs)
     }
 
     /// Worth an operator's attention, though no call failed.
@@ -93,7 +97,7 @@ impl Code {
         use Code::*;
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback)
-            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched)
+            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched | WrongConcurrency)
     }
 }
 

@@ -192,6 +192,11 @@ impl Mode {
 }
 
 impl QueueGroup {
+    /// How long a message may wait: the latency less a slow message, or half of what an ordinary one leaves.
+    pub fn patience(&self, duration: f64) -> f64 {
+        (self.latency - self.slowest(duration)).max((self.latency - duration) / 2.0).max(0.0)
+    }
+
     /// How far back history is read. One call returns a day at most.
     pub fn horizon(&self) -> f64 {
         (10.0 * self.longest.unwrap_or(self.guess)).clamp(HOUR, 23.0 * HOUR)

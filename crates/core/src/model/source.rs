@@ -80,12 +80,14 @@ pub struct Offers {
     pub age: bool,
     /// When scheduled jobs fall due.
     pub due: bool,
+    /// A failed message stays in flight until its retry.
+    pub parks_failures: bool,
     /// Absent where it cannot be seen which host holds which job.
     pub exit: Option<Exit>,
 }
 
 /// What is known of finished work.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
 pub enum Record {
     #[default]
     Nothing,
@@ -110,10 +112,10 @@ pub enum Exit {
 
 impl Source {
     pub fn offers(&self) -> Offers {
-        let counted = Offers { running: true, record: Record::Totals, age: true, due: false, exit: None };
+        let counted = Offers { running: true, record: Record::Totals, age: true, ..Offers::default() };
         let scheduling = Offers { due: true, ..counted };
         match self {
-            Self::Sqs(_) => Offers { record: Record::Metrics, ..counted },
+            Self::Sqs(_) => Offers { record: Record::Metrics, parks_failures: true, ..counted },
             Self::Rabbitmq(_) => counted,
             Self::Cloudwatch(_) | Self::Msk(_) => Offers::default(),
             Self::Database(database) => match &database.selection {

@@ -81,7 +81,7 @@ impl<'a> Configured<'a> {
         let mut recalled = Recalled::default();
         for need in &self.needs {
             match *need {
-                Need::Recall(extra) => recalled.extras.push((extra, shown(extra, Memory::RECALL))),
+                Need::Recall(extra) => recalled.extras.push((extra, shown(extra, self.scaler.horizon()))),
                 Need::Calendar(place) if self.scaler.queues[place].source.sqs().is_some() => {
                     let minutes = sight::history(view, place, Memory::CALENDAR, self.origin).into_iter();
                     recalled
@@ -95,7 +95,7 @@ impl<'a> Configured<'a> {
             }
         }
         self.cache = Cache { since: Some(view.now), ..Cache::default() };
-        self.cache.memory.recall(self.scaler, now, recalled);
+        self.cache.memory = self.cache.memory.recalling(self.scaler, now, recalled);
     }
 
     /// As in the function: history is read only if the plan is curious about it.

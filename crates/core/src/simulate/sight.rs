@@ -26,6 +26,9 @@ pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Read
         Record::Totals | Record::Timings => reading.totals = Some(totals(source, place, view)),
         Record::Nothing => {}
     }
+    if matches!(source, Source::Redis(Redis { layout: Layout::Sidekiq, .. })) {
+        reading.retrying = queue.parked;
+    }
     if offers.record == Record::Timings {
         reading.timing = Timing::of(queue.durations.iter().copied());
     }
@@ -71,10 +74,8 @@ fn totals(source: &Source, place: usize, view: &View) -> Totals {
     let counts_arrivals = matches!(source, Source::Rabbitmq(_)) || matches!(layout, Some(Layout::Stream { .. }));
     Totals {
         arrived: counts_arrivals.then_some(view.queues[place].arrived),
-        received: match layout {
-            Some(Layout::Sidekiq | Layout::Resque | Layout::Rq) => Some(completed + failed),
-            _ => counts_arrivals.then_some(view.queues[place].received),
-        },
+        received: counts_arrivals.then_some(view.queues[place].received),
+        failed: matches!(layout, Some(Layout::Sidekiq | Layout::Resque | Layout::Rq)).then_some(failed),
         completed: Some(completed),
         shared_with: is_shared.then(|| held - view.queues[place].held - view.queues[place].orphaned),
         epoch: if layout == Some(&Layout::Rq) {

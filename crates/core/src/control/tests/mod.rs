@@ -1,7 +1,9 @@
 mod drain;
 mod modes;
 mod properties;
+mod site;
 mod troubles;
+mod worlds;
 
 use super::*;
 use crate::config::tests::{scaler, scaler_on};

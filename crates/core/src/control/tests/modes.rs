@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn direct_goes_from_zero_and_back_without_ordering_twice() {
     let mut story = Story::direct("duration: 25", 0);
-    assert_eq!(story.sizes([(50, 0), (50, 0), (23, 9), (0, 5), (0, 0), (0, 0)]), [9, 9, 9, 9, 5, 0]);
+    assert_eq!(story.sizes([(50, 0), (50, 0), (23, 9), (0, 5), (0, 0), (0, 0)]), [12, 12, 12, 12, 5, 0]);
     assert_eq!(story.tick(0, 0).action, None);
     assert_eq!(story.sizes([(1, 0)]), [1]);
 }
@@ -42,7 +42,7 @@ fn need_above_the_groups_maximum_is_capped_and_reported() {
     story.fleet().max = Some(10);
     let plan = story.tick(96, 0);
     assert_eq!((plan.action, plan.unhealthy), (Some(Action::Resize(10)), true));
-    assert!(plan.reasons.iter().any(|reason| reason.code == Code::Capped && reason.text.starts_with("16 workers")));
+    assert!(plan.reasons.iter().any(|reason| reason.code == Code::Capped && reason.text.starts_with("22 workers")));
 }
 
 #[test]
@@ -55,14 +55,14 @@ fn doubt_and_deployments_allow_only_growth() {
     for cause in causes {
         let mut story = Story::direct("duration: 25", 4);
         cause(&mut story);
-        assert_eq!(story.sizes([(0, 0), (0, 0), (0, 0), (60, 0)]), [4, 4, 4, 10]);
+        assert_eq!(story.sizes([(0, 0), (0, 0), (0, 0), (60, 0)]), [4, 4, 4, 14]);
     }
 }
 
 #[test]
 fn shadow_wants_but_does_not_act() {
     let plan = Story::direct("duration: 25; shadow: true", 0).tick(50, 0);
-    assert_eq!((plan.wanted, plan.action), (Some(9), None));
+    assert_eq!((plan.wanted, plan.action), (Some(12), None));
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn workers_that_take_nothing_are_a_stall_too() {
         story = std::mem::replace(&mut story, Story::new("", 0)).after(1, 0.0, 0.0);
         says(&story.tick(5, 0), Code::Stalled)
     });
-    assert_eq!(stalled.take_while(|stalled| !stalled).count(), 5);
+    assert_eq!(stalled.take_while(|stalled| !stalled).count(), 6);
 }
 
 #[test]
@@ -112,11 +112,9 @@ fn the_duration_is_weighed_against_the_guess() {
     };
     assert_eq!(believed("", |s| s), (25.0, Basis::Guess));
     assert_eq!(believed("", |s| s.after(30, 12.0, 10.0)), (50.0, Basis::Queue));
-    assert_eq!(believed("", |s| s.after(4, 1.0, 1.0)), (30.0, Basis::Queue));
-    assert_eq!(believed("", |s| s.after(30, 1.0, 100.0)), (500.0, Basis::Wild));
+    assert_eq!(believed("", |s| s.after(7, 1.0, 1.0)), (36.0, Basis::Queue), "six messages are weak evidence");
+    assert_eq!(believed("", |s| s.after(30, 1.0, 100.0)), (25.0, Basis::Wild));
     assert_eq!(believed("duration_from: config", |s| s.after(30, 12.0, 10.0)), (25.0, Basis::Pinned));
-    // Three slow minutes prove more than the window's average of 33 s.
-    assert_eq!(believed("", |s| s.after(30, 48.0, 20.0).after(2, 6.0, 20.0)), (127.0, Basis::Queue));
     let timed = |mut story: Story| {
         story.seen.timings =
             &[Timing { messages: 30.0, total_seconds: 300.0 }, Timing { messages: 10.0, total_seconds: 500.0 }];

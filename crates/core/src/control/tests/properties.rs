@@ -63,6 +63,28 @@ proptest! {
     }
 
     #[test]
+    fn no_want_passes_a_cap((settings, workers) in stories(), turns in turns(), waiting in 0..100_000u64, running in 0..3000u64) {
+        let mut story = after(&settings, workers, turns);
+        story.reading.counts = Counts::exactly([waiting, running, 0]);
+        let queue = QueueState { place: 0, reading: &story.reading, history: &story.history, age: None };
+        let (scaler, seen) = (&story.scaler, Snapshot { now: story.seen.now + 60.0, queues: vec![queue], ..story.seen.clone() });
+        let (beliefs, _) = learn::learn(scaler, &seen, &story.memory);
+        let caps = cap::all(scaler, &beliefs);
+        let mut wants = want::all(scaler, &beliefs);
+        wants.push(term::Term::new(u32::MAX, Code::Grow, "Any want at all."));
+        let limits = bounds::in_force(scaler, &seen, beliefs.fleet.startup).0;
+        let resolution = resolve::resolve(scaler, &seen, &beliefs, limits, &wants, &caps);
+
+        // Only a floor stands above a cap, and no floor but the minimum adds a worker.
+        let smallest = caps.iter().map(|cap| cap.workers).min().unwrap();
+        prop_assert!(smallest < u32::MAX, "growth is capped from the first tick");
+        prop_assert!(resolution.size <= smallest.max(scaler.bounds.min).max(beliefs.fleet.active.desired));
+        let is_floor = matches!(resolution.bound_by, Code::Minimum | Code::Busy | Code::ScaleInNever | Code::KillingJobs);
+        prop_assert!(resolution.size <= smallest || is_floor, "{resolution:?}");
+        prop_assert_eq!(resolution.reasons.last().unwrap().code, resolution.bound_by);
+    }
+
+    #[test]
     fn a_failed_read_never_lowers_capacity((settings, workers) in stories(), turns in turns(), fault in 0..4usize) {
         let mut story = after(&settings, workers, turns);
         let idle = Counts::exactly([0; 3]);

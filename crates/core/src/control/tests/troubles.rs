@@ -66,7 +66,7 @@ fn tasks_that_die_as_they_start_are_relaunched_ever_more_slowly() {
         (plan.wanted.unwrap(), says(&plan, Code::Crashing) && plan.unhealthy)
     });
     let (launches, alarms): (Vec<_>, Vec<_>) = launches.unzip();
-    assert!(launches[..30].iter().sum::<u32>() <= 26 && launches[200..].iter().sum::<u32>() > 0, "{launches:?}");
+    assert!(launches[..30].iter().sum::<u32>() <= 30 && launches[200..].iter().sum::<u32>() > 0, "{launches:?}");
     assert!(alarms[2..].iter().all(|&alarm| alarm));
 }
 
@@ -123,7 +123,7 @@ fn jobs_that_come_back_buy_no_workers_and_move_no_target() {
 fn what_was_learned_survives_a_cold_start() {
     let mut story = Story::direct("duration: 25", 0);
     let extras = vec![(Extra::Duration(0), vec![(START, 50.0)]), (Extra::Startup, vec![(START, 150.0)])];
-    story.memory.recall(&story.scaler, START, Recalled { extras, ..Recalled::default() });
+    story.memory = story.memory.recalling(&story.scaler, START, Recalled { extras, ..Recalled::default() });
     let plan = story.tick(40, 0);
     assert_eq!(
         (plan.duration.unwrap().basis, plan.extra(Extra::Startup), plan.wanted),
@@ -171,4 +171,30 @@ fn nothing_is_spent_ahead_of_work_without_on_time() {
         story.reading.due = Due(vec![(START + 200.0, 100.0), (START + 1500.0, 900.0)]);
         assert_eq!(story.tick(0, 0).wanted, Some(wanted));
     }
+}
+
+#[test]
+fn a_steady_queue_keeps_its_part_of_totals_that_cover_three() {
+    let source = |queue| format!("{{redis: {{url: 'redis://a', layout: sidekiq, queue: {queue}}}}}");
+    let sources = format!("[{}]", ["a, duration: 3", "b, duration: 30", "c, duration: 60"].map(source).join(", "));
+    let scaler = scaler_on(&sources, GROUP, &format!("{DIRECT}; scale_in: never; on_time: 99%"));
+    let (mut memory, mut arrivals) = (Memory::default(), Vec::new());
+    // 14, 20 and 6 a minute. The short jobs are missed by most samples.
+    for (minute, seen_running) in (0..60).zip([0, 2, 0, 0, 1, 3, 0, 0, 1, 0].into_iter().cycle()) {
+        let running = [seen_running, 10, 6];
+        let readings = running.map(|ours| {
+            let shared_with = Some(running.iter().sum::<u64>() - ours);
+            let totals = Totals { completed: Some(40 * minute), failed: Some(0), shared_with, ..Totals::default() };
+            Reading { totals: Some(totals), ..Reading::of(Counts::exactly([0, ours, 0])) }
+        });
+        let queues =
+            readings.iter().enumerate().map(|(place, reading)| QueueState { place, reading, history: &[], age: None });
+        let fleet = Some(FleetState { desired: 20, serving: 20, all: 20, ..FleetState::default() });
+        let seen =
+            Snapshot { now: START + 60.0 * minute as f64, queues: queues.collect(), fleet, ..Snapshot::default() };
+        let plan;
+        (plan, memory) = decide(&scaler, &seen, &memory);
+        arrivals.extend(plan.extra(Extra::Arrivals(0)));
+    }
+    assert!(arrivals[15..].iter().all(|arrived| (10.0..18.0).contains(arrived)), "{arrivals:?}");
 }

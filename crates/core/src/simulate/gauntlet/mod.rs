@@ -17,7 +17,7 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 
 use self::draft::Draft;
-pub use self::report::Report;
+pub use self::report::{Goals, Report};
 pub use self::verdict::Verdict;
 use super::configured::Configured;
 use super::trace::Message;

@@ -10,10 +10,13 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::{Aspect, Scenario, Verdict};
 
-// The goals. Costs are in yardsticks.
-const MOST_LOST: f64 = 3.0 / 67.0;
-const MEAN_COST: f64 = 0.92;
-const WORST_COST: f64 = 2.0;
+/// What a controller must keep to. Costs are in yardsticks.
+#[derive(Debug, Clone, Copy)]
+pub struct Goals {
+    pub percent_lost: f64,
+    pub mean_cost: f64,
+    pub worst_cost: f64,
+}
 
 pub struct Report {
     /// By seed.
@@ -68,9 +71,11 @@ impl Report {
         })
     }
 
-    pub fn meets_goals(&self) -> bool {
+    pub fn meets(&self, goals: Goals) -> bool {
         let total = self.total();
-        total.share_lost() <= MOST_LOST && total.mean_cost() <= MEAN_COST && total.worst_cost <= WORST_COST
+        100.0 * total.share_lost() <= goals.percent_lost
+            && total.mean_cost() <= goals.mean_cost
+            && total.worst_cost <= goals.worst_cost
     }
 
     fn total(&self) -> Tally {
@@ -118,7 +123,10 @@ impl fmt::Display for Report {
             out,
             "\n{lost} of {worlds} lost ({share:.1} %); cost {mean:.3} in the mean and {worst_cost:.2} at worst"
         )?;
-        let outcome = if self.meets_goals() { "met" } else { "MISSED" };
-        write!(out, "Goals {outcome}: at most {:.1} %, {MEAN_COST} and {WORST_COST}", 100.0 * MOST_LOST)
+        let count = |is: fn(&Verdict) -> bool| self.verdicts.values().filter(|verdict| is(verdict)).count();
+        let to_hindsight = count(|verdict| verdict.is_late() && verdict.has_hindsight);
+        writeln!(out, "{} were late, {to_hindsight} of them beside a queue length picked with hindsight", total.late)?;
+        let (dear, ahead) = (count(|it| it.cost() > 2.0), count(|it| it.cost() > 2.0 && it.is_ahead()));
+        write!(out, "{dear} cost over twice the yardstick, {ahead} of them while they were more punctual")
     }
 }

@@ -10,7 +10,13 @@ fn score(on_time: &[f64], instance_minutes: f64) -> Score {
 
 /// The yardstick costs 100.
 fn verdict(ours: &[f64], minutes: f64, theirs: &[f64]) -> Verdict {
-    Verdict { features: Vec::new(), ours: score(ours, minutes), yardstick: score(theirs, 100.0), queue_length: 1.0 }
+    Verdict {
+        features: Vec::new(),
+        ours: score(ours, minutes),
+        yardstick: score(theirs, 100.0),
+        queue_length: 1.0,
+        has_hindsight: false,
+    }
 }
 
 #[test]
@@ -83,7 +89,11 @@ fn each_goal_alone_can_fail_a_run() {
             let (on_time, minutes) = (f64::from(seed >= late), if seed == 0 { first_minutes } else { usual_minutes });
             (seed, verdict(&[on_time], minutes, &[1.0]))
         };
-        Report { verdicts: (0..67).map(world).collect() }.meets_goals()
+        Report { verdicts: (0..67).map(world).collect() }.meets(Goals {
+            percent_lost: 4.5,
+            mean_cost: 0.92,
+            worst_cost: 2.0,
+        })
     };
     assert!(meets_goals(3, 90.0, 200.0));
     assert_eq!([meets_goals(4, 90.0, 90.0), meets_goals(0, 93.0, 93.0), meets_goals(1, 80.0, 201.0)], [false; 3]);

@@ -27,6 +27,8 @@ pub struct Verdict {
     pub yardstick: Score,
     /// The yardstick's, for the first queue.
     pub queue_length: f64,
+    /// That is shorter than the settings give, since only a shorter one was on time.
+    pub has_hindsight: bool,
 }
 
 impl Scenario {
@@ -43,7 +45,13 @@ impl Scenario {
         if !is_on_time(&chosen) {
             chosen = SHORTER.iter().map(|part| attempt(plain * part)).find(is_on_time).unwrap_or(chosen);
         }
-        Verdict { features: self.features.clone(), ours, yardstick: chosen.1, queue_length: chosen.0 }
+        Verdict {
+            features: self.features.clone(),
+            ours,
+            yardstick: chosen.1,
+            queue_length: chosen.0,
+            has_hindsight: chosen.0 < plain,
+        }
     }
 }
 
@@ -90,7 +98,11 @@ impl Verdict {
     }
 
     pub fn is_dear(&self) -> bool {
-        self.cost() > if self.ours.on_time >= self.yardstick.on_time + AHEAD { DEAR_IF_AHEAD } else { DEAR }
+        self.cost() > if self.is_ahead() { DEAR_IF_AHEAD } else { DEAR }
+    }
+
+    pub fn is_ahead(&self) -> bool {
+        self.ours.on_time >= self.yardstick.on_time + AHEAD
     }
 
     pub fn is_lost(&self) -> bool {
@@ -100,7 +112,7 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { features, ours, yardstick, queue_length } = self;
+        let Self { features, ours, yardstick, queue_length, .. } = self;
         let outcome = match (self.is_late(), self.is_dear()) {
             (true, true) => "BOTH",
             (true, false) => "LATE",

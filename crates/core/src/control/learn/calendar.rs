@@ -1,4 +1,4 @@
-//! A line's arrivals over the last day, its spikes over the last two weeks, and which of those repeat.
+//! A queue's arrivals over the last day, its spikes over the last two weeks, and which of those repeat.
 
 use std::collections::BTreeMap;
 
@@ -44,13 +44,16 @@ impl Calendar {
     pub fn of(points: impl Iterator<Item = (Time, f64)>) -> Self {
         let mut minutes = BTreeMap::new();
         points.for_each(|(start, arrived)| *minutes.entry(start as i64).or_insert(0.0) += arrived);
-        let mut calendar = Self::default();
-        minutes.into_iter().for_each(|(start, arrived)| calendar.add(start as f64, arrived));
-        calendar
+        Self::default().with(minutes.into_iter().map(|(start, arrived)| (start as f64, arrived)))
+    }
+
+    pub fn with(mut self, minutes: impl Iterator<Item = (Time, f64)>) -> Self {
+        minutes.for_each(|(start, arrived)| self.add(start, arrived));
+        self
     }
 
     /// Minutes come in order. One that is skipped had no arrivals.
-    pub fn add(&mut self, start: Time, mut arrived: f64) {
+    fn add(&mut self, start: Time, mut arrived: f64) {
         if !self.counts.is_empty() {
             if start < self.end {
                 return;

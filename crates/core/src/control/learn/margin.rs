@@ -1,34 +1,39 @@
 //! How many slots to keep ready for a promise that is shorter than a boot: the recent load, plus a margin that grows
 //! with its square root. The margin is the least that would have kept the promised share over the last day.
 
-use crate::control::calendar::Calendar;
-use crate::model::{Code, HOUR, Reason, Time, brief, whole_workers};
+use super::calendar::Calendar;
+use super::evidence::AMPLE;
+use crate::control::beliefs::LEEWAY;
+use crate::model::{HOUR, Time, whole_workers};
 
 /// The margins that are tried, in square roots of the load.
 const MARGINS: [f64; 12] = [0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 2.5, 3.0, 4.0, 5.0];
 
 /// With less than this many minutes of history, the margin is the usual one.
 const TOO_SHORT: usize = 120;
-const USUAL: f64 = 1.5;
+const USUAL_MARGIN: f64 = 1.5;
 
 /// The load is the mean of at least and at most this many minutes, which CloudWatch shows this many late.
 const LOAD_MINUTES: usize = 5;
 const LONGEST_MEAN: u32 = 30;
 const LAG_MINUTES: usize = 2;
 
-/// Arrivals that make a good mean; and the standard errors by which a few prove a rise.
-const AMPLE: f64 = 100.0;
+/// The standard errors by which a few arrivals prove a rise.
 const PROOF: f64 = 2.0;
 
-const HELD_MINUTES: usize = 5;
+/// A backlog that used up this share of a message's patience in one minute is a surge.
+const SUDDEN: f64 = 0.3;
 
-/// A load of this many times the reserve is a surge. It may grow by as much again, and up to double is allowed for.
-const JUMP: f64 = 1.6;
+/// A surge may grow by as much again, and up to this factor is allowed for.
 const SURGE: f64 = 2.0;
+
+/// More than this many reserves at once is a batch, which will not go on.
+const LARGEST_SURGE: f64 = 10.0;
 
 /// The replay sees whole minutes and mean durations, so it may spend only this part of the lateness allowed.
 const CAUTION: f64 = 0.5;
 
+/// The seconds for which a margin stands. Choosing one replays a day.
 const RECONSIDER: f64 = HOUR / 2.0;
 
 /// Lengths of time are in seconds.
@@ -54,14 +59,14 @@ pub struct Margin {
     roots: f64,
     chosen: Time,
     /// The share that it would have kept, if that is less than the promise.
-    shortfall: Option<f64>,
+    pub shortfall: Option<f64>,
 }
 
 impl Margin {
     pub fn choose(calendar: &Calendar, terms: Terms, now: Time) -> Self {
         let counts = calendar.counts();
         if counts.len() < TOO_SHORT {
-            return Self { roots: USUAL, chosen: now, shortfall: None };
+            return Self { roots: USUAL_MARGIN, chosen: now, shortfall: None };
         }
         let loads = loads(counts, counts.len(), terms.duration);
         let tried = MARGINS.map(|roots| (roots, late_share(counts, &loads, roots, terms)));
@@ -80,50 +85,49 @@ impl Margin {
     pub fn reserve(self, counts: &[f32], duration: f64) -> f64 {
         reserve(loads(counts, 1, duration).first().copied().unwrap_or(0.0), self.roots)
     }
-
-    pub fn explain(self, promised: f64) -> Option<Reason> {
-        let [promised, kept] = [promised, self.shortfall?].map(|share| brief(100.0 * share));
-        Some(Code::Unreachable.because(format!(
-            "No sensible margin would have kept {promised} % of the last day on time; this one keeps about {kept} %. \
-             Raise `min` or `latency`, or shorten the start-up."
-        )))
-    }
 }
 
 /// A load that has jumped past the reserve, unforeseen. History will not show it for minutes, and it often goes on.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Surge {
-    slots: f64,
+    pub slots: f64,
     until: Time,
     /// Until then a backlog is the work that was expected.
     foreseen_until: Time,
 }
 
+/// Messages at one tick.
+#[derive(Clone, Copy)]
+pub struct Pressure {
+    pub waiting: f64,
+    /// How many more wait than a minute ago.
+    pub growth: f64,
+    pub working: f64,
+}
+
 impl Surge {
-    pub fn next(self, now: Time, terms: Terms, reserve: f64, (waiting, busy): (f64, f64), is_foreseen: bool) -> Self {
+    pub fn next(self, now: Time, terms: Terms, reserve: f64, pressure: Pressure, is_foreseen: bool) -> Self {
         let until = now + 2.0 * terms.help_after;
         let foreseen_until = if is_foreseen { until } else { self.foreseen_until };
         let kept = Self { slots: if now <= self.until { self.slots } else { 0.0 }, foreseen_until, ..self };
-        // It is taken to have come within the last minute.
-        let slots = busy + waiting * terms.duration / 60.0;
-        let is_felt = waiting * terms.duration > busy * terms.patience / 3.0;
-        let is_beyond = slots > JUMP * reserve && now > foreseen_until;
-        let slots = slots * (slots / reserve).min(SURGE);
-        if is_felt && is_beyond && slots > kept.slots { Self { slots, until, ..kept } } else { kept }
-    }
-
-    pub fn reserve(self) -> f64 {
-        self.slots
+        let load = pressure.working + pressure.waiting * (terms.duration / 60.0).min(1.0);
+        // A backlog that creeps up is no surge: it may be a bottleneck's.
+        let is_sudden = pressure.growth * terms.duration > SUDDEN * pressure.working * terms.patience;
+        let slots = (load * (load / reserve).min(SURGE)).min(LARGEST_SURGE * reserve);
+        let is_surge = is_sudden && load > LEEWAY * reserve && now > foreseen_until;
+        if is_surge && slots > kept.slots { Self { slots, until, ..kept } } else { kept }
     }
 }
 
 /// Messages a minute at the end of `counts`. Few arrivals are averaged over longer, unless the last prove a rise.
-fn rate(counts: &[f32]) -> f64 {
+fn rate(counts: &[f32], duration: f64) -> f64 {
     let (mut arrived, mut rate, mut proven) = (0.0, 0.0, 0.0_f64);
     for (&count, minutes) in counts.iter().rev().zip(1..=LONGEST_MEAN) {
         arrived += f64::from(count);
-        rate = arrived / f64::from(minutes);
-        proven = proven.max((arrived - PROOF * arrived.sqrt()) / f64::from(minutes));
+        // Messages that came within one job's length take a slot each, and no more.
+        let span = f64::from(minutes).max(duration / 60.0);
+        rate = arrived / span;
+        proven = proven.max((arrived - PROOF * arrived.sqrt()) / span);
         if arrived >= AMPLE && minutes as usize >= LOAD_MINUTES {
             break;
         }
@@ -134,9 +138,9 @@ fn rate(counts: &[f32]) -> f64 {
 /// In slots, after each of the last `minutes`. A worker that has just gone is a whole boot away, so a load counts
 /// for some minutes.
 fn loads(counts: &[f32], minutes: usize, duration: f64) -> Vec<f64> {
-    let first = counts.len().saturating_sub(minutes + HELD_MINUTES - 1);
-    let rates: Vec<_> = (first..counts.len()).map(|last| rate(&counts[..=last])).collect();
-    let highest = |last: usize| rates[last.saturating_sub(HELD_MINUTES - 1)..=last].iter().copied().fold(0.0, f64::max);
+    let first = counts.len().saturating_sub(minutes + LOAD_MINUTES - 1);
+    let rates: Vec<_> = (first..counts.len()).map(|last| rate(&counts[..=last], duration)).collect();
+    let highest = |last: usize| rates[last.saturating_sub(LOAD_MINUTES - 1)..=last].iter().copied().fold(0.0, f64::max);
     (rates.len().saturating_sub(minutes)..rates.len()).map(|last| highest(last) * duration / 60.0).collect()
 }
 

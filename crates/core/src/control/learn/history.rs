@@ -1,18 +1,14 @@
-//! Minutes summed across queues, and when they are worth reading.
+//! Minutes summed across queues, and which of them still describe the present.
 
 use std::collections::BTreeMap;
 
-use super::estimate::Outlook;
-use crate::model::{Action, Code, HistoryRequest, Minute, Plan, Scaler, Snapshot, Time};
+use crate::model::{Minute, Time};
+
+/// History shows the first minutes of a change this many seconds after it.
+pub const LAG: f64 = 240.0;
 
 /// History that ends longer ago than this says nothing about the present, in seconds.
 const FRESH: f64 = 360.0;
-
-// How old a read of history may be, in seconds. Each is a little under a whole number of minutes.
-const EACH_MINUTE: f64 = 50.0;
-const NOW_AND_THEN: f64 = 170.0;
-const RARELY: f64 = 890.0;
-const BEFORE_IT_PASSES: f64 = 2990.0;
 
 /// Sums the histories of several queues. What one does not know, the sum does not either.
 pub fn sum(histories: &[&[Minute]]) -> Vec<Minute> {
@@ -48,28 +44,6 @@ pub fn is_fresh(start: Time, now: Time) -> bool {
 /// The minutes that still describe the present, newest first.
 pub fn fresh(history: &[Minute], now: Time) -> impl Iterator<Item = &Minute> + Clone {
     history.iter().rev().take_while(move |minute| is_fresh(minute.start, now))
-}
-
-/// History matters most when the fleet is about to change, and not at all while there is neither work nor workers.
-pub(super) fn curiosity(scaler: &Scaler, seen: &Snapshot, outlooks: &[Outlook], plan: &Plan) -> Option<HistoryRequest> {
-    let fleet = seen.fleet.filter(|_| !outlooks.is_empty())?;
-    let says = |codes: &[Code]| plan.reasons.iter().any(|reason| codes.contains(&reason.code));
-    let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
-    let (within, urgent) = if wanted > fleet.desired || matches!(plan.action, Some(Action::Retarget(_))) {
-        (EACH_MINUTE, true)
-    } else if wanted < fleet.desired || plan.departs() || says(&[Code::FirstReading]) {
-        (NOW_AND_THEN, true)
-    } else if outlooks.iter().any(Outlook::is_troubled) || says(&[Code::Late, Code::Stalled, Code::Reserve]) {
-        (EACH_MINUTE, false)
-    } else if outlooks.iter().any(|outlook| outlook.slope.is_some()) || says(&[Code::SteadyArrivals]) {
-        (NOW_AND_THEN, false)
-    } else if outlooks.iter().any(|outlook| outlook.waiting + outlook.busy > 0.0) || !scaler.sets_size() {
-        (RARELY, false)
-    } else {
-        // The calendar must not miss a minute.
-        (scaler.on_time().map(|_| BEFORE_IT_PASSES)?, false)
-    };
-    Some(HistoryRequest { within, urgent })
 }
 
 #[cfg(test)]

@@ -1,0 +1,104 @@
+//! One small function for each reason why more workers would not help. The smallest cap wins.
+
+use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
+use super::learn::LASTING;
+use super::term::Term;
+use crate::model::{Code, Reason, Scaler, brief};
+
+/// When the back-off runs out, a trouble's cap is raised by this factor.
+const TRIAL: f64 = 2.0;
+
+/// No cap but a framework's own goes below this many workers, so that one dead worker never holds up a queue.
+const FEWEST: f64 = 2.0;
+
+/// So many slots at most, and why.
+type Cap = (f64, Reason);
+
+/// Each queue's caps, as caps on the fleet: the other queues keep what their own caps allow.
+pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
+    let caps: Vec<_> = beliefs.queues.iter().map(|queue| of_queue(scaler, beliefs, queue)).collect();
+    let least = |caps: &Vec<Cap>| caps.iter().map(|&(slots, _)| slots).fold(f64::MAX, f64::min);
+    let total: f64 = caps.iter().map(least).sum();
+    let mut terms: Vec<_> = crashes(beliefs).into_iter().chain(untaken(beliefs)).collect();
+    for (queue, caps) in beliefs.queues.iter().zip(&caps) {
+        terms.extend(caps.iter().map(|(slots, reason)| Term {
+            workers: beliefs.workers_for(total - least(caps) + slots),
+            reason: beliefs.about(queue, reason.clone()),
+        }));
+    }
+    // A diagnosis says more than "unearned", so among equals it is the one that is named.
+    terms.sort_by_key(|term| term.reason.code == Code::Unearned);
+    terms
+}
+
+fn of_queue(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Vec<Cap> {
+    // No guard may leave work waiting for good, so there is always room for a probe.
+    let probe = if queue.is_stuck { f64::from(beliefs.fleet.active.desired) + 1.0 } else { 0.0 };
+    let least = probe.max(FEWEST) * beliefs.fleet.slots;
+    let guards = trouble(beliefs, queue).into_iter().chain([unearned(scaler, beliefs, queue)]);
+    // Lingering workers count toward the size, but can do nothing for the queue.
+    let lingering = beliefs.fleet.lingering().min(queue.working);
+    guards.map(|(slots, reason)| (slots.max(least + lingering), reason)).chain(limit(queue)).collect()
+}
+
+/// Growth must earn its keep, before any diagnosis. The plain rule is always allowed. Beyond it, a fleet may be half
+/// as large again as its completions or its arrivals would keep busy if nothing crowded them.
+fn unearned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Cap {
+    let (fleet, pace, duration) = (&beliefs.fleet, queue.pace, queue.pace.proven.seconds);
+    let time = queue.group.latency - fleet.startup - scaler.interval;
+    // Jobs that have got slower, and not through growth, count for up to a trial's worth more.
+    let job = pace.uncrowded.min(TRIAL * duration);
+    // Where no new worker can keep the promise, each must at least be worth its boot.
+    let rounds = if job <= time { NEW_PACE * (time / job).floor() } else { WORTH_A_BOOT / duration }.max(1.0);
+    let plain = ((queue.waiting + queue.working) / (rounds * fleet.proven_slots) + 1.0) * fleet.slots;
+    let plain = plain + fleet.lingering().min(queue.working);
+    let earned = LEEWAY * (queue.completions * duration).max(queue.arrivals * pace.uncrowded);
+    let foreseen = queue.ahead.reserve.unwrap_or(0.0).max(queue.arrivals * duration)
+        + queue.ahead.wave.as_ref().map_or(0.0, |wave| wave.slots);
+    // Workers that are already there go only once they have had time to earn their keep, and have not.
+    let has_failed = pace.is_doubtful() && fleet.is_settled;
+    let present = if has_failed { 0.0 } else { f64::from(fleet.active.desired) * fleet.slots };
+
+    let slots = plain.max(earned).max(foreseen).max(present / beliefs.queues.len() as f64);
+    let text = format!("Until more are seen to finish more, at most {} jobs run at once.", slots.ceil());
+    (slots, Code::Unearned.because(text))
+}
+
+/// While jobs fail or hang, the fleet is sized for new arrivals alone; behind a bottleneck, for what that can feed.
+fn trouble(beliefs: &Beliefs, queue: &QueueEstimate) -> Option<Cap> {
+    let trouble = queue.pace.trouble?;
+    let slots = match trouble {
+        Trouble::Saturated(slots) => slots,
+        // After a cold start, a broker takes some minutes to show them.
+        _ if queue.arrivals == 0.0 && queue.history.len() <= LASTING => {
+            f64::from(beliefs.fleet.active.desired) * beliefs.fleet.slots
+        }
+        Trouble::Failing | Trouble::Stalled => LEEWAY * queue.arrivals * queue.pace.proven.seconds,
+    };
+    let slots = slots.max(FEWEST * beliefs.fleet.slots);
+    Some((if beliefs.is_trying { TRIAL * slots } else { slots }, trouble.reason()))
+}
+
+fn limit(queue: &QueueEstimate) -> Option<Cap> {
+    let slots = queue.limit?;
+    Some((slots, Code::Limited.because(format!("The queue itself lets {} jobs run at once.", brief(slots)))))
+}
+
+/// Workers that take nothing are let go, half of the fleet at a time. One spare shows when more could be taken.
+pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
+    let (fleet, taken) = (&beliefs.fleet, beliefs.untaken?);
+    let is_spare_taken = taken >= fleet.ready * fleet.slots;
+    let useful = beliefs.workers_for(if is_spare_taken { TRIAL * taken } else { taken + fleet.slots });
+    let gradual = if fleet.is_booting { fleet.active.desired } else { fleet.active.desired / 2 };
+    let text = format!(
+        "Work waits beside idle workers, which take only {taken} messages at once. Look for a FIFO group or a lock."
+    );
+    Some(Term::new(useful.max(gradual), Code::Untaken, text))
+}
+
+/// Tasks that die as they start are not replaced, but for one at each trial.
+pub fn crashes(beliefs: &Beliefs) -> Option<Term> {
+    let text = "Tasks die as they start, so one is tried ever more rarely. Check their logs and why they stopped.";
+    let live = beliefs.fleet.members.fleet.desired;
+    beliefs.fleet.is_crashing.then(|| Term::new(live + u32::from(beliefs.is_trying), Code::Crashing, text))
+}

@@ -1,0 +1,70 @@
+//! The first stage: from a snapshot and memory to beliefs and new memory.
+
+mod account;
+mod ahead;
+mod backoff;
+mod calendar;
+mod crowding;
+mod demand;
+mod duration;
+mod evidence;
+mod failure;
+mod fleet;
+mod history;
+mod launches;
+mod ledger;
+mod losses;
+mod margin;
+mod memory;
+mod observed;
+mod pace;
+mod progress;
+mod queue;
+mod sizes;
+mod slots;
+mod startup;
+
+use self::account::Capacity;
+pub use self::account::passage;
+pub use self::duration::{explain, replayed};
+pub use self::evidence::LASTING;
+pub use self::history::{fresh, is_fresh};
+pub use self::memory::{Memory, Recalled, TargetCheck};
+use self::observed::Observed;
+use super::beliefs::Beliefs;
+use crate::model::{QueueGroup, QueueState, Scaler, Snapshot};
+
+pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (Beliefs<'a>, Memory) {
+    let (now, mut memory) = (seen.now, memory.resumed(scaler, seen.now));
+    memory.ledgers = memory.ledgers.seeing(scaler, seen);
+    let queues_of = |group: &QueueGroup| -> Vec<_> {
+        let queues = seen.queues.iter().filter(|queue| group.places.contains(&queue.place));
+        queues.map(|it| QueueState { history: memory.ledgers.minutes(it.place).unwrap_or(it.history), ..*it }).collect()
+    };
+    let history_of = |group| history::sum(&queues_of(group).iter().map(|queue| queue.history).collect::<Vec<_>>());
+    let histories: Vec<_> = scaler.groups().iter().map(history_of).collect();
+    let (fleet, of_fleet) = fleet::estimate(scaler, seen, &histories, &memory.fleet);
+
+    let (is_shared, is_untaken) = (scaler.groups().len() > 1, of_fleet.intake.untaken.is_some());
+    let capacity = Capacity { sizes: &of_fleet.sizes, slots: fleet.slots, startup: fleet.startup, is_shared };
+    let groups = scaler.groups().iter().zip(histories).zip(std::mem::take(&mut memory.groups));
+    let estimates = groups.map(|((group, history), last)| {
+        let (entries, queues) = (account::entries(&history, Some(capacity)), queues_of(group));
+        let (timings, all_running) = (seen.timings, seen.counts().running.floor());
+        let observed =
+            Observed { scaler, group, now, queues, timings, history, entries, fleet: &fleet, all_running, is_untaken };
+        queue::estimate(observed, &of_fleet.sizes, last)
+    });
+    let (queues, groups): (Vec<_>, _) = estimates.unzip();
+    let (demand, recent_demand, readings) = memory.demand.seeing(scaler, seen, &fleet, &queues);
+
+    let untaken = of_fleet.intake.untaken.filter(|_| queues.iter().any(|queue| queue.pace.trouble.is_none()));
+    let abandoned = seen.abandoned();
+    let beliefs = Beliefs { fleet, queues, demand, recent_demand, abandoned, untaken, is_trying: false };
+    let troubled_since = beliefs.has_trouble().then(|| memory.troubled_since.unwrap_or(now));
+    let began = troubled_since.and_then(|since| backoff::try_under_way(since, now, beliefs.fleet.startup));
+    // A task that dies has answered its try.
+    let is_trying = began.is_some_and(|at| !beliefs.fleet.is_crashing || of_fleet.launches.launched_at < at);
+    (memory.fleet, memory.groups, memory.demand, memory.troubled_since) = (of_fleet, groups, readings, troubled_since);
+    (Beliefs { is_trying, ..beliefs }, memory)
+}

@@ -1,0 +1,113 @@
+//! From wants and caps to one size, in one fixed order. Only here is it asked whether a busy worker may go.
+
+use super::beliefs::{Beliefs, Losses, QueueEstimate, SHORT_JOB, Trouble};
+use super::term::Term;
+use crate::metric::{self, EffectiveBounds};
+use crate::model::{Code, Context, Mode, Reason, ScaleIn, Scaler, Snapshot};
+
+#[derive(Debug, Clone)]
+pub struct Resolution {
+    pub size: u32,
+    /// The code of the last term that moved the size.
+    pub bound_by: Code,
+    /// Of each term that moved it, in order.
+    pub reasons: Vec<Reason>,
+}
+
+impl Resolution {
+    fn at_most(self, term: Option<Term>) -> Self {
+        let size = self.size;
+        self.moved_to(term.filter(|term| term.workers < size))
+    }
+
+    fn at_least(self, term: Option<Term>) -> Self {
+        let size = self.size;
+        self.moved_to(term.filter(|term| term.workers > size))
+    }
+
+    fn moved_to(mut self, term: Option<Term>) -> Self {
+        let Some(Term { workers, reason }) = term else { return self };
+        let bound_by = reason.code;
+        self.reasons.push(reason);
+        Self { size: workers, bound_by, ..self }
+    }
+}
+
+pub fn resolve(
+    scaler: &Scaler,
+    seen: &Snapshot,
+    beliefs: &Beliefs,
+    limits: EffectiveBounds,
+    wants: &[Term],
+    caps: &[Term],
+) -> Resolution {
+    let fleet = beliefs.fleet.active;
+    let max = limits.bounds.max.into_iter().chain(fleet.max).min();
+    let min = limits.bounds.min.max(fleet.min).min(max.unwrap_or(u32::MAX));
+    let held =
+        max.filter(|_| limits.sheds).map(|max| Term::new(max, Code::Hold, format!("The hold allows {max} workers.")));
+    let useful = limits
+        .useful
+        .map(|most| Term::new(most, Code::Limited, format!("The queue itself can feed only {most} workers.")));
+    let minimum = |min| Some(Term::new(min, Code::Minimum, format!("The minimum of {min} workers applies.")));
+
+    let nothing = Resolution { size: 0, bound_by: Code::Keep, reasons: Vec::new() };
+    let wanted = nothing.moved_to(wants.iter().rev().max_by_key(|want| want.workers).cloned());
+    let capped = wanted.clone().at_most(caps.iter().min_by_key(|cap| cap.workers).cloned());
+    let is_capped = capped.size < wanted.size;
+    let capped = capped.at_most(useful).at_most(held.clone());
+    let need = capped.size;
+    let maximum = |max| Term::new(max, Code::Capped, format!("{need} workers are needed, but the maximum is {max}."));
+    capped
+        .at_most(max.map(maximum))
+        .at_least(minimum(min))
+        .at_least(doubt(scaler, seen).map(|reason| Term { workers: fleet.desired, reason }))
+        .at_least(Some(busy(scaler, seen, beliefs, is_capped)))
+        .at_most(held)
+        // A group refuses any size outside its own bounds.
+        .at_least(minimum(fleet.min))
+        .at_most(fleet.max.map(maximum))
+}
+
+/// Why the fleet may not shrink at this tick.
+pub fn doubt(scaler: &Scaler, seen: &Snapshot) -> Option<Reason> {
+    let (code, why) = if seen.has_failed_read() || seen.context == Context::Unreadable {
+        (Code::PartialRead, "A read failed")
+    } else if seen.is_partial(&scaler.counted) {
+        (Code::PartialRead, "There may be more work than was counted")
+    } else if seen.context == Context::Deferred {
+        (Code::Deferred, "Its history waits its turn within CloudWatch's quota")
+    } else if seen.fleet.is_some_and(|fleet| fleet.deploying) {
+        (Code::Deploying, "A deployment is under way")
+    } else {
+        return None;
+    };
+    Some(code.because(format!("{why}, so the fleet does not shrink.")))
+}
+
+/// The workers that may not be removed. Those that a cap finds useless may, where they get to finish what they hold.
+fn busy(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, is_capped: bool) -> Term {
+    let present = beliefs.fleet.active.desired;
+    let may_go = |queue: &QueueEstimate| {
+        let is_short = queue.pace.proven.seconds <= SHORT_JOB && queue.pace.trouble != Some(Trouble::Stalled);
+        is_capped && (scaler.scale_in == ScaleIn::Drain || (scaler.scale_in == ScaleIn::Gradual && is_short))
+    };
+    let running = match scaler.mode {
+        Mode::Direct { .. } => beliefs.total(|queue| if may_go(queue) { 0.0 } else { queue.working }),
+        _ => seen.counts().running.floor(),
+    };
+    if let Some(reason) = killing_jobs(beliefs) {
+        Term { workers: present, reason }
+    } else if beliefs.any(|queue| queue.losses == Losses::Awaited) {
+        Term::new(present, Code::Busy, "Long jobs run, and it is not yet known whether the last scale-in lost any.")
+    } else {
+        let (workers, reason) = metric::kept(scaler, beliefs.workers_for(running), present);
+        Term { workers, reason }
+    }
+}
+
+pub fn killing_jobs(beliefs: &Beliefs) -> Option<Reason> {
+    let text = "Jobs came back after workers were removed, so the fleet shrinks only when idle. Protect the jobs, or \
+                set `scale_in` to `drain` or `when-idle`.";
+    beliefs.any(|queue| queue.losses == Losses::Seen).then(|| Code::KillingJobs.because(text))
+}

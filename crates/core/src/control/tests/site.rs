@@ -1,0 +1,70 @@
+//! Whole days in the simulator, built by hand.
+
+use crate::config::tests::scaler_on;
+use crate::model::{Code, HOUR, Scaler};
+use crate::simulate::gauntlet::{Run, Scenario, Tick};
+use crate::simulate::trace::Message;
+use crate::simulate::{Conditions, Mishaps};
+
+pub const SQS: &str = "[{sqs: {queue: q}}]";
+
+/// A `direct` scaler on a group. Unless `settings` say otherwise: 5 minutes, jobs of 25 s, and boots of 90 s.
+pub fn direct(sources: &str, settings: &str) -> Scaler {
+    let usual = ["control: direct", "scale_in: gradual", "latency: 300", "duration: 25", "startup: 90"];
+    let is_unset = |line: &&str| !settings.contains(line.split(' ').next().unwrap());
+    let lines: Vec<_> = usual.into_iter().filter(is_unset).chain([settings]).collect();
+    scaler_on(sources, "{asg: {name: g}}", &lines.join("; "))
+}
+
+/// Three hours in which all is as the scaler is told, but for the mishaps.
+pub fn world(scaler: Scaler, mut messages: Vec<Message>, mishaps: Mishaps) -> Scenario {
+    messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
+    let conditions = Conditions {
+        queues: scaler.queues.iter().map(|queue| (queue.label.clone(), queue.latency.unwrap())).collect(),
+        startup: scaler.startup.unwrap(),
+        concurrency: scaler.slots as usize,
+        max: scaler.bounds.max.unwrap_or(1000),
+        is_lifelike: true,
+        end: Some(3.0 * HOUR),
+        phase: 23.0,
+        mishaps: Mishaps { visibility: mishaps.visibility.max(120.0), ..mishaps },
+        ..Conditions::default()
+    };
+    Scenario::new(scaler, conditions, messages)
+}
+
+/// Chance arrivals for two and a half hours, whose durations vary by a fifth.
+pub fn flow(seed: u64, a_minute: f64, duration: f64) -> Vec<Message> {
+    let (mut dice, mut arrival) = (fastrand::Rng::with_seed(seed), 0.0);
+    let messages = std::iter::repeat_with(|| {
+        arrival -= 60.0 / a_minute * (1.0 - dice.f64()).ln();
+        Message { arrival, duration: duration * (0.8 + 0.4 * dice.f64()), ..Message::default() }
+    });
+    messages.take_while(|message| message.arrival < 2.5 * HOUR).collect()
+}
+
+pub fn batch(minute: f64, count: usize, duration: f64) -> Vec<Message> {
+    vec![Message { arrival: 60.0 * minute, duration, ..Message::default() }; count]
+}
+
+pub fn between(run: &Run, from_minute: f64, to_minute: f64) -> impl Iterator<Item = &Tick> + Clone {
+    run.ticks.iter().filter(move |tick| (from_minute..to_minute).contains(&(tick.at / 60.0)))
+}
+
+pub fn peak<'a>(ticks: impl IntoIterator<Item = &'a Tick>) -> u32 {
+    ticks.into_iter().map(|tick| tick.size).max().unwrap()
+}
+
+pub fn said(tick: &Tick, code: Code) -> Option<&str> {
+    tick.reasons.iter().find(|reason| reason.code == code).map(|reason| reason.text.as_str())
+}
+
+pub fn ever(run: &Run, code: Code) -> bool {
+    run.ticks.iter().any(|tick| said(tick, code).is_some())
+}
+
+/// The seconds that one message is believed to take.
+pub fn duration(tick: &Tick) -> f64 {
+    let text = said(tick, Code::Duration).unwrap();
+    text.split(' ').find_map(|word| word.parse().ok()).unwrap()
+}

@@ -1,0 +1,230 @@
+//! Bad days from end to end: the cases that were reported, and what must hold on any such day.
+
+use proptest::prelude::*;
+
+use super::properties::seeded;
+use super::site::*;
+use crate::model::{Code, HOUR};
+use crate::simulate::gauntlet::Scenario;
+use crate::simulate::trace::Message;
+use crate::simulate::{Incident, Mishaps};
+
+fn bottleneck(slots: f64) -> Mishaps {
+    Mishaps { ceiling: Some(slots), ..Mishaps::default() }
+}
+
+fn sidekiq(queues: &[&str]) -> String {
+    let source = |queue: &&str| format!("{{redis: {{url: 'redis://a', layout: sidekiq, queue: {queue}}}}}");
+    format!("[{}]", queues.iter().map(source).collect::<Vec<_>>().join(", "))
+}
+
+fn on_queue(queue: u16, messages: Vec<Message>) -> Vec<Message> {
+    messages.into_iter().map(|message| Message { queue, ..message }).collect()
+}
+
+#[test]
+fn a_bottleneck_holds_a_small_fleet_whatever_the_promise() {
+    for settings in ["latency: 300", "latency: 120", "latency: 180; on_time: 99%"] {
+        for seed in 0..5 {
+            let run = world(direct(SQS, settings), flow(seed, 24.0, 25.0), bottleneck(8.0)).run();
+            let (highest, later) = (peak(&run.ticks), peak(between(&run, 45.0, 150.0)));
+            assert!(highest <= 80 && later <= 40 && ever(&run, Code::Saturated), "{settings}: {highest}, then {later}");
+        }
+    }
+}
+
+#[test]
+fn a_batch_behind_a_bottleneck_does_not_swing_the_fleet() {
+    for (slots, grace) in [(12.0, None), (16.0, None), (16.0, Some(120.0)), (16.0, Some(600.0))] {
+        let mut world =
+            world(direct(SQS, ""), [flow(1, 24.0, 25.0), batch(30.0, 1000, 25.0)].concat(), bottleneck(slots));
+        world.conditions.grace = grace;
+        let run = world.run();
+        let (first, later) = (peak(between(&run, 0.0, 40.0)), peak(between(&run, 45.0, 150.0)));
+        assert!(later <= first && !ever(&run, Code::Failing), "{slots} slots, grace {grace:?}: {first}, then {later}");
+    }
+}
+
+#[test]
+fn a_start_up_that_outlasts_a_stall_is_still_learned() {
+    let mut world = world(direct(SQS, ""), flow(1, 24.0, 25.0), Mishaps::default());
+    world.conditions.startup = 600.0;
+    let run = world.run();
+    assert!(ever(&run, Code::Startup) && !ever(&run, Code::Untaken) && peak(&run.ticks) < 100, "{:?}", run.score);
+}
+
+#[test]
+fn a_promise_that_leaves_one_round_of_jobs_is_kept() {
+    let run = world(direct(SQS, "latency: 180"), batch(5.0, 300, 25.0), Mishaps::default()).run();
+    assert_eq!(run.score.on_time, 1.0);
+}
+
+#[test]
+fn jobs_that_hang_buy_no_more_workers_than_the_plain_rule() {
+    for settings in ["latency: 300", "latency: 120", "latency: 180; on_time: 99%"] {
+        let hang = Mishaps { hang: Some((1800.0, 3600.0)), ..Mishaps::default() };
+        let world = world(direct(SQS, settings), flow(1, 24.0, 25.0), hang);
+        let run = world.run();
+        let (highest, is_stalled) = (peak(&run.ticks), ever(&run, Code::Stalled));
+        let verdict = world.judge(run.score);
+        assert!(is_stalled && highest <= verdict.yardstick.peak && verdict.cost() < 1.0, "{highest} {verdict}");
+    }
+}
+
+#[test]
+fn the_first_job_that_scale_in_kills_is_the_last() {
+    // The oldest worker has the longest job, and AWS removes the oldest first.
+    let mut jobs = [batch(1.0, 30, 2400.0), batch(10.0, 15, 2400.0)].concat();
+    jobs[..3].iter_mut().for_each(|job| job.duration = 4000.0);
+    let mut world = world(direct(SQS, "duration: 2400; latency: 3000"), jobs, Mishaps::default());
+    (world.conditions.grace, world.cold_starts) = (Some(30.0), vec![70.0 * 60.0, 100.0 * 60.0]);
+    let run = world.run();
+    let cut = run.ticks.iter().find(|tick| tick.size < tick.fleet.desired).unwrap().at;
+    let alarm = run.ticks.iter().find(|tick| said(tick, Code::KillingJobs).is_some()).unwrap().at;
+    assert_eq!((run.score.lost, run.score.stranded, run.score.final_capacity), (3, 0, 0));
+    assert!(alarm - cut <= 420.0 && !ever(&run, Code::Failing), "cut at {cut}, and seen at {alarm}");
+}
+
+#[test]
+fn long_jobs_that_survive_scale_in_raise_no_alarm() {
+    let world = world(direct(SQS, "duration: 660; latency: 2700"), flow(1, 1.5, 660.0), Mishaps::default());
+    let run = world.run();
+    assert!(!ever(&run, Code::KillingJobs) && run.score.interrupted > 0 && run.score.on_time == 1.0, "{:?}", run.score);
+}
+
+#[test]
+fn stragglers_do_not_stretch_the_duration() {
+    // One job in fifty takes 500 s, and the mean is 25 s.
+    let mut jobs: Vec<_> = (0..4).flat_map(|turn| batch(10.0 + 40.0 * f64::from(turn), 300, 15.3)).collect();
+    jobs.iter_mut().skip(49).step_by(50).for_each(|job| job.duration = 500.0);
+    let world = world(direct(SQS, "latency: 900; longest: 600"), jobs, Mishaps::default());
+    let run = world.run();
+    assert!(run.ticks.iter().all(|tick| (14.0..40.0).contains(&duration(tick))));
+    assert!(world.judge(run.score).cost() < 1.5);
+}
+
+#[test]
+fn a_fleet_that_was_taken_away_teaches_nothing() {
+    let incidents = vec![(HOUR, Incident::AllReclaimed)];
+    let gone = Mishaps { incidents, no_launches: Some((HOUR, 1.5 * HOUR)), visibility: 1800.0, ..Mishaps::default() };
+    let run = world(direct(SQS, "duration: 660; latency: 2700"), flow(1, 0.6, 660.0), gone).run();
+    let longest = run.ticks.iter().map(duration).fold(0.0, f64::max);
+    assert!(longest < 900.0 && !ever(&run, Code::KillingJobs), "{longest}");
+}
+
+#[test]
+fn workers_that_a_fifo_queue_cannot_feed_are_let_go() {
+    let jobs = batch(5.0, 600, 30.0).into_iter().zip(0..).map(|(job, n)| Message { group: 1 + n % 3, ..job });
+    let run = world(direct(SQS, "duration: 30; max: 50"), jobs.collect(), Mishaps::default()).run();
+    assert!(between(&run, 20.0, 100.0).all(|tick| tick.size == 4 && said(tick, Code::Untaken).is_some()));
+    assert_eq!(run.score.stranded, 0);
+}
+
+#[test]
+fn a_wrong_concurrency_is_found_out_and_named() {
+    let jobs = [flow(1, 96.0, 25.0), batch(60.0, 1100, 25.0)].concat();
+    let run = |told: usize, slots: usize| {
+        let mut world = world(direct(SQS, &format!("concurrency: {told}")), jobs.clone(), Mishaps::default());
+        world.conditions.concurrency = slots;
+        world.run()
+    };
+    for (told, slots) in [(8, 4), (1, 8)] {
+        let (wrong, right) = (run(told, slots), run(slots, slots));
+        let cost = wrong.score.instance_minutes / right.score.instance_minutes;
+        assert!(wrong.score.on_time >= 0.99 && cost < 1.75, "told {told}: {} at {cost}", wrong.score.on_time);
+        assert!(ever(&wrong, Code::WrongConcurrency) && !ever(&right, Code::WrongConcurrency));
+    }
+}
+
+#[test]
+fn duds_and_slow_warm_ups_are_made_up_for_with_or_without_a_share() {
+    let on_time = |settings| {
+        let poor = Mishaps { duds: 0.25, warm_up: Some((180.0, 2.5)), ..Mishaps::default() };
+        world(direct(SQS, settings), flow(1, 48.0, 25.0), poor).run().score.on_time
+    };
+    let (plain, with_share) = (on_time(""), on_time("on_time: 99%"));
+    assert!(with_share >= 0.98 && with_share >= plain - 0.001, "{plain} and {with_share}");
+}
+
+#[test]
+fn one_worker_that_fails_every_job_is_no_outage() {
+    let rot = Mishaps { incidents: vec![(2100.0, Incident::Rot)], dead_letter: Some(20), ..Mishaps::default() };
+    let run = world(direct(SQS, ""), [flow(1, 24.0, 25.0), batch(40.0, 288, 25.0)].concat(), rot).run();
+    let is_cut_under_load = between(&run, 35.0, 150.0).any(|tick| tick.waiting > 100 && tick.size < tick.fleet.desired);
+    assert!(!ever(&run, Code::Failing) && !is_cut_under_load && run.score.on_time > 0.97, "{:?}", run.score);
+}
+
+#[test]
+fn the_queue_that_fails_is_named_warm_or_cold() {
+    let sources = sidekiq(&["critical, latency: 1m, duration: 3s", "default"]);
+    let jobs = [flow(1, 30.0, 3.0), on_queue(1, flow(2, 24.0, 25.0))].concat();
+    let outage = Mishaps { outage: Some((1800.0, 5400.0)), failing_queue: Some(1), ..Mishaps::default() };
+    let mut world = world(direct(&sources, ""), jobs, outage);
+    let warm = world.run();
+    world.cold_starts = vec![3000.0, 4000.0];
+    let cold = world.run();
+    for run in [&warm, &cold] {
+        assert!(
+            between(run, 40.0, 90.0).all(|tick| said(tick, Code::Failing).is_some_and(|it| it.starts_with("default")))
+        );
+    }
+    assert!(peak(between(&cold, 40.0, 90.0)) <= peak(between(&warm, 40.0, 90.0)) + 2);
+}
+
+#[test]
+fn steady_queues_that_share_totals_expect_no_spikes() {
+    let sources = sidekiq(&["critical, latency: 1m, duration: 3s", "default", "low, latency: 1h"]);
+    let jobs = [flow(1, 14.0, 3.0), on_queue(1, flow(2, 40.0, 25.0)), on_queue(2, flow(3, 20.0, 25.0))].concat();
+    let run = world(direct(&sources, "on_time: 99%; concurrency: 4"), jobs, Mishaps::default()).run();
+    assert!(!ever(&run, Code::Expected) && run.score.on_time >= 0.98, "{:?}", run.score);
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    /// The backlog grows without end, to thousands of workers' worth by the plain rule.
+    #[test]
+    fn while_completions_stay_level_the_fleet_stays_bounded(
+        seed: u64, slots in 4..40u32, overload in 1.2..4.0, latency in 120..900u32, has_share: bool,
+    ) {
+        let settings = format!("latency: {latency}; {}", if has_share { "on_time: 99%" } else { "" });
+        let jobs = flow(seed, overload * f64::from(slots) * 60.0 / 25.0, 25.0);
+        let mut world = world(direct(SQS, &settings), jobs, bottleneck(slots.into()));
+        world.conditions.max = 100_000;
+        let run = world.run();
+        let late = between(&run, 90.0, 150.0);
+        let mean = late.clone().map(|tick| f64::from(tick.size)).sum::<f64>() / late.count() as f64;
+        prop_assert!(mean <= 3.0 * f64::from(slots), "{mean} workers");
+    }
+
+    #[test]
+    fn a_cold_start_in_a_trouble_does_not_multiply_the_fleet(seed: u64, trouble in 0..4usize, minute in 50..80u32, is_sqs: bool) {
+        let (span, none) = (Some((1800.0, 5400.0)), Mishaps::default());
+        let mishaps = [bottleneck(8.0), Mishaps { outage: span, ..none.clone() }, Mishaps { hang: span, ..none.clone() }, none];
+        let mut jobs = flow(seed, 24.0, 25.0);
+        if trouble == 3 {
+            jobs.iter_mut().zip(0..).for_each(|(job, n)| job.group = 1 + n % 3);
+        }
+        let sources = if is_sqs || trouble == 3 { SQS.to_owned() } else { sidekiq(&["q"]) };
+        let mut world = world(direct(&sources, ""), jobs, mishaps[trouble].clone());
+        let warm = world.run();
+        world.cold_starts = vec![60.0 * f64::from(minute)];
+        let (before, after) = (peak(between(&warm, 45.0, 90.0)), peak(between(&world.run(), 45.0, 90.0)));
+        // A try, which only one of the two may have had work for, is some three times the load of ten.
+        prop_assert!(after <= (2 * before).max(36), "{before} became {after}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    /// In any world of the gauntlet, given time.
+    #[test]
+    fn every_finite_trace_ends(seed: u64) {
+        let mut world = Scenario::draw(seed).unwrap();
+        world.conditions.end = world.conditions.end.map(|end| end + 20.0 * HOUR);
+        let last = world.run().ticks.pop().unwrap();
+        prop_assert_eq!((last.waiting, last.working), (0, 0), "seed {}", seed);
+        prop_assert!(last.size <= world.scaler.bounds.min.max(2), "seed {seed}: {last}");
+    }
+}
