@@ -101,7 +101,7 @@ class Database:
 
     def variables(self, layout: str, aws: dict[str, str], read: str = "one queue") -> dict[str, str]:
         queue, count = READS[read]
-        source = {self.url.split(":")[0]: {"url": self.url, "layout": layout, "queue": queue}}
+        source = {self.url.split(":")[0]: {"url": self.url, "sslmode": "require", "layout": layout, "queue": queue}}
         return aws | {"CONFIG": json.dumps({"scalers": [{"name": "jobs", "sources": [source], "count": count}]})}
 
 

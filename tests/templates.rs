@@ -179,6 +179,31 @@ fn what_cannot_be_deployed_is_refused_with_the_way_out() {
 }
 
 #[test]
+fn no_template_shows_a_password_wherever_the_url_holds_it() {
+    let stack = |source| Aws::start().cli("stack", &config([scaler("a", json!({"sources": source}))]));
+    let redis = |url| json!({"redis": {"url": url, "layout": "list", "queue": "q"}});
+    let postgres = |url| json!({"postgres": {"url": url, "layout": "oban"}});
+    for (source, cause) in [
+        (postgres("postgres://h/db?password=hunter2"), "holds a password"),
+        (postgres("postgres://h/db?PASSWORD=a@hunter2"), "holds a password"),
+        (postgres("postgres://h/db?sslpassword=hunter2"), "`sslpassword`"),
+        (postgres("postgres://me:1/hunter2@h/db"), "Percent-encode"),
+        (redis("redis://hunter2@h"), "holds a password"),
+        (redis("rediss://h?password=hunter2"), "holds a password"),
+        (json!({"rabbitmq": {"url": "https://hunter2@h", "queue": "q"}}), "holds a password"),
+    ] {
+        let output = stack(source);
+        assert_mentions(&output.stderr, &[cause]);
+        assert!(output.code == 2 && !format!("{output:?}").contains("hunter2"), "{output:?}");
+    }
+    let mut with_user = redis("redis://reader@h");
+    with_user["redis"]["password"] = "ssm:/password".into();
+    for source in [with_user, postgres("postgres://reader@h/db")] {
+        assert_mentions(stack(source).ok().stdout, &["reader@h"]);
+    }
+}
+
+#[test]
 fn the_policy_alone_names_the_given_partition_and_account() {
     let policy =
         Aws::start().cli("stack --iam --region cn-north-1 --account 123456789012", &config([scaler("a", json!({}))]));

@@ -79,6 +79,9 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_
 
 /// Each `env:` secret becomes a parameter of the stack that is not echoed.
 fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<String, Value>> {
+    if let Some(source) = config.sources().find(|source| source.holds_password()) {
+        bail!("the URL of the {source} holds a password, which a template would show; write ssm:/path or env:NAME");
+    }
     let mut variables = Map::new();
     for secret in config.secrets() {
         match secret {
@@ -89,9 +92,6 @@ fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<Stri
             }
             Secret::File(_) => {
                 bail!("the function will not have {secret}; put it in Parameter Store, and write ssm:/path")
-            }
-            _ if secret.holds_password() => {
-                bail!("the URL of {secret} holds a password, which a template would show; write ssm:/path or env:NAME")
             }
             Secret::Parameter(_) | Secret::Literal(_) => {}
         }

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use self::aws::Aws;
 use self::net::Web;
 use self::secrets::Secrets;
-pub use self::secrets::{Login, REFRESH};
+pub use self::secrets::{Login, REFRESH, unusable_url};
 
 /// The clients that outlive a tick. None connects until something needs it.
 pub struct Services {

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::Services;
 use super::clock::{self, Deadline};
-use crate::model::{Failure, Result, Secret, Server, Time};
+use crate::model::{Failure, Result, Secret, Server, Time, Unusable, UrlParameter};
 
 /// How long a parameter is used before it is read again, in seconds.
 pub const REFRESH: f64 = 180.0;
@@ -29,12 +29,16 @@ pub struct Secrets(RefCell<HashMap<String, Rc<Mutex<Cached>>>>);
 /// A server with its secrets revealed. Connections are kept by it, so a changed secret opens a new one.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Login {
-    /// Without the user and the password.
+    /// Without the user and the password before its host. Its parameters may still hold them.
     pub url: Url,
     pub username: Option<String>,
     pub password: Option<String>,
     /// PEM text.
     pub authority: Option<String>,
+}
+
+pub fn unusable_url(server: &Server, unusable: Unusable) -> Failure {
+    Failure::new("reading `url`", &server.url, unusable.cause, unusable.fix)
 }
 
 impl Services {
@@ -62,8 +66,13 @@ impl Services {
         let url = Url::parse(url.expose_secret().trim()).ok().filter(Url::has_host);
         let mut url = url.ok_or_else(|| Failure::new("reading `url`", &server.url, "it is not a URL", fix))?;
         let decode = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned());
-        let username = server.username.clone().or_else(|| decode(url.username()));
-        let password = password.or_else(|| decode(url.password()?));
+        let parameter = |is_wanted: fn(&UrlParameter) -> bool| {
+            UrlParameter::all(&url).into_iter().rfind(is_wanted).map(|parameter| parameter.value)
+        };
+        // As in libpq, a parameter comes before what precedes the host.
+        let username = server.username.clone().or_else(|| parameter(UrlParameter::is_user));
+        let username = username.or_else(|| decode(url.username()));
+        let password = password.or_else(|| parameter(UrlParameter::is_password)).or_else(|| decode(url.password()?));
         // Neither can fail on a URL with a host.
         _ = (url.set_username(""), url.set_password(None));
         Ok(Login { url, username, password, authority })

@@ -6,7 +6,7 @@ use serde_json::Value;
 use url::Url;
 
 use super::Round;
-use crate::io::net;
+use crate::io::{net, unusable_url};
 use crate::model::{Count, Counts, Failure, Limit, Rabbitmq, Reading, Result, Source, Time, Totals};
 
 pub const READ: &str = "GET /api/queues";
@@ -47,6 +47,7 @@ struct Consumer {
 pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
     let fail = |cause: &str, fix: &str| Failure::new(READ, Source::Rabbitmq(source.clone()), cause, fix);
     let login = round.services.login(&source.server).await?;
+    source.check_url(&login.url).map_err(|unusable| unusable_url(&source.server, unusable))?;
     let url = queue_url(login.url.clone(), source);
     let client = round.services.web.client(login.authority.as_deref())?;
     let ask = async |query| {
@@ -54,7 +55,7 @@ pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
         url.set_query(query);
         let user = login.username.as_deref().unwrap_or_default();
         let reply = net::fetch(|| client.get(url.clone()).basic_auth(user, login.password.as_ref())).await;
-        match reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached"))? {
+        match reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached, and `ca` for TLS"))? {
             (StatusCode::OK, body) => serde_json::from_slice::<QueueReply>(&body)
                 .map_err(|error| fail(&format!("the reply has no counts ({error})"), "Check that `url` is the API's")),
             (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
@@ -108,6 +109,7 @@ fn interpret(queue: QueueReply, now: Time) -> Option<Reading> {
 fn queue_url(mut url: Url, source: &Rabbitmq) -> Url {
     let root = url.path().trim_end_matches('/').trim_end_matches("/api").to_owned();
     url.set_path(&root);
+    url.set_query(None);
     if let Ok(mut path) = url.path_segments_mut() {
         path.pop_if_empty().extend(["api", "queues", &source.vhost, &source.queue]);
     }

@@ -166,6 +166,10 @@ fn tls_with_a_private_authority_a_password_and_a_database() {
     server.aws.state().parameters.insert("/password".into(), "hunter2".into());
     assert_eq!(counts(&server.aws, &by_reference), json!([3, null, null]));
     assert_unreadable(list("reader:hunter2@"), "certificate");
+
+    server.aws.state().parameters.insert("/url".into(), format!("redis://127.0.0.1:{}/7", server.port));
+    by_reference["redis"]["url"] = "ssm:/url".into();
+    assert_mentions(server.aws.failing(&only(by_reference)), &["`ca` is given", "rediss://"]);
 }
 
 #[test]

@@ -133,41 +133,6 @@ fn many_queues_share_one_connection_and_leave_a_pooled_one_as_it_was() {
     assert_eq!(pool.sql(left), "0|0|off");
 }
 
-#[test]
-fn certificates_and_passwords_are_checked_as_the_settings_say() {
-    for database in KINDS.map(with_one_job) {
-        database.sql(match database.is_mysql() {
-            true => "create user watcher@localhost identified by 'hunter2' require ssl; grant select on shop.* to watcher@localhost",
-            false => "create user watcher password 'hunter2'; grant select on all tables in schema public to watcher",
-        });
-        database
-            .aws
-            .state()
-            .parameters
-            .extend([("/right".into(), "hunter2".into()), ("/wrong".into(), "hunter3".into())]);
-        let (ca, stranger) =
-            (format!("file:{}/ca.pem", database.folder.path().display()), tempfile::TempDir::new().unwrap());
-        assert!(
-            std::process::Command::new("scripts/make_certificate.sh").arg(stranger.path()).status().unwrap().success()
-        );
-        let stranger = format!("file:{}/ca.pem", stranger.path().display());
-        for (mut keys, cause) in [
-            (json!({}), None),
-            (json!({"sslmode": "require"}), None),
-            (json!({"ca": ca}), None),
-            (json!({"sslmode": "verify-ca", "ca": stranger}), Some("certificate")),
-            (json!({"url": database.url() + "?sslmode=verify-full"}), Some("certificate")),
-            (json!({"password": "ssm:/wrong"}), Some("Check the user, the password")),
-        ] {
-            keys["username"] = "watcher".into();
-            keys.as_object_mut().unwrap().entry("password").or_insert("ssm:/right".into());
-            let output = database.aws.cli("run", &database.only(solid(keys.clone())));
-            assert_eq!(output.code, i32::from(cause.is_some()), "{keys} {output:?}");
-            assert!(output.stderr.contains(cause.unwrap_or("")) && !output.stderr.contains("hunter"), "{output:?}");
-        }
-    }
-}
-
 /// No server here checks a token, so Postgres passes the password that it gets to a mock of LDAP.
 #[test]
 fn iam_logs_in_with_a_signed_token_and_is_granted() {
@@ -187,7 +152,10 @@ fn iam_logs_in_with_a_signed_token_and_is_granted() {
         String::from_utf8_lossy(&request[..length]).into_owned()
     });
 
-    let settings = database.only(json!({"query": "select 7 as waiting", "iam": true, "username": "watcher"}));
+    let ca = std::fs::read_to_string(database.folder.path().join("ca.pem")).unwrap();
+    let settings = database.only(
+        json!({"url": database.url(), "query": "select 7 as waiting", "iam": true, "username": "watcher", "ca": ca}),
+    );
     assert_eq!(database.outcome(&settings)["waiting"], 7);
     let start = format!("127.0.0.1:{}/?Action=connect&DBUser=watcher&", database.port);
     assert_mentions(

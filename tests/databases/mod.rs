@@ -3,6 +3,7 @@
 mod frameworks;
 mod guest;
 mod layouts;
+mod security;
 
 use std::process::Command;
 
@@ -78,8 +79,13 @@ impl Database {
         self
     }
 
+    fn ca(&self) -> String {
+        format!("file:{}/ca.pem", self.folder.path().display())
+    }
+
+    /// Unless `keys` has a URL, nothing is verified: the authority is private, and PgBouncer has no TLS.
     fn source(&self, mut keys: Value) -> Value {
-        keys.as_object_mut().unwrap().entry("url").or_insert(self.url().into());
+        keys.as_object_mut().unwrap().entry("url").or_insert((self.url() + "?sslmode=prefer").into());
         json!({if self.is_mysql() { "mysql" } else { "postgres" }: keys})
     }
 

@@ -27,7 +27,7 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
             let fix = "Have workers protect themselves while busy; in Celery, use acks_late.";
             findings.warning("running_unseen", text, fix);
         }
-        if source.secrets().any(|secret| secret.holds_password()) {
+        if source.holds_password() {
             let text = format!("The URL of the {source} holds a password.");
             findings.warning("password_in_config", text, "Write the URL, or `password`, as ssm:/path or env:NAME.");
         }

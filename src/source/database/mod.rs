@@ -6,11 +6,13 @@ mod postgres;
 mod session;
 mod sql;
 mod tls;
+mod tls_advice;
 
 pub use self::session::Sessions;
 use self::session::{Answer, Refusal, Request};
 use self::sql::{MOST_COUNTED, SAMPLE, Sql};
 use super::{Round, Wishes};
+use crate::io::unusable_url;
 use crate::model::{
     Count, Counts, Database, Failure, Framework, HOUR, Reading, Result, Selection, Source, Tables, Timing, Worker,
 };
@@ -139,14 +141,17 @@ async fn ask<const N: usize>(
     let mut answers = Vec::new().into_iter();
     if !request.statements.is_empty() {
         let login = round.services.login(&source.server).await?;
-        let asked = round.connections.databases.ask(&round.services.aws, source, login, &request).await;
-        answers = asked.map_err(|refusal| explain(source, &refusal))?.into_iter();
+        let security = source.security(&login.url).map_err(|unusable| unusable_url(&source.server, unusable))?;
+        let asked =
+            round.connections.databases.ask(&round.services.aws, source, login.clone(), security, &request).await;
+        answers =
+            asked.map_err(|refusal| explain(source, login.url.host_str().unwrap_or_default(), &refusal))?.into_iter();
     }
     Ok(statements.each_ref().map(|statement| statement.as_ref().and_then(|_| answers.next()).unwrap_or_default()))
 }
 
 /// Postgres's codes have five characters, and MySQL's four digits.
-fn explain(source: &Database, refusal: &Refusal) -> Failure {
+fn explain(source: &Database, host: &str, refusal: &Refusal) -> Failure {
     let fix = match (refusal.code.as_deref(), &source.selection) {
         (Some("42P01" | "42703" | "3F000" | "22P02" | "1146" | "1054"), Selection::Tables(tables)) => format!(
             "These are not the tables of `layout: {}`: check it, the database, `schema` and `prefix`, and run the \
@@ -162,9 +167,9 @@ fn explain(source: &Database, refusal: &Refusal) -> Failure {
             "Look for a lock on the table; `doctor` names any missing index".to_owned()
         }
         (Some(_), _) => "Check the database's name, and the `layout` or the `query`".to_owned(),
-        (None, _) => {
+        (None, _) => tls_advice::fix(source, host, &refusal.message).unwrap_or_else(|| {
             "Check that the server is up and can be reached from the function's VPC, and `sslmode` and `ca`".to_owned()
-        }
+        }),
     };
     Failure::new(READ, Source::Database(source.clone()), &refusal.message, fix)
 }

@@ -18,7 +18,7 @@ impl From<Error> for Refusal {
 
 /// An RDS token is sent as it is, which is why it needs TLS.
 pub async fn connect(target: &Destination, has_token: bool) -> Result<Conn, Refusal> {
-    let Destination { host, port, database, login, mode } = target;
+    let Destination { host, port, database, login, mode, .. } = target;
     let options = OptsBuilder::default().ip_or_hostname(host).tcp_port(*port).db_name(database.as_ref());
     let options =
         options.user(login.username.as_ref()).pass(login.password.as_ref()).enable_cleartext_plugin(has_token);

@@ -2,13 +2,13 @@
 
 use futures_util::TryStreamExt;
 use tokio::task::JoinHandle;
-use tokio_postgres::config::SslMode as Negotiation;
+use tokio_postgres::config::{ChannelBinding as Binding, SslMode as Negotiation};
 use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::session::{Answer, Destination, LOCK_TIMEOUT, Refusal, Request, STATEMENT_TIMEOUT};
 use super::tls;
-use crate::model::{SslMode, causes};
+use crate::model::{ChannelBinding, SslMode, causes};
 
 pub struct Connection(Client, JoinHandle<Result<(), Error>>);
 
@@ -34,6 +34,11 @@ pub async fn connect(target: &Destination) -> Result<Connection, Refusal> {
         SslMode::Disable => Negotiation::Disable,
         SslMode::Prefer => Negotiation::Prefer,
         _ => Negotiation::Require,
+    });
+    config.channel_binding(match target.channel_binding {
+        ChannelBinding::Disable => Binding::Disable,
+        ChannelBinding::Prefer => Binding::Prefer,
+        ChannelBinding::Require => Binding::Require,
     });
     target.database.as_ref().map(|name| config.dbname(name));
     target.login.username.as_ref().map(|name| config.user(name));

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::{mysql, postgres, tls};
+use super::{mysql, postgres};
 use crate::io::aws::Aws;
 use crate::io::sharing::Once;
 use crate::io::{Login, clock, net};
-use crate::model::{Database, Dialect, SslMode, Time};
+use crate::model::{ChannelBinding, Database, Dialect, Security, SslMode, Time};
 
 /// The server's own limits on a statement, and on waiting for a lock, in seconds.
 pub const STATEMENT_TIMEOUT: u32 = 3;
@@ -65,7 +65,7 @@ enum Session {
 type Slot = Rc<Mutex<Option<(Time, Session)>>>;
 
 #[derive(Default)]
-pub struct Sessions(Once<(Login, Option<SslMode>, bool), Slot>);
+pub struct Sessions(Once<(Login, Security, bool), Slot>);
 
 impl Sessions {
     pub async fn ask(
@@ -73,13 +73,14 @@ impl Sessions {
         aws: &Aws,
         source: &Database,
         login: Login,
+        security: Security,
         request: &Request<'_>,
     ) -> Result<Vec<Answer>, Refusal> {
         let is_current = |(opened, _): &(Time, Session)| (0.0..LIFETIME).contains(&(clock::now() - opened));
         self.0.forget(|slot| {
             Rc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|kept| !kept.as_ref().is_some_and(is_current))
         });
-        let slot = self.0.get((login.clone(), source.sslmode, source.iam), async || Slot::default()).await;
+        let slot = self.0.get((login.clone(), security, source.iam), async || Slot::default()).await;
         let mut slot = slot.lock().await;
         // It is out of its slot while in use, so that one abandoned at a deadline is closed.
         let mut kept = slot.take().filter(is_current);
@@ -87,7 +88,7 @@ impl Sessions {
             let is_fresh = kept.is_none();
             let (opened, mut session) = match kept.take() {
                 Some(kept) => kept,
-                None => (clock::now(), in_time(connect(aws, source, login.clone())).await?),
+                None => (clock::now(), in_time(connect(aws, source, login.clone(), security)).await?),
             };
             let answers = match &mut session {
                 Session::Postgres(connection) => in_time(postgres::ask(connection, request)).await,
@@ -109,8 +110,8 @@ async fn in_time<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T,
     timeout(net::ATTEMPT, Box::pin(work)).await.unwrap_or_else(|_| Err("no answer in time".to_owned().into()))
 }
 
-async fn connect(aws: &Aws, source: &Database, mut login: Login) -> Result<Session, Refusal> {
-    let mode = tls::mode(source, &login)?;
+async fn connect(aws: &Aws, source: &Database, mut login: Login, security: Security) -> Result<Session, Refusal> {
+    let Security { mode, channel_binding } = security;
     let host = login.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
     let port = login.url.port().unwrap_or(if source.dialect == Dialect::Postgres { 5432 } else { 3306 });
     if source.iam {
@@ -118,7 +119,8 @@ async fn connect(aws: &Aws, source: &Database, mut login: Login) -> Result<Sessi
     }
     let database =
         percent_encoding::percent_decode_str(login.url.path().trim_matches('/')).decode_utf8_lossy().into_owned();
-    let target = Destination { host, port, database: Some(database).filter(|name| !name.is_empty()), login, mode };
+    let database = Some(database).filter(|name| !name.is_empty());
+    let target = Destination { host, port, database, login, mode, channel_binding };
     match source.dialect {
         Dialect::Postgres => postgres::connect(&target).await.map(Session::Postgres),
         Dialect::Mysql => mysql::connect(&target, source.iam).await.map(Session::Mysql),
@@ -131,4 +133,5 @@ pub struct Destination {
     pub database: Option<String>,
     pub login: Login,
     pub mode: SslMode,
+    pub channel_binding: ChannelBinding,
 }

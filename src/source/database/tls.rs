@@ -10,31 +10,14 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
 use super::session::Destination;
-use crate::io::{Login, net};
-use crate::model::{Database, SslMode};
+use crate::io::net;
+use crate::model::SslMode;
 
 /// RDS's authorities are in no public bundle, so `make dist` packs them beside the program.
 const RDS_AUTHORITIES: &str = "rds-authorities.pem";
 
-/// A URL may say it in libpq's words or MySQL's.
-pub fn mode(source: &Database, login: &Login) -> Result<SslMode, String> {
-    let plain = |word: &str| word.to_lowercase().replace(['-', '_'], "");
-    let in_url =
-        login.url.query_pairs().find(|(key, _)| plain(key) == "sslmode").map(|(_, word)| match plain(&word).as_str() {
-            "disable" | "disabled" => Ok(SslMode::Disable),
-            "allow" | "prefer" | "preferred" => Ok(SslMode::Prefer),
-            "require" | "required" => Ok(SslMode::Require),
-            "verifyca" => Ok(SslMode::VerifyCa),
-            "verifyfull" | "verifyidentity" => Ok(SslMode::VerifyFull),
-            _ => Err("the URL's sslmode is none of disable, prefer, require, verify-ca and verify-full".to_owned()),
-        });
-    Ok(match source.sslmode.map(Ok).or(in_url).transpose()? {
-        // Whoever names an authority means it to be checked.
-        None if login.authority.is_some() => SslMode::VerifyFull,
-        Some(SslMode::Require) if login.authority.is_some() => SslMode::VerifyCa,
-        given => given.unwrap_or(SslMode::Prefer).max(if source.iam { SslMode::Require } else { SslMode::Disable }),
-    })
-}
+/// Where macOS keeps a bundle. The drivers cannot ask its keychain.
+const SYSTEM_BUNDLE: &str = "/etc/ssl/cert.pem";
 
 /// As PEM; none unless the mode checks them.
 pub fn authorities(target: &Destination) -> Result<Vec<u8>, String> {
@@ -44,8 +27,9 @@ pub fn authorities(target: &Destination) -> Result<Vec<u8>, String> {
         None => {
             let beside =
                 std::env::current_exe().and_then(|program| std::fs::read(program.with_file_name(RDS_AUTHORITIES)));
-            [net::trusted().map_err(|failure| failure.to_string())?.unwrap_or_default(), beside.unwrap_or_default()]
-                .join(&b'\n')
+            let system = net::trusted().map_err(|failure| failure.to_string())?;
+            let system = system.or_else(|| std::fs::read(SYSTEM_BUNDLE).ok());
+            [system.unwrap_or_default(), beside.unwrap_or_default()].join(&b'\n')
         }
     })
 }

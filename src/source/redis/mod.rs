@@ -20,6 +20,7 @@ use self::connection::{Endpoint, Link};
 use self::shared::Census;
 use super::{Round, Wishes};
 use crate::io::sharing::{Gate, Once};
+use crate::io::unusable_url;
 use crate::model::{Count, Counts, Due, Failure, Layout, Reading, Redis, Result, Source, Time};
 
 pub const READ: &str = "reading keys";
@@ -162,7 +163,9 @@ async fn with<T>(
     call: &str,
     work: impl AsyncFn(&Link, &Endpoint) -> RedisResult<T>,
 ) -> Result<T> {
-    let endpoint = Endpoint { login: round.services.login(&source.server).await?, is_cluster: source.cluster };
+    let login = round.services.login(&source.server).await?;
+    source.check_url(&login.url).map_err(|unusable| unusable_url(&source.server, unusable))?;
+    let endpoint = Endpoint { login, is_cluster: source.cluster };
     let done = round.connections.redis.with(&endpoint, round.deadline, async |link| work(link, &endpoint).await).await;
     done.map_err(|error| explain(call, source, &error))
 }

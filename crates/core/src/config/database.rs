@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::problem::{Problem, missing, require};
 use super::series::LatestKeys;
-use super::source::{Times, check_server, source_keys};
+use super::source::{Times, check_literal_url, check_server, source_keys};
 use crate::model::is_plain_name;
 use crate::model::{Database, Dialect, Framework, Msk, Seconds, Secret, Selection, Server, Source, SslMode, Tables};
 
@@ -30,7 +30,7 @@ source_keys!("Database" struct DatabaseKeys {
     /// Log in as `username` by RDS IAM authentication.
     #[serde(default)]
     iam: bool,
-    /// In place of the URL's. Prefer if neither says.
+    /// In place of the URL's. verify-full if neither says.
     sslmode: Option<SslMode>,
     /// The certificate authorities: PEM text, ssm:/path, env:NAME or file:path.
     ca: Option<Secret>,
@@ -52,7 +52,7 @@ impl DatabaseKeys {
         let Self {
             url, layout, queue, schema, prefix, lost_after, query, username, password, iam, sslmode, ca, ..
         } = self;
-        let in_url = url.literal().and_then(|text| url::Url::parse(text).ok()).map(|url| url.username().to_owned());
+        let in_url = url.literal_url().map(|url| url.username().to_owned());
         let username = username.or(in_url.filter(|name| iam && is_plain_name(name)));
         let server = Server { url, username, password, ca };
         match dialect {
@@ -61,7 +61,6 @@ impl DatabaseKeys {
         }?;
         require(!iam || server.username.is_some(), "username", "missing; `iam` needs it, for the policy to name")?;
         require(!iam || server.password.is_none(), "password", "`iam` takes its place")?;
-        require(!iam || sslmode != Some(SslMode::Disable), "sslmode", "`iam` needs TLS")?;
 
         let selection = match (layout, query) {
             (Some(framework), None) => {
@@ -94,7 +93,12 @@ impl DatabaseKeys {
             (None, None) => return Err(missing("layout", "give it, or a `query`")),
             (Some(_), Some(_)) => return Err(Problem::new("give either this or `layout`").under("query")),
         };
-        Ok(Source::Database(Database { dialect, server, sslmode, iam, selection }))
+        let database = Database { dialect, server, sslmode, iam, selection };
+        if let Some(mode) = sslmode {
+            database.check_mode(mode).map_err(|unusable| Problem::new(unusable.to_string()).under("sslmode"))?;
+        }
+        check_literal_url(&database.server, |url| database.security(url).map(drop))?;
+        Ok(Source::Database(database))
     }
 }
 

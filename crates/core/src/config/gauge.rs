@@ -86,7 +86,12 @@ impl NewRelicKeys {
             Some(NewRelicRegion::Eu) => "https://api.eu.newrelic.com/graphql".to_owned(),
         });
         check_reference("new_relic.key", &key)?;
-        require(url::Url::parse(&url).is_ok(), "new_relic.url", "expected a URL")?;
+        let is_bare = |url: url::Url| !url.authority().contains('@') && url.query().is_none();
+        require(
+            url::Url::parse(&url).is_ok_and(is_bare),
+            "new_relic.url",
+            "expected a URL with no login and no parameters",
+        )?;
         Ok(NewRelic { account, app, key, url })
     }
 }

@@ -107,8 +107,12 @@ impl Config {
         Ok(self)
     }
 
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.scalers.iter().flat_map(Scaler::sources)
+    }
+
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        let of_sources = self.scalers.iter().flat_map(Scaler::sources).flat_map(Source::secrets);
+        let of_sources = self.sources().flat_map(Source::secrets);
         of_sources.chain(self.gauges.iter().map(|gauge| &gauge.new_relic.key))
     }
 

@@ -7,7 +7,7 @@ use super::database::{DatabaseKeys, MskKeys};
 use super::problem::{Problem, require};
 use super::series::LatestKeys;
 use crate::model::{
-    Dialect, Dimensions, Layout, Rabbitmq, Redis, Seconds, Secret, Server, Source, Sqs, SqsAddress, Statistic,
+    Dialect, Dimensions, Layout, Rabbitmq, Redis, Seconds, Secret, Server, Source, Sqs, SqsAddress, Statistic, Unusable,
 };
 
 /// Latency, duration and longest.
@@ -177,7 +177,9 @@ impl RedisKeys {
                 (Layout::Celery { separator, priority_steps: priority_steps.unwrap_or_else(|| vec![3, 6, 9]) }, bare)
             }
         };
-        Ok(Source::Redis(Redis { server, cluster, layout, queue, prefix }))
+        let redis = Redis { server, cluster, layout, queue, prefix };
+        check_literal_url(&redis.server, |url| redis.check_url(url))?;
+        Ok(Source::Redis(redis))
     }
 }
 
@@ -187,7 +189,9 @@ impl RabbitmqKeys {
         let server = Server { url, username, password, ca };
         check_server(&server, &["http", "https"])?;
         require(!queue.is_empty(), "queue", "cannot be empty")?;
-        Ok(Source::Rabbitmq(Rabbitmq { server, vhost: vhost.unwrap_or_else(|| "/".to_owned()), queue }))
+        let rabbitmq = Rabbitmq { server, vhost: vhost.unwrap_or_else(|| "/".to_owned()), queue };
+        check_literal_url(&rabbitmq.server, |url| rabbitmq.check_url(url))?;
+        Ok(Source::Rabbitmq(rabbitmq))
     }
 }
 
@@ -213,6 +217,12 @@ pub fn check_server(server: &Server, schemes: &[&str]) -> Result<(), Problem> {
         format!("expected {one}://HOST or {other}://HOST with any password percent-encoded, ssm:/path or env:NAME");
     require(server.url.literal().is_none_or(fits), "url", expected)?;
     server.password.iter().try_for_each(|password| check_reference("password", password))
+}
+
+/// A URL that is a reference meets the same check when it is read.
+pub fn check_literal_url(server: &Server, check: impl Fn(&url::Url) -> Result<(), Unusable>) -> Result<(), Problem> {
+    let checked = server.url.literal_url().map_or(Ok(()), |url| check(&url));
+    checked.map_err(|unusable| Problem::new(unusable.to_string()).under("url"))
 }
 
 pub fn check_reference(key: &str, secret: &Secret) -> Result<(), Problem> {

@@ -134,6 +134,20 @@ fn no_error_repeats_a_password() {
 }
 
 #[test]
+fn a_url_that_cannot_be_obeyed_is_refused_before_it_is_deployed() {
+    for (source, cause) in [
+        ("postgres: {url: 'postgres://h/db?require_auth=md5', layout: oban}", "`require_auth`"),
+        ("postgres: {url: 'postgres://a@h/db?sslmode=require', iam: true, layout: oban}", "`iam` sends"),
+        ("mysql: {url: 'env:URL', sslmode: prefer, ca: 'env:CA', layout: laravel}", "`ca` means"),
+        ("redis: {url: 'redis://h?ssl=true', layout: list, queue: q}", "rediss://"),
+        ("rabbitmq: {url: 'http://h', ca: 'env:CA', queue: q}", "https://"),
+    ] {
+        let error = read(&format!("scalers:\n- name: a\n  sources:\n  - {source}\n")).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn parts_are_scalers_or_documents() {
     let parts = [("/p/a", "{name: a, sources: [{sqs: {queue: q}}]}"), ("/p/all", "interval: 10s"), ("/p/b", "{")];
     let config = Config::from_parts(&parts.map(|(name, text)| (name.to_owned(), text.to_owned()))).unwrap();

@@ -31,7 +31,8 @@ impl SqsAddress {
     }
 
     fn from_url(text: &str) -> Option<Self> {
-        let url = Url::parse(text).ok()?;
+        // The URL is printed, so it may hold no login.
+        let url = Url::parse(text).ok().filter(|url| !url.authority().contains('@') && url.query().is_none())?;
         let mut path = url.path_segments()?.rev().filter(|segment| !segment.is_empty());
         Some(Self {
             name: path.next()?.to_owned(),
@@ -114,6 +115,13 @@ mod tests {
             let queue: SqsAddress = format!("{prefix}jobs.fifo").parse().unwrap();
             assert_eq!(queue.region.as_deref(), region, "{prefix}");
             assert_eq!((queue.account.as_deref(), queue.name.as_str()), (Some("123456789012"), "jobs.fifo"));
+        }
+    }
+
+    #[test]
+    fn a_url_with_a_login_is_refused() {
+        for text in ["https://key:secret@host/123456789012/x", "https://host/123456789012/x?password=secret"] {
+            assert!(text.parse::<SqsAddress>().is_err(), "{text}");
         }
     }
 

@@ -75,6 +75,18 @@ pub struct Msk {
     pub partitions: Option<u32>,
 }
 
+impl SslMode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Disable => "disable",
+            Self::Prefer => "prefer",
+            Self::Require => "require",
+            Self::VerifyCa => "verify-ca",
+            Self::VerifyFull => "verify-full",
+        }
+    }
+}
+
 impl Framework {
     pub fn name(self) -> &'static str {
         match self {

@@ -16,7 +16,9 @@ mod reason;
 mod scaler;
 mod schedule;
 mod secret;
+mod security;
 mod series;
+mod server_url;
 mod snapshot;
 mod source;
 mod time;
@@ -25,4 +27,4 @@ pub use self::{
     address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, needs::*, plan::*,
 };
 pub use self::{promise::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*};
-pub use self::{source::*, time::*};
+pub use self::{security::*, server_url::*, source::*, time::*};

@@ -15,8 +15,9 @@ pub enum Secret {
 }
 
 impl Secret {
-    pub fn holds_password(&self) -> bool {
-        self.literal().and_then(|text| url::Url::parse(text).ok()).is_some_and(|url| url.password().is_some())
+    /// `None` for a reference too.
+    pub fn literal_url(&self) -> Option<url::Url> {
+        url::Url::parse(self.literal()?).ok()
     }
 
     pub fn literal(&self) -> Option<&str> {
@@ -45,17 +46,40 @@ impl fmt::Display for Secret {
             Self::Parameter(name) => write!(out, "ssm:{name}"),
             Self::Variable(name) => write!(out, "env:{name}"),
             Self::File(path) => write!(out, "file:{path}"),
-            // Whatever precedes the last `@` may be a password, even one that breaks the URL.
-            Self::Literal(text) => match text.split_once("://").and_then(|(_, rest)| rest.rsplit('@').next()) {
-                Some(rest) => out.write_str(rest.split(['/', '?', '#']).next().unwrap_or_default()),
-                None => out.write_str("(hidden)"),
-            },
+            Self::Literal(text) => out.write_str(host_and_port(text).unwrap_or("(hidden)")),
         }
     }
+}
+
+/// `None` where they cannot be told from a password.
+fn host_and_port(url: &str) -> Option<&str> {
+    let rest = url.split_once("://")?.1;
+    // Whatever precedes the last `@` may be a password, even one that breaks the URL.
+    let (before, after) = rest.rsplit_once('@').unwrap_or(("", rest));
+    let host = after.split(['/', '?', '#']).next()?;
+    // In a parameter, what follows the `@` may be one too.
+    (!before.contains('?') && !host.contains('=')).then_some(host)
 }
 
 impl fmt::Debug for Secret {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_a_url_only_the_host_and_port_are_shown() {
+        for (url, shown) in [
+            ("redis://:hunter2/x@host:1/2", "host:1"),
+            ("postgres://host/db?password=hunter2", "host"),
+            ("postgres://host/db?password=a@hunter2", "(hidden)"),
+            ("redis://host,password=hunter2", "(hidden)"),
+        ] {
+            assert_eq!(Secret::from(url.to_owned()).to_string(), shown);
+        }
     }
 }

@@ -6,6 +6,7 @@ use super::address::SqsAddress;
 use super::database::{Database, Dialect, Framework, Msk, Selection};
 use super::secret::Secret;
 use super::series::{Latest, Series, dimension};
+use super::server_url::UrlParameter;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -160,6 +161,15 @@ impl Source {
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         self.server().into_iter().flat_map(|server| [&server.url].into_iter().chain(&server.password).chain(&server.ca))
+    }
+
+    /// Whether the configuration itself shows one, in the URL.
+    pub fn holds_password(&self) -> bool {
+        let Some(server) = self.server() else { return false };
+        let Some(url) = server.url.literal_url() else { return false };
+        // A broker's user is of no use without a password, and redis-cli reads `redis://x@host` as the password x.
+        let is_lone = !matches!(self, Self::Database(_)) && !url.username().is_empty() && server.password.is_none();
+        is_lone || url.password().is_some() || UrlParameter::all(&url).iter().any(UrlParameter::is_password)
     }
 
     /// The queue's own name.
