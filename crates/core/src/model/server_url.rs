@@ -59,9 +59,9 @@ impl UrlParameter {
 
     /// For what no kind of server obeys in a way of its own.
     pub(super) fn check_common(&self) -> Result<(), Unusable> {
-        // A value with `=` in it hides another parameter, as in `pool=5;password=x`.
-        let is_harmless = HARMLESS.split(' ').any(|name| folded(name) == self.key) && !self.value.contains('=');
-        match is_harmless || self.is_user() || self.is_password() {
+        let is_harmless = HARMLESS.split(' ').any(|name| folded(name) == self.key);
+        // A value with `=` in it hides another parameter, as in `user=me;password=x`.
+        match self.is_password() || ((is_harmless || self.is_user()) && !self.value.contains('=')) {
             true => Ok(()),
             false => Err(self.refused("Take it out, or give the scaler a URL of its own")),
         }
@@ -114,6 +114,7 @@ mod tests {
             "postgres://h/db?hunter2",
             "postgres://h/db?password=a&hunter2=b",
             "postgres://h/db?pool=5;password=hunter2",
+            "postgres://h/db?user=me;password=hunter2",
             "postgres://h/db;password=hunter2",
             "postgres://me:1?hunter2=a@h/db",
             "postgres://me:1/hunter2@h/db",
