@@ -67,9 +67,9 @@ fn certificates_and_passwords_are_checked_as_the_settings_say() {
         Output::of(Command::new("openssl").args(reissue.split(' ')).current_dir(database.folder.path())).ok();
         database.restart();
         assert_read(&database, "", json!({"ca": ca}), &["as the server's certificate names it"]);
-        if !database.is_mysql() {
-            assert_read(&database, "?sslmode=verify-ca", json!({"ca": ca}), &[]);
-        }
+        // MySQL's driver checks the name whenever it checks the authority.
+        let causes = if database.is_mysql() { &["names it"][..] } else { &[] };
+        assert_read(&database, "?sslmode=verify-ca", json!({"ca": ca}), causes);
     }
 }
 
