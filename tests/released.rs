@@ -86,7 +86,11 @@ fn each_example_runs_under_the_policy_that_was_printed_for_it() {
         aws.on("RunTask", |call| {
             Some(Reply::ok(json!({"tasks": vec![json!({"taskArn": "a"}); call.input["count"].as_u64()? as usize]})))
         });
-        aws.enforce(&serde_json::from_str(&recorded(name, "iam.json")).unwrap());
+        // The changelog's one upgrade step for a role.
+        let mut role: Value = serde_json::from_str(&recorded(name, "iam.json")).unwrap();
+        let history = json!({"Effect": "Allow", "Action": ["cloudwatch:GetMetricStatistics"], "Resource": ["*"]});
+        role["Statement"].as_array_mut().unwrap().push(history);
+        aws.enforce(&role);
         let report =
             Lambda::start(&aws, &settings).invoke_with("{}", 9.0).unwrap_or_else(|error| panic!("{name}: {error}"));
         assert!(!items(&report["scalers"]).is_empty() && !aws.data().is_empty(), "{name}");
@@ -94,10 +98,12 @@ fn each_example_runs_under_the_policy_that_was_printed_for_it() {
 }
 
 #[test]
-fn where_the_role_may_not_read_an_age_there_is_none() {
+fn a_role_that_may_not_read_an_age_is_reported_and_the_metric_still_published() {
     let (aws, settings) = (Aws::start(), config([scaler("a", json!({"latency": 300, "duration": 10}))]));
     aws.pair("a", [5, 0, 0], 1).history("ApproximateAgeOfOldestMessage", 900.0);
     assert!(says(&aws.run(&settings)["scalers"][0], "late"));
+    let published = aws.backlog("a").len();
     aws.on("GetMetricStatistics", |call| Some(call.refuse("AccessDenied")));
-    assert_eq!(aws.run(&settings)["scalers"][0]["oldest_seconds"], Value::Null);
+    assert_mentions(aws.failing(&settings), &["cloudwatch:GetMetricStatistics"]);
+    assert_eq!(aws.backlog("a").len(), published + 1);
 }

@@ -10,10 +10,9 @@ use crate::io::aws::cloudwatch::READ;
 use crate::model::{DAY, Extra, Minute, Need, Reading, Result, Scaler, Sqs, Statistic, Time, Timing, minute_of};
 use crate::source::sqs;
 
-/// The seconds between reads of an age: while messages wait or are old, otherwise, and after a refusal.
+/// The seconds between reads of an age: while messages wait or are old, and otherwise.
 const AGE_EVERY: f64 = 50.0;
 const AGE_WHEN_CALM: f64 = 290.0;
-const AGE_AFTER_REFUSAL: f64 = 900.0;
 
 /// An age only adds to a decision, so it is not waited for longer than this.
 const AGE_PATIENCE: f64 = 1.5;
@@ -32,7 +31,6 @@ struct Age {
     /// The last that was known, and of when.
     known: Option<(Time, f64)>,
     read_at: Time,
-    was_refused: bool,
 }
 
 impl Past {
@@ -73,29 +71,35 @@ impl Past {
         self.ages.get(&place)?.known.filter(|&(at, _)| is_fresh(at, now)).map(|(_, seconds)| seconds)
     }
 
-    /// Reads the age of the oldest message, if it can have reached half the promise. Where that fails, as under
-    /// a role from before ages were read, there is simply none.
-    pub async fn update_age(&mut self, tick: &Tick<'_>, place: usize, queue: &Sqs, reading: &Reading, latency: f64) {
+    /// Reads the age of the oldest message, if it can have reached half the promise. A slow or failed read is
+    /// made again soon, so only a refusal is an error.
+    pub async fn update_age(
+        &mut self,
+        tick: &Tick<'_>,
+        place: usize,
+        queue: &Sqs,
+        reading: &Reading,
+        latency: f64,
+    ) -> Result<()> {
         let (age, now, counts) = (self.ages.entry(place).or_default(), tick.now, reading.counts);
         if counts.waiting.number().zip(counts.running.number()) == Some((0, 0)) {
             age.known = Some((now, 0.0));
         }
         let may_matter = age.known.is_none_or(|(at, seconds)| seconds + now - at > latency / 2.0);
         let is_waiting = counts.waiting.floor() > 0.0;
-        let every = match age.known {
-            _ if age.was_refused => AGE_AFTER_REFUSAL,
-            known if is_waiting || known.is_some_and(|(_, seconds)| seconds > latency / 2.0) => AGE_EVERY,
-            _ => AGE_WHEN_CALM,
-        };
+        let is_old = age.known.is_some_and(|(_, seconds)| seconds > latency / 2.0);
+        let every = if is_waiting || is_old { AGE_EVERY } else { AGE_WHEN_CALM };
         if !may_matter || (0.0..every).contains(&(now - age.read_at)) || !tick.allowance.take(1, is_waiting) {
-            return;
+            return Ok(());
         }
         let read = sqs::metric(&tick.services.aws, queue, sqs::AGE, Statistic::Maximum, now - 600.0, now);
         let read = tick.read_by.within(AGE_PATIENCE).limit(READ, "", read).await;
-        (age.read_at, age.was_refused) = (now, read.as_ref().is_err_and(|failure| failure.denied));
+        age.read_at = now;
+        let points = read.or_else(|failure| if failure.denied { Err(failure) } else { Ok(Vec::new()) })?;
         // A point from before the queue was last seen empty is of a message that has gone.
-        let newest = read.ok().and_then(|points| points.last().copied());
+        let newest = points.last().copied();
         age.known = newest.filter(|&(at, _)| age.known.is_none_or(|(known, _)| at >= known)).or(age.known);
+        Ok(())
     }
 }
 
@@ -115,11 +119,9 @@ pub async fn recall(tick: &Tick<'_>, scaler: &Scaler, needs: &[Need<'_>]) -> Res
         for need in needs {
             match *need {
                 Need::Recall(extra) => {
-                    match aws.minutes(&scaler.series(extra), Statistic::Maximum, now - scaler.horizon(), now).await {
-                        // A role from before this was read back may lack the permission.
-                        Err(failure) if failure.denied && !matches!(extra, Extra::Demand | Extra::Wanted) => {}
-                        points => recalled.extras.push((extra, points?)),
-                    }
+                    let points =
+                        aws.minutes(&scaler.series(extra), Statistic::Maximum, now - scaler.horizon(), now).await?;
+                    recalled.extras.push((extra, points));
                 }
                 Need::Calendar(place) => {
                     let (from, to) = (now - Memory::CALENDAR, minute_of(now) - 120.0);

@@ -137,7 +137,7 @@ impl State {
                     let reading =
                         seen.readings.iter().find(|(at, reading)| *at == place && reading.counts != Counts::FAILED);
                     if let Some(((_, reading), latency)) = reading.zip(scaler.queues[place].latency) {
-                        Box::pin(self.past.update_age(tick, place, queue, reading, latency)).await;
+                        outcome.keep(Box::pin(self.past.update_age(tick, place, queue, reading, latency)).await);
                     }
                 }
                 _ => {}
