@@ -10,7 +10,7 @@ use crate::io::aws::Explain;
 use crate::io::clock::{self, Deadline, each};
 use crate::model::Code;
 use crate::model::Result;
-use crate::model::{Bounds, EcsService, EcsTasks, Fleet, ScaleIn, Scaler, Seconds, Series, Statistic};
+use crate::model::{Bounds, EcsService, EcsTasks, Fleet, SHORT_JOB, ScaleIn, Scaler, Seconds, Series, Statistic};
 use crate::source::Round;
 
 use crate::io::Services;
@@ -18,9 +18,6 @@ use crate::tick::{self, Engine, Options, Outcome};
 
 /// A metric with no value for this long has gone quiet, in seconds.
 const QUIET: f64 = 600.0;
-
-/// A worker that is being removed gets two minutes at most, unless it is protected.
-const LONG_JOB: f64 = 120.0;
 
 pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
     // A dry run makes every read that the function makes.
@@ -87,7 +84,7 @@ async fn check_fleet(aws: &Aws, config: &Config, scaler: &Scaler, fleet: &Fleet,
     let policies = findings.keep(policy::list(aws, fleet, None).await);
     let mut are_suspended = false;
     let shrinks_while_busy = scaler.scale_in == ScaleIn::Gradual;
-    let long_job = scaler.slowest().filter(|&slowest| slowest > LONG_JOB && shrinks_while_busy);
+    let long_job = scaler.slowest().filter(|&slowest| slowest > SHORT_JOB && shrinks_while_busy);
     let is_protected = match fleet {
         Fleet::Asg(group) => check_group(aws, scaler, group, long_job, &mut are_suspended, findings).await,
         Fleet::EcsService(service) => check_service(aws, scaler, service, long_job, &mut are_suspended, findings).await,

@@ -3,14 +3,11 @@
 use std::collections::HashSet;
 
 use super::survey::Measured;
-use crate::model::{Fleet, brief};
+use crate::model::{Fleet, SHORT_JOB, brief};
 
 const USUAL_DURATION: f64 = 30.0;
 const USUAL_LATENCY: f64 = 300.0;
 const STARTUP: f64 = 90.0;
-
-/// Longer jobs may not finish in the time that a removed worker gets.
-const SHORT_JOB: f64 = 60.0;
 
 const HEAD: &str = "\
 # Drafted by `backlog-scaler init`. Check each line marked `guess`.
@@ -64,7 +61,9 @@ fn scaler(name: &str, Measured { pair, durations, bounds, size }: &Measured, lat
     let today = if pair.policies.is_empty() { String::new() } else { format!("sized today by {:?}", pair.policies) };
     let from_zero = 60.0 + STARTUP + 2.0 * longest;
     let promise = latency.unwrap_or((from_zero / 60.0).ceil().max(USUAL_LATENCY / 60.0) * 60.0);
-    let scale_in = if longest <= SHORT_JOB { "gradual" } else { "when-idle" };
+    // A slow message takes twice the mean, and one that was not measured may take any time.
+    let scale_in =
+        if durations.iter().all(Option::is_some) && 2.0 * longest <= SHORT_JOB { "gradual" } else { "when-idle" };
     let keys = [
         Some((format!("fleet: {{{fleet}}}"), today)),
         Some((format!("latency: {promise}s"), latency.map_or("guess: what do you promise?", |_| "").to_owned())),

@@ -3,9 +3,6 @@
 use super::members::Members;
 use crate::model::{Belief, Code, FleetState, Minute, QueueGroup, Reason, Scaler, Time, whole_workers};
 
-/// A worker that is being removed gets this many seconds at most to finish, unless it is protected.
-pub const SHORT_JOB: f64 = 120.0;
-
 /// Numbers within this factor of each other agree. A fleet may exceed what it has earned by as much.
 pub const LEEWAY: f64 = 1.5;
 

@@ -1,9 +1,9 @@
 //! From wants and caps to one size, in one fixed order. Only here is it asked whether a busy worker may go.
 
-use super::beliefs::{Beliefs, Losses, QueueEstimate, SHORT_JOB, Trouble};
+use super::beliefs::{Beliefs, Losses, QueueEstimate, Trouble};
 use super::term::Term;
 use crate::metric::{self, EffectiveBounds};
-use crate::model::{Code, Context, Mode, Reason, ScaleIn, Scaler, Snapshot};
+use crate::model::{Code, Context, Mode, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot};
 
 #[derive(Debug, Clone)]
 pub struct Resolution {

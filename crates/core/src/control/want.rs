@@ -1,8 +1,8 @@
 //! One small function for each reason to want workers. The largest want wins.
 
-use super::beliefs::{Beliefs, NEW_PACE, PACE, QueueEstimate, SHORT_JOB, WORTH_A_BOOT};
+use super::beliefs::{Beliefs, NEW_PACE, PACE, QueueEstimate, WORTH_A_BOOT};
 use super::term::Term;
-use crate::model::{Code, Scaler, Seconds, brief, timestamp};
+use crate::model::{Code, SHORT_JOB, Scaler, Seconds, brief, timestamp};
 
 /// Among equals, the first is the one that is named.
 pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {

@@ -11,6 +11,9 @@ use super::series::Series;
 use super::source::{Exit, Source};
 use super::time::HOUR;
 
+/// A worker that is being removed gets this many seconds at most to finish, unless it is protected.
+pub const SHORT_JOB: f64 = 120.0;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Scaler {
     pub name: String,

@@ -2,8 +2,8 @@
 
 use super::account::{Entry, total};
 use super::history::LAG;
-use crate::control::beliefs::{Losses, SHORT_JOB};
-use crate::model::Time;
+use crate::control::beliefs::Losses;
+use crate::model::{SHORT_JOB, Time};
 
 /// `retry_after` is how long a lost job stays in flight, in seconds.
 pub fn judge(entries: &[Entry], cuts: impl Iterator<Item = Time>, retry_after: f64, now: Time) -> Losses {

@@ -8,8 +8,8 @@ use super::pace::LearnedPace;
 use super::progress::Progress;
 use super::sizes::Sizes;
 use super::{account, duration, losses};
-use crate::control::beliefs::{Losses, Pace, QueueEstimate, SHORT_JOB, Trouble};
-use crate::model::{Basis, QueueState, Reading, ScaleIn, Stage};
+use crate::control::beliefs::{Losses, Pace, QueueEstimate, Trouble};
+use crate::model::{Basis, QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
 
 /// Messages for each slot. SQS hands out ten at a time at most.
 const PREFETCH: f64 = 10.0;
