@@ -59,6 +59,7 @@ Parameters:
     Description: >-
       AWS picks the instance to remove, busy or not, so direct needs an answer. gradual suits workers that finish
       or protect what they hold, and jobs that are cheap to repeat; when-idle waits until nothing runs.
+      Left empty, it is when-idle if SecondsPerMessage is over 120, and otherwise gradual.
   IntervalSeconds:
     Type: String
     Default: "60"

@@ -51,6 +51,7 @@ fn the_file_alone() {
         (tracked(json!({"target": 36})), &["error promise_cannot_be_met", "allows 23 at most"]),
         (tracked(json!({"longest": "20m"})), &["error promise_cannot_be_met", "1200 s"]),
         (direct("a", json!({"startup": "4m"})), &["error promise_cannot_be_met", "325 s"]),
+        (tracked(json!({"latency": 3600, "duration": 600})), &["warning scale_in_assumed"]),
         (tracked(json!({"sources": celery("env:URL"), "scale_in": "when-idle"})), &["warning running_unseen"]),
         (tracked(json!({"sources": celery("redis://:pw@host")})), &["warning password_in_config"]),
     ] {
@@ -108,7 +109,7 @@ fn a_group_that_cannot_follow() {
 
 #[test]
 fn long_jobs_at_risk() {
-    let (aws, long) = (healthy(), || tracked(json!({"longest": "4m"})));
+    let (aws, long) = (healthy(), || tracked(json!({"longest": "4m", "scale_in": "gradual"})));
     assert_finds(
         &aws,
         "",

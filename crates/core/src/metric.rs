@@ -110,6 +110,11 @@ pub fn bounded(need: u32, Bounds { min, max }: Bounds, reasons: &mut Vec<Reason>
 pub fn kept(scaler: &Scaler, busy: u32, present: u32) -> (u32, Reason) {
     let (code, floor, why) = match scaler.scale_in {
         ScaleIn::Never => (Code::ScaleInNever, present, "scale_in is never"),
+        ScaleIn::WhenIdle if busy > 0 && scaler.assumes_when_idle => (
+            Code::Busy,
+            present,
+            "long jobs run and scale_in is left out; if workers protect their jobs, set it to gradual",
+        ),
         ScaleIn::WhenIdle if busy > 0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
         _ => (Code::Busy, busy.min(present), "they are busy"),
     };

@@ -12,7 +12,7 @@ use super::schedule::ScheduleKeys;
 use super::series::{SeriesKeys, check_label, check_metric};
 use super::source::SourceKeys;
 use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Extra, Mode, Queue, ScaleIn, Scaler};
-use crate::model::{Seconds, Series, Stage, dimension};
+use crate::model::{SHORT_JOB, Seconds, Series, Stage, dimension};
 
 const MOST_SOURCES: usize = 100;
 const MOST_SCHEDULES: usize = 100;
@@ -160,6 +160,9 @@ impl ScalerKeys {
             Mode::Retarget { retarget, .. } => Some(retarget.first_target),
             Mode::Count | Mode::Direct { .. } | Mode::Steps { .. } => self.target,
         };
+        // With no target the plain quotient is published, and no worker can be held.
+        let has_long_jobs = queues.iter().any(|queue| queue.longest.or(queue.duration) > Some(SHORT_JOB));
+        let assumes_when_idle = self.scale_in.is_none() && target.is_some() && has_long_jobs;
         let scaler = Scaler {
             name: self.name,
             queues,
@@ -168,7 +171,8 @@ impl ScalerKeys {
             mode,
             bounds,
             schedules,
-            scale_in: self.scale_in.unwrap_or(ScaleIn::Gradual),
+            scale_in: self.scale_in.unwrap_or(if assumes_when_idle { ScaleIn::WhenIdle } else { ScaleIn::Gradual }),
+            assumes_when_idle,
             startup,
             interval,
             price: self.price,

@@ -26,6 +26,8 @@ pub struct Scaler {
     pub bounds: Bounds,
     pub schedules: Vec<Schedule>,
     pub scale_in: ScaleIn,
+    /// `scale_in` was left out, and is `when-idle` because the jobs are long.
+    pub assumes_when_idle: bool,
     pub startup: Option<f64>,
     pub interval: f64,
     /// Of one worker for an hour.
