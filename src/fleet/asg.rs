@@ -115,7 +115,8 @@ pub async fn remove(aws: &Aws, name: &str, leaving: Vec<&Member>, mut desired: u
         (member, lowers)
     });
     let ended = each(leaving.collect::<Vec<_>>(), |(member, lowers)| terminate(aws, &member.id, lowers)).await;
-    if size > desired {
+    // A weight may be more than there is to take off. The rest follows, but only once the instance is on its way out.
+    if size > desired || (size < desired && ended.iter().all(Result::is_ok)) {
         resize(aws, name, size).await?;
     }
     ended.into_iter().collect()

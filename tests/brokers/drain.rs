@@ -88,6 +88,17 @@ fn rq_workers_go_and_every_job_finishes_once() {
     drains_to_nothing("rq", &format!("{PYTHON} tests/clients/drain.py"));
 }
 
+#[test]
+fn an_instance_that_outweighs_the_desired_size_is_not_replaced() {
+    let server = Server::start();
+    server.send("SADD processes i-0:1\nHSET i-0:1 busy 0 quiet true info {\"hostname\":\"i-0\"}");
+    server.aws.group("a", &["InService*4"], "").history("WorkersInDemand", 0.0);
+    server.aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
+    server.aws.run(&draining(&server, "sidekiq", json!({})));
+    assert_eq!(server.aws.inputs("TerminateInstanceInAutoScalingGroup")[0]["InstanceId"], "i-0");
+    assert_eq!(server.aws.inputs("SetDesiredCapacity")[0]["DesiredCapacity"], "0");
+}
+
 /// A service of two Fargate tasks with a Sidekiq process each, of which the first is busy.
 fn service(server: &Server, more: Value) -> Value {
     let ids = ["a", "b"].map(|digit| digit.repeat(32));

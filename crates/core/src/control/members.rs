@@ -105,6 +105,12 @@ impl<'a> Members<'a> {
         self.fleet.desired.max(self.weight(|_| true))
     }
 
+    /// The desired size would be met without one of them, as while AWS launches a replacement before it ends the old.
+    pub fn has_one_too_many(&self) -> bool {
+        let lightest = self.hosts.iter().map(|host| host.member.weight).min();
+        lightest.is_some_and(|lightest| self.weight(|_| true) - lightest >= self.fleet.desired)
+    }
+
     /// The fleet without the workers that take no more, whoever told them.
     pub fn active(&self) -> FleetState {
         let leaving = self.weight(|host| host.is_leaving());

@@ -63,9 +63,10 @@ pub fn depart(
     // A task that is still starting cannot be protected.
     let is_booting = is_service
         && (members.hosts.iter().any(|host| !host.member.serving) || members.weight(|_| true) < fleet.desired);
-    let may_part = doubt(scaler, seen).is_none() && !is_booting;
+    let is_group = matches!(scaler.fleet(), Some(Fleet::Asg(_)));
+    let may_part = doubt(scaler, seen).is_none() && !is_booting && !(is_group && members.has_one_too_many());
     let surplus = if may_part { active.saturating_sub(wanted) } else { 0 };
-    let mut chosen = choose(members, surplus, exit, matches!(scaler.fleet(), Some(Fleet::Asg(_))));
+    let mut chosen = choose(members, surplus, exit, is_group);
     let shortfall = explain_shortfall(members, surplus, &chosen);
 
     // A host that stays half quiet was told only in part.
@@ -87,7 +88,11 @@ pub fn depart(
     let size = match wanted.saturating_sub(staying) {
         0 if goes_ahead => staying,
         0 if !may_part => fleet.desired,
-        more => (present + more).min(max.max(present)).max(fleet.min),
+        // Weights may carry a group past its desired size, which is no reason to raise that.
+        0 if is_group => fleet.desired.saturating_sub(weight(&removed)).max(fleet.min),
+        more => {
+            (present + more).min(max.max(if is_group { present.min(fleet.desired) } else { present })).max(fleet.min)
+        }
     };
 
     let mut departures = Departures {
@@ -96,7 +101,8 @@ pub fn depart(
         forget: members.stale.iter().filter(|_| may_part).map(|process| process.id.clone()).collect(),
         protect: None,
     };
-    if is_service && size < members.weight(|_| true) {
+    // A deployment's extra tasks are ECS's to stop, and it waits for as long as they are protected.
+    if is_service && !fleet.deploying && size < members.weight(|_| true) {
         let kept = members.hosts.iter().map(|host| host.member.id.clone()).filter(|id| !departures.remove.contains(id));
         let minutes = if size < present { 2.0 * scaler.slowest().unwrap_or(0.0) / 60.0 } else { 0.0 };
         departures.protect = Some((kept.collect(), minutes.clamp(PROTECTION, LONGEST_PROTECTION) as u32));

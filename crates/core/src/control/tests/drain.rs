@@ -65,6 +65,40 @@ fn a_worker_that_someone_else_quietened_is_no_capacity() {
     assert_eq!(story.tick(1, 1).action, Some(Action::Resize(2)));
 }
 
+/// The plan at the second reading of Sidekiq hosts of one weight, with nothing waiting.
+fn among(fleet: &str, state: FleetState, weight: u32, holds: &[u32]) -> Plan {
+    let mut story = Story::on_redis("sidekiq", fleet, "duration: 25; scale_in: drain", state.desired);
+    let hosts = || holds.iter().enumerate().map(|(place, &holds)| (format!("host{place}"), holds));
+    story.members = hosts().map(|(id, _)| Member { weight, ..member(&id, "") }).collect();
+    story.reading.workers = hosts().map(|(id, holds)| worker(&id, holds)).collect();
+    let (all, running) = (weight * holds.len() as u32, holds.iter().sum::<u32>().into());
+    let mut tick = || {
+        *story.fleet() = FleetState { serving: all, all, ..state };
+        story.tick(0, running)
+    };
+    tick();
+    tick()
+}
+
+#[test]
+fn a_deployment_is_not_held_up_by_protection() {
+    let plan =
+        among(FLEETS[1], FleetState { desired: 3, deploying: true, ..FleetState::default() }, 1, &[1, 1, 1, 0, 0, 0]);
+    assert_eq!((plan.action, plan.departures), (None, Departures::default()));
+}
+
+#[test]
+fn a_replacement_that_aws_launched_is_left_alone() {
+    let plan = among(FLEETS[0], FleetState { desired: 4, max: Some(4), ..FleetState::default() }, 1, &[1, 1, 1, 1, 0]);
+    assert_eq!((plan.action, plan.departures), (None, Departures::default()));
+}
+
+#[test]
+fn a_group_whose_weights_pass_its_maximum_still_shrinks() {
+    let plan = among(FLEETS[0], FleetState { desired: 10, max: Some(10), ..FleetState::default() }, 4, &[0, 0, 0]);
+    assert_eq!((plan.action, plan.departures.quieten.len()), (None, 3));
+}
+
 struct Site {
     story: Story,
     dice: fastrand::Rng,
