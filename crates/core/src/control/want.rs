@@ -4,6 +4,9 @@ use super::beliefs::{Beliefs, NEW_PACE, PACE, QueueEstimate, WORTH_A_BOOT};
 use super::term::Term;
 use crate::model::{Code, SHORT_JOB, Scaler, Seconds, brief, timestamp};
 
+/// In start-ups. A new worker loses its time as it begins, so a long promise needs no more margin than a short one.
+const MOST_TIME_LOST: f64 = 0.75;
+
 /// Among equals, the first is the one that is named.
 pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
     let wants = [
@@ -110,7 +113,8 @@ fn new_slots(queue: &QueueEstimate, waiting: f64, serving: f64, time: f64, start
     let duration = queue.pace.measured;
     if startup <= time {
         let rounds = (time - startup).max(interval / 2.0) / duration;
-        let starts_each = 1.0 + (NEW_PACE * rounds).min(rounds.floor());
+        let counted_on = (NEW_PACE * rounds).max(rounds - MOST_TIME_LOST * startup / duration);
+        let starts_each = 1.0 + counted_on.min(rounds.floor());
         return (waiting - serving * PACE * time / duration).max(0.0) / starts_each;
     }
     // New workers are too late for the promise, so they are ordered only for what will be left when they come.
