@@ -48,8 +48,9 @@ fn unearned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Cap {
     let time = queue.group.latency - fleet.startup - scaler.interval;
     // Jobs that have got slower, and not through growth, count for up to a trial's worth more.
     let job = pace.uncrowded.min(TRIAL * duration);
-    // Where no new worker can keep the promise, each must at least be worth its boot.
-    let rounds = if job <= time { NEW_PACE * (time / job).floor() } else { WORTH_A_BOOT / duration }.max(1.0);
+    // Each worker must be worth its boot, but for a first order that can keep the promise.
+    let worthwhile = if job <= time && fleet.is_settled { 1.0 } else { WORTH_A_BOOT / duration };
+    let rounds = (NEW_PACE * (time / job).floor()).max(worthwhile).max(1.0);
     let plain = ((queue.waiting + queue.working) / (rounds * fleet.proven_slots) + 1.0) * fleet.slots;
     let plain = plain + fleet.lingering().min(queue.working);
     let earned = LEEWAY * (queue.completions * duration).max(queue.arrivals * pace.uncrowded);
