@@ -60,7 +60,10 @@ pub fn estimate<'a>(
     let ready = f64::from(started(seconds).min(active.serving));
 
     let shows_running = scaler.sources().all(|source| source.offers().running);
-    let intake = if matches!(scaler.mode, Mode::Direct { .. }) && shows_running && is_seen {
+    let intake = if seconds > believed(last.startup) + GRACE {
+        // The workers that seemed idle were still starting.
+        Intake::known(last.intake.proven)
+    } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running && is_seen {
         let sure = if sizes.reaches(now - seconds - GRACE) { started(seconds + GRACE).min(active.serving) } else { 0 };
         let (in_flight, earned) =
             (counts.running.floor() - members.jobs_leaving(), earned(scaler, now, histories, sizes));

@@ -50,7 +50,7 @@ fn a_start_up_that_outlasts_a_stall_is_still_learned() {
     let mut world = world(direct(SQS, ""), flow(1, 24.0, 25.0), Mishaps::default());
     world.conditions.startup = 600.0;
     let run = world.run();
-    assert!(ever(&run, Code::Startup) && !ever(&run, Code::Untaken) && peak(&run.ticks) < 100, "{:?}", run.score);
+    assert!(ever(&run, Code::Startup) && !ever(&run, Code::Untaken) && run.score.on_time > 0.75, "{:?}", run.score);
 }
 
 #[test]
