@@ -49,7 +49,7 @@ fn the_file_alone() {
         (tracked(json!({"sources": {"sqs": {"queue": "a.fifo"}}})), &["warning fifo_without_max"]),
         (tracked(json!({"sources": {"sqs": {"queue": "a.fifo"}}, "max": 4})), &[]),
         (tracked(json!({"target": 36})), &["error promise_cannot_be_met", "allows 23 at most"]),
-        (tracked(json!({"longest": "20m"})), &["error promise_cannot_be_met", "1200 s"]),
+        (tracked(json!({"longest": "20m", "scale_in": "when-idle"})), &["error promise_cannot_be_met", "1200 s"]),
         (direct("a", json!({"startup": "4m"})), &["error promise_cannot_be_met", "325 s"]),
         (tracked(json!({"latency": 3600, "duration": 600})), &["warning scale_in_assumed"]),
         (tracked(json!({"sources": celery("env:URL"), "scale_in": "when-idle"})), &["warning running_unseen"]),
