@@ -32,7 +32,7 @@ mariadb)
     echo 'create database if not exists shop character set utf8mb4;' > start.sql
     exec "${as_user[@]}" mariadbd "${options[@]}" --bind-address=127.0.0.1 --port="$port" --socket="$PWD/socket" \
         --init-file="$PWD/start.sql" --default-time-zone=+13:00 --ssl-cert="$PWD/server.pem" --ssl-key="$PWD/server.key" \
-        --innodb-flush-log-at-trx-commit=0
+        --innodb-flush-log-at-trx-commit=0 --log-bin=binlog --server-id="$port"
     ;;
 pgbouncer)
     printf '%s\n' '[databases]' "shop = host=127.0.0.1 port=$4 user=root" '[pgbouncer]' 'listen_addr = 127.0.0.1' \

@@ -3,6 +3,7 @@
 mod frameworks;
 mod guest;
 mod layouts;
+mod replicas;
 mod security;
 
 use std::process::Command;
@@ -31,7 +32,10 @@ impl Database {
     }
 
     fn on(kind: &'static str, ports: &[u16]) -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::in_folder(kind, TempDir::new().unwrap(), ports)
+    }
+
+    fn in_folder(kind: &'static str, folder: TempDir, ports: &[u16]) -> Self {
         let database = Self { kind, port: ports[0], process: run(kind, &folder, ports), folder, aws: Aws::start() };
         database.wait();
         database

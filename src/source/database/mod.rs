@@ -3,6 +3,7 @@
 mod layouts;
 mod mysql;
 mod postgres;
+mod replica;
 mod session;
 mod sql;
 mod tls;
@@ -158,6 +159,13 @@ fn explain(source: &Database, host: &str, refusal: &Refusal) -> Failure {
              framework's migrations; or give a `query`",
             tables.framework.name()
         ),
+        (Some(replica::STALE), _) => {
+            "Mend its replication, or read the primary. On a promoted MySQL replica, run RESET REPLICA ALL".to_owned()
+        }
+        (Some(replica::NOT_SHOWN), _) => {
+            "To show that a read-only server is up to date, grant REPLICATION CLIENT, or on MariaDB REPLICA MONITOR"
+                .to_owned()
+        }
         (Some("25006" | "1792"), _) => "The transaction is read-only; give a `query` that only reads".to_owned(),
         (Some("42501" | "1142" | "1044"), _) => {
             "Grant this user SELECT on the tables, and BYPASSRLS if they have row security".to_owned()

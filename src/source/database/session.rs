@@ -5,7 +5,7 @@ use std::rc::Rc;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
-use super::{mysql, postgres};
+use super::{mysql, postgres, replica};
 use crate::io::aws::Aws;
 use crate::io::sharing::Once;
 use crate::io::{Login, clock, net};
@@ -56,9 +56,18 @@ impl From<String> for Refusal {
     }
 }
 
-enum Session {
+pub enum Session {
     Postgres(postgres::Connection),
     Mysql(mysql_async::Conn),
+}
+
+impl Session {
+    pub async fn ask(&mut self, request: &Request<'_>) -> Result<Vec<Answer>, Refusal> {
+        match self {
+            Self::Postgres(connection) => in_time(postgres::ask(connection, request)).await,
+            Self::Mysql(connection) => in_time(mysql::ask(connection, request)).await,
+        }
+    }
 }
 
 /// A session, with the time at which it was opened.
@@ -90,9 +99,9 @@ impl Sessions {
                 Some(kept) => kept,
                 None => (clock::now(), in_time(connect(aws, source, login.clone(), security)).await?),
             };
-            let answers = match &mut session {
-                Session::Postgres(connection) => in_time(postgres::ask(connection, request)).await,
-                Session::Mysql(connection) => in_time(mysql::ask(connection, request)).await,
+            let answers = match replica::check(&mut session).await {
+                Ok(()) => session.ask(request).await,
+                Err(refusal) => Err(refusal),
             };
             match &answers {
                 // 57P01 is a server that has shut down, as in a failover.

@@ -1,0 +1,91 @@
+//! Whether a server is a replica whose rows are out of date. Such a one shows an empty queue beside busy workers.
+
+use super::session::{Answer, Refusal, Request, Session};
+
+/// The code of a [`Refusal`] that is made here.
+pub const STALE: &str = "stale";
+
+/// MySQL's code for a missing privilege, which here is that of seeing how replication stands.
+pub const NOT_SHOWN: &str = "1227";
+
+const BAD_SYNTAX: &str = "1064";
+
+/// In seconds: half a tick.
+const MOST_LAG: f64 = 30.0;
+
+/// Any user may ask this. Aurora's readers share the writer's storage, and refuse these functions. The last
+/// transaction is old on an idle primary too, so its age counts only while something waits to be replayed.
+const POSTGRES: &str = "select case \
+    when not pg_is_in_recovery() or to_regproc('aurora_version') is not null then '0' \
+    when pg_is_wal_replay_paused() then 'paused' \
+    when not exists (select 1 from pg_stat_wal_receiver) then 'cut off' \
+    when pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() then '0' \
+    else extract(epoch from now() - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time()))::text end";
+
+enum Replay {
+    Paused,
+    CutOff,
+    /// In seconds.
+    Behind(f64),
+}
+
+pub async fn check(session: &mut Session) -> Result<(), Refusal> {
+    let replays = match session {
+        Session::Postgres(_) => vec![of_postgres(&ask(session, POSTGRES).await?)],
+        Session::Mysql(_) => of_mysql(&mysql_status(session).await?),
+    };
+    let fault = replays.into_iter().find_map(|replay| match replay {
+        Replay::Paused => Some("whose replay is paused".to_owned()),
+        Replay::CutOff => Some("that receives nothing from its primary".to_owned()),
+        Replay::Behind(seconds) => (seconds > MOST_LAG).then(|| format!("that is {seconds:.0} s behind")),
+    });
+    fault.map_or(Ok(()), |fault| {
+        Err(Refusal { code: Some(STALE.to_owned()), message: format!("the server is a replica {fault}") })
+    })
+}
+
+async fn ask(session: &mut Session, statement: &str) -> Result<Answer, Refusal> {
+    Ok(session.ask(&Request { statements: vec![statement], is_own: false }).await?.pop().unwrap_or_default())
+}
+
+fn first_row(answer: &Answer, column: usize) -> &str {
+    answer.rows.first().and_then(|row| row.get(column)?.as_deref()).unwrap_or_default()
+}
+
+/// A row for each primary that the server follows.
+async fn mysql_status(session: &mut Session) -> Result<Answer, Refusal> {
+    let server = ask(session, "select version(), @@read_only").await?;
+    let is_mariadb = first_row(&server, 0).contains("MariaDB");
+    let is_writable = matches!(first_row(&server, 1), "0" | "OFF");
+    match ask(session, if is_mariadb { "show all slaves status" } else { "show replica status" }).await {
+        // MySQL before 8.0.22.
+        Err(refusal) if refusal.code.as_deref() == Some(BAD_SYNTAX) => ask(session, "show slave status").await,
+        status => status,
+    }
+    .or_else(|refusal| match refusal.code.as_deref() {
+        // A server that takes writes passes for a primary, so that reading one needs no more than SELECT.
+        Some(NOT_SHOWN) if is_writable => Ok(Answer::default()),
+        _ => Err(refusal),
+    })
+}
+
+fn of_postgres(answer: &Answer) -> Replay {
+    match first_row(answer, 0) {
+        "paused" => Replay::Paused,
+        seconds => seconds.parse().map_or(Replay::CutOff, Replay::Behind),
+    }
+}
+
+fn of_mysql(status: &Answer) -> Vec<Replay> {
+    let replay = |row: &Vec<Option<String>>| {
+        let cell =
+            |names: [&str; 2]| row[status.columns.iter().position(|it| names.contains(&it.as_str()))?].as_deref();
+        let lag = cell(["Seconds_Behind_Source", "Seconds_Behind_Master"]).and_then(|seconds| seconds.parse().ok());
+        match (cell(["Replica_SQL_Running", "Slave_SQL_Running"]), cell(["Replica_IO_Running", "Slave_IO_Running"])) {
+            (Some("Yes"), Some("Yes")) => lag.map_or(Replay::CutOff, Replay::Behind),
+            (Some("Yes"), _) => Replay::CutOff,
+            _ => Replay::Paused,
+        }
+    };
+    status.rows.iter().map(replay).collect()
+}
