@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 
 use super::Database;
-use crate::support::process::{Background, free_port};
+use crate::support::process::{Background, Output, free_port};
 use crate::support::*;
 
 const KINDS: [&str; 2] = ["postgres", "mariadb"];
@@ -109,6 +109,32 @@ fn a_server_that_is_locked_slow_silent_or_restarted_fails_only_its_own_scalers()
         json!({"postgres": {"url": format!("postgres://a@{}/a", silent.local_addr().unwrap()), "layout": "oban"}});
     let function = Lambda::start(&Aws::start(), &config([json!({"name": "a", "sources": source})]));
     assert_mentions(function.invoke_with("{}", 8.0).unwrap_err(), &["no answer"]);
+}
+
+#[test]
+fn a_locked_table_fails_no_scaler_of_a_free_one() {
+    for database in KINDS.map(with_one_job) {
+        database
+            .sql("create table imports (id int); create table jobs (queue text, reserved_at int, available_at int)");
+        // Together these would hold one connection for longer than the tick lasts.
+        let locked = (0..30).map(|number| json!({"layout": "laravel", "queue": format!("q{number}")}));
+        let locked = locked.chain([json!({"query": "select count(*) as waiting from jobs"})]);
+        let free = [solid(json!({})), json!({"query": "select count(*) as waiting from imports"})];
+        let scalers = locked.chain(free).enumerate();
+        let scalers =
+            scalers.map(|(number, keys)| json!({"name": format!("s{number}"), "sources": database.source(keys)}));
+        let function = Lambda::start(&database.aws, &config(scalers));
+
+        let (lock, wait) = match database.is_mysql() {
+            true => ("lock tables jobs write; select sleep(600)", "set lock_wait_timeout = 1"),
+            false => ("begin; lock table jobs; select pg_sleep(600)", "set lock_timeout = 1000"),
+        };
+        let _locker = Background::quiet(&mut database.client(lock));
+        let probe = format!("{wait}; select 1 from jobs");
+        eventually("the lock", || (Output::of(&mut database.client(&probe)).code != 0).then_some(()));
+        function.invoke_with("{}", 15.0).unwrap_err();
+        assert_eq!(["s0", "s30", "s31", "s32"].map(|name| database.aws.values("QueueSize", name).len()), [0, 0, 1, 1]);
+    }
 }
 
 #[test]

@@ -1,15 +1,17 @@
-//! One connection for each server, used by one queue at a time, and replaced when dead or old.
+//! A few connections for each server, each used by one queue at a time, and replaced when dead or old.
 
 use std::rc::Rc;
+use std::time::Duration;
 
+use futures_util::future::select_all;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{mysql, postgres, replica};
 use crate::io::aws::Aws;
 use crate::io::sharing::Once;
 use crate::io::{Login, clock, net};
-use crate::model::{ChannelBinding, Database, Dialect, Security, SslMode, Time};
+use crate::model::{ChannelBinding, Database, Dialect, Framework, Security, Selection, SslMode, Time};
 
 /// The server's own limits on a statement, and on waiting for a lock, in seconds.
 pub const STATEMENT_TIMEOUT: u32 = 3;
@@ -17,6 +19,10 @@ pub const LOCK_TIMEOUT: u32 = 1;
 
 /// After a failover the name may lead elsewhere while the old server stays up, so no connection lasts longer.
 const LIFETIME: f64 = 230.0;
+
+/// The most connections that one server's `query` sources use, and how long one waits before it tries the next.
+const QUERY_LANES: u32 = 4;
+const PATIENCE: Duration = Duration::from_millis(500);
 
 pub struct Request<'a> {
     pub statements: Vec<&'a str>,
@@ -73,8 +79,26 @@ impl Session {
 /// A session, with the time at which it was opened.
 type Slot = Rc<Mutex<Option<(Time, Session)>>>;
 
+/// Who shares a connection. Each read of a locked table holds it for [`LOCK_TIMEOUT`], which adds up to the deadline.
+#[derive(PartialEq, Eq, Hash)]
+enum Lane {
+    /// With their schema and prefix.
+    Tables(Framework, Option<String>, String),
+    /// Which tables these read is not known.
+    Queries(u32),
+}
+
+impl Lane {
+    fn all_for(selection: &Selection) -> Vec<Self> {
+        match selection {
+            Selection::Tables(it) => vec![Self::Tables(it.framework, it.schema.clone(), it.prefix.clone())],
+            Selection::Query(_) => (0..QUERY_LANES).map(Self::Queries).collect(),
+        }
+    }
+}
+
 #[derive(Default)]
-pub struct Sessions(Once<(Login, Security, bool), Slot>);
+pub struct Sessions(Once<(Login, Security, bool, Lane), Slot>);
 
 impl Sessions {
     pub async fn ask(
@@ -89,8 +113,18 @@ impl Sessions {
         self.0.forget(|slot| {
             Rc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|kept| !kept.as_ref().is_some_and(is_current))
         });
-        let slot = self.0.get((login.clone(), security, source.iam), async || Slot::default()).await;
-        let mut slot = slot.lock().await;
+        let mut slots = Vec::new();
+        for lane in Lane::all_for(&source.selection) {
+            slots.push(self.0.get((login.clone(), security, source.iam, lane), async || Slot::default()).await);
+        }
+        let turns = slots.iter().zip(0u32..).map(|(slot, place)| {
+            Box::pin(async move {
+                sleep(PATIENCE * place).await;
+                slot.lock().await
+            })
+        });
+        let (mut slot, _, other_turns) = select_all(turns).await;
+        drop(other_turns);
         // It is out of its slot while in use, so that one abandoned at a deadline is closed.
         let mut kept = slot.take().filter(is_current);
         loop {
