@@ -52,6 +52,7 @@ fn pg_boss() {
          update pgboss.job set start_after = now() - interval '2 hours' where name = 'other'",
     );
     let every_queue = database.outcome(&database.only(json!({"layout": "pg_boss"})));
+    assert_eq!(every_queue["waiting"], 1, "the rest are paused");
     assert!(every_queue["oldest_seconds"].as_f64().unwrap() >= 7200.0, "{every_queue}");
 }
 

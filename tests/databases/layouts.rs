@@ -28,7 +28,11 @@ fn assert_usual(database: &Database, layout: &str) -> Value {
 
 #[track_caller]
 fn assert_pauses(database: &Database, layout: &str, pause: &str) {
+    let every_queue = || counts(&database.outcome(&database.only(json!({"layout": layout}))));
+    let (before, own) = (every_queue(), database.counts(layout, "jobs"));
     database.sql(pause);
+    let others = |stage: usize| before[stage].as_u64().unwrap() - own[stage].as_u64().unwrap();
+    assert_eq!(every_queue(), json!([others(0), 1, others(2)]), "{layout}");
     let outcome = database.outcome(&database.scaler(layout, 1, json!({})));
     assert!(counts(&outcome) == json!([0, 1, 0]) && says(&outcome, "paused"), "{outcome}");
 }
@@ -81,6 +85,9 @@ fn good_job() {
     assert_eq!(assert_usual(&database, "good_job")["duration"]["seconds"], 40.0);
     assert_pauses(&database, "good_job", r#"insert into good_job_settings values ('pauses', '{"queues": ["jobs"]}')"#);
     assert_drains_only_the_idle(&database, "good_job");
+
+    database.sql(&timed("update good_job_settings set updated_at = {-3600}"));
+    assert_eq!(database.counts("good_job", "jobs"), json!([2, 1, 1]), "its workers ignore the pause");
 
     database.sql("delete from good_job_settings; delete from good_job_processes");
     assert_eq!(database.counts("good_job", "jobs"), json!([3, 0, 1]), "any worker would take a dead one's job");

@@ -9,4 +9,4 @@ create index on good_jobs (finished_at) where finished_at is not null;
 create index on good_jobs (priority, scheduled_at) where finished_at is null and locked_by_id is null;
 create index on good_jobs (locked_by_id) where locked_by_id is not null;
 create table good_job_processes (id uuid primary key, updated_at timestamp(6), state jsonb);
-create table good_job_settings (key text unique, value jsonb);
+create table good_job_settings (key text unique, value jsonb, updated_at timestamp(6) default now());

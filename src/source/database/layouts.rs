@@ -13,13 +13,15 @@ pub struct Declaration {
     pub lost_after: u64,
     /// Selects one queue's jobs, which are always called `j`.
     pub queue: &'static str,
+    /// The name of a job's queue.
+    pub name: &'static str,
     /// Jobs that a worker would take now, with the time from which each has waited.
     pub ready: &'static [Rows],
     /// Jobs that wait once their time has come, and are delayed until then.
     pub timed: &'static [Rows],
     /// Delayed jobs that `ready` has once their time has come.
     pub postponed: &'static [Rows],
-    /// A table of the queues, and what selects the jobs of one of them, where every index starts with the queue.
+    /// A table of the queues, called `q`, and what selects the jobs of `q.name`, where every index starts with the queue.
     pub queues: Option<(&'static str, &'static str)>,
     /// The first and the last, where the index has `queue` and `priority` before the time.
     pub priorities: Option<(u8, u8)>,
@@ -45,6 +47,7 @@ const USUAL: Declaration = Declaration {
     is_unix: false,
     lost_after: 3600,
     queue: "j.queue = :queue",
+    name: "j.queue",
     ready: &[],
     timed: &[],
     postponed: &[],
@@ -79,6 +82,7 @@ const CLAIMED: &str = "@solid_queue_claimed_executions c join @solid_queue_jobs 
 const SOLID_QUEUE: Declaration = Declaration {
     lost_after: 300,
     queue: "j.queue_name = :queue",
+    name: "j.queue_name",
     ready: &[Rows("@solid_queue_ready_executions j", "true", "j.created_at", "j.priority, j.job_id")],
     timed: &[Rows("@solid_queue_scheduled_executions j", "true", "j.scheduled_at", "j.scheduled_at")],
     running: Rows(CLAIMED, "p.last_heartbeat_at > :lost", "", "c.job_id"),
@@ -92,10 +96,21 @@ const SOLID_QUEUE: Declaration = Declaration {
 
 const LOCKED: &str = "@good_jobs j left join @good_job_processes p on p.id = j.locked_by_id";
 
+/// Workers obey a pause only with `enable_pauses`, which is in no table. So a pause is believed until one of the
+/// running or latest jobs of its queue turns out to have begun after it.
+const GOOD_JOB_PAUSED: &str = "coalesce(:queue = any (array(select n.name \
+    from @good_job_settings s, jsonb_array_elements_text(s.value -> 'queues') n(name) \
+    where s.key = 'pauses' and not exists (select 1 from ( \
+        (select queue_name, performed_at from @good_jobs where locked_by_id is not null order by locked_by_id limit 500) \
+        union all \
+        (select queue_name, performed_at from @good_jobs where finished_at is not null order by finished_at desc limit 500)) b \
+    where b.queue_name = n.name and b.performed_at > (to_jsonb(s) ->> 'updated_at')::timestamp + interval '10' second))), false)";
+
 #[rustfmt::skip]
 const GOOD_JOB: Declaration = Declaration {
     lost_after: 300,
     queue: "j.queue_name = :queue",
+    name: "j.queue_name",
     ready: &[
         Rows("@good_jobs j", "j.finished_at is null and j.performed_at is null and j.scheduled_at is null", "j.created_at", "j.scheduled_at"),
         Rows(LOCKED, "j.finished_at is null and j.locked_by_id is not null and (p.id is null or p.updated_at <= :lost)", "j.scheduled_at", "j.locked_by_id"),
@@ -103,7 +118,7 @@ const GOOD_JOB: Declaration = Declaration {
     timed: &[Rows("@good_jobs j", "j.finished_at is null and j.locked_by_id is null", "j.scheduled_at", "j.scheduled_at")],
     running: Rows(LOCKED, "j.finished_at is null and j.locked_by_id is not null and p.updated_at > :lost", "", "j.locked_by_id"),
     finished: Some((Rows("@good_jobs j", "j.finished_at > :now - interval '1' hour", "j.finished_at", "j.finished_at desc"), "j.performed_at")),
-    paused: Some("exists (select 1 from @good_job_settings s where s.key = 'pauses' and jsonb_exists(s.value -> 'queues', :queue))"),
+    paused: Some(GOOD_JOB_PAUSED),
     workers: Some("select p.id, p.state ->> 'hostname', (select count(*) from @good_jobs j where j.locked_by_id = p.id and j.finished_at is null) \
         from @good_job_processes p where p.updated_at > :lost"),
     ..USUAL
@@ -147,7 +162,7 @@ const RIVER: Declaration = Declaration {
     running: Rows("@river_job j", "j.state = 'running' and j.attempted_at > :lost", "", BY_PRIORITY),
     abandoned: Some(Rows("@river_job j", "j.state = 'running' and j.attempted_at <= :lost", "", BY_PRIORITY)),
     finished: Some((Rows("@river_job j", "j.state = 'completed' and j.finalized_at > :now - interval '1' hour", "j.finalized_at", "j.finalized_at desc"), "j.attempted_at")),
-    paused: Some("exists (select 1 from @river_queue q where q.name = :queue and q.paused_at is not null)"),
+    paused: Some("exists (select 1 from @river_queue r where r.name = :queue and r.paused_at is not null)"),
     ..USUAL
 };
 
@@ -157,6 +172,7 @@ const BY_START: &str = "j.name, j.state, j.blocked, j.start_after";
 const PG_BOSS: Declaration = Declaration {
     schema: Some("pgboss"),
     queue: "j.name = :queue",
+    name: "j.name",
     queues: Some(("@queue q", "j.name = q.name")),
     timed: &[
         Rows("@job j", "j.state = 'created' and not j.blocked", "j.start_after", BY_START),
@@ -165,7 +181,7 @@ const PG_BOSS: Declaration = Declaration {
     running: Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second > :now", "", BY_START),
     abandoned: Some(Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second <= :now", "", BY_START)),
     finished: Some((Rows("@job j", "j.state = 'completed' and j.completed_on > :now - interval '1' hour", "j.completed_on", "j.completed_on desc"), "j.started_on")),
-    paused: Some("exists (select 1 from @queue q where q.name = :queue and to_jsonb(q) ->> 'paused_on' is not null)"),
+    paused: Some("exists (select 1 from @queue r where r.name = :queue and to_jsonb(r) ->> 'paused_on' is not null)"),
     ..USUAL
 };
 
@@ -174,6 +190,7 @@ const GRAPHILE_WORKER: Declaration = Declaration {
     schema: Some("graphile_worker"),
     lost_after: 4 * 3600,
     queue: "j.task_id = (select t.id from @_private_tasks t where t.identifier = :queue)",
+    name: "(select t.identifier from @_private_tasks t where t.id = j.task_id)",
     ready: &[Rows(
         "@_private_jobs j",
         "j.is_available and j.locked_at is null and j.run_at <= :now and (j.job_queue_id is null \
@@ -194,6 +211,7 @@ const DOING: &str = "@procrastinate_jobs j left join @procrastinate_workers w on
 const PROCRASTINATE: Declaration = Declaration {
     lost_after: 60,
     queue: "j.queue_name = :queue",
+    name: "j.queue_name",
     ready: &[Rows(
         "@procrastinate_jobs j",
         "j.status = 'todo' and (j.scheduled_at is null or j.scheduled_at <= :now) and (j.lock is null \

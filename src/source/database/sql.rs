@@ -20,6 +20,8 @@ const PLACED_IN_TIME: Take = Take(100_000, "");
 /// Where a row's time lies.
 #[derive(Clone, Copy)]
 enum When {
+    /// Of jobs that have begun, which a pause does not stop.
+    Begun,
     Any,
     Past,
     Future,
@@ -44,7 +46,7 @@ impl<'a> Sql<'a> {
             .filter(|_| self.tables.queue.is_some())
             .map(|paused| format!("case when {paused} then 1 else 0 end"));
         let zero = || "0".to_owned();
-        let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, When::Any)];
+        let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, When::Begun)];
         columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, When::Any)));
         let due = timed.iter().map(|&rows| (rows, When::Past));
         for (rows, when) in ready.iter().map(|&rows| (rows, When::Any)).chain(due) {
@@ -73,7 +75,7 @@ impl<'a> Sql<'a> {
     pub fn finished(&self) -> Option<String> {
         let (rows, started) = self.layout.finished?;
         let started = if started.is_empty() { "null".to_owned() } else { self.since(started) };
-        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, When::Any, NEWEST)))
+        Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, When::Begun, NEWEST)))
     }
 
     pub fn workers(&self) -> Option<String> {
@@ -109,9 +111,8 @@ impl<'a> Sql<'a> {
 
     fn rows(&self, columns: &str, rows: Rows, when: When, Take(limit, kept): Take) -> String {
         let Rows(from, filter, time, order) = rows;
-        let queue = if self.tables.queue.is_some() { self.layout.queue } else { "true" };
         let span = match when {
-            When::Any => "true".to_owned(),
+            When::Begun | When::Any => "true".to_owned(),
             When::Past => format!("{time} <= :now"),
             When::Future => format!("{time} > :now"),
             When::Soon => format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64)),
@@ -120,10 +121,21 @@ impl<'a> Sql<'a> {
             format!("select {columns} from {from} where {only} and {filter} and {span} order by {order} limit {limit}")
         };
         match self.steps(rows, when) {
-            None => select(queue),
+            None => select(&self.selected(self.layout.name, when)),
             Some((steps, step)) => {
-                format!("select x.* from {steps}, lateral ({}) x {kept} limit {limit}", select(step))
+                let queues =
+                    if self.tables.queue.is_some() { "true".to_owned() } else { self.selected("q.name", when) };
+                format!("select x.* from {steps}, lateral ({}) x where {queues} {kept} limit {limit}", select(step))
             }
+        }
+    }
+
+    /// A condition on a queue's name. The pause of a lone queue is reported instead, by [`Self::counts`].
+    fn selected(&self, name: &str, when: When) -> String {
+        match self.layout.paused.filter(|_| !matches!(when, When::Begun)) {
+            _ if self.tables.queue.is_some() => self.layout.queue.to_owned(),
+            Some(paused) => format!("not {}", paused.replace(":queue", name)),
+            None => "true".to_owned(),
         }
     }
 
@@ -132,7 +144,7 @@ impl<'a> Sql<'a> {
         if let Some((queues, step)) = self.layout.queues.filter(|_| self.tables.queue.is_none()) {
             return Some((queues.to_owned(), step));
         }
-        let (first, last) = self.layout.priorities.filter(|_| !matches!(when, When::Any))?;
+        let (first, last) = self.layout.priorities.filter(|_| !matches!(when, When::Begun))?;
         let least = format!("select min(j.queue) from {from} where {filter}");
         let queues = match self.tables.queue {
             Some(_) => "select :queue".to_owned(),
