@@ -27,6 +27,9 @@ fn fill_and_work(layout: &str, client: &str, times_jobs: bool) -> Database {
     assert!((0.0..600.0).contains(&outcome["oldest_seconds"].as_f64().unwrap()), "{outcome}");
     assert_eq!(database.counts(layout, "other"), json!([1, 0, 0]));
     assert_eq!(super::counts(&database.outcome(&database.only(json!({"layout": layout})))), json!([3, 1, 2]));
+    assert_eq!(database.counts(layout, "jobs,other"), json!([3, 1, 2]));
+    let miswritten = database.only(json!({"layout": layout, "queue": "Other"}));
+    assert_mentions(database.aws.failing(&miswritten), &["unknown_queue"]);
     database
 }
 

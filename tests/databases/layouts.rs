@@ -185,3 +185,41 @@ fn msk_reads_a_groups_lag_up_to_its_partitions_and_a_gap_is_unknown() {
     assert_eq!(aws.sizes_set(), ["6"]);
     aws.assert_least_privilege(&settings);
 }
+
+#[test]
+fn lists_and_patterns_choose_queues_as_the_framework_does() {
+    let jobs = "(1, 'default', 0, {-9}), (2, 'mail_a', 0, {-9}), (3, 'mailer', 0, {-9}), (4, 'video', 0, {-9})";
+    let databases = ["postgres", "mariadb"].map(Database::start);
+    for database in &databases {
+        database.create("solid_queue").sql(&timed(&format!("insert into solid_queue_ready_executions values {jobs}")));
+        for (queue, waiting) in
+            [("*", 4), ("mail*", 2), ("mail_*", 1), ("default, video", 2), ("mail*,mailer,video", 3)]
+        {
+            assert_eq!(database.counts("solid_queue", queue)[0], waiting, "{queue}");
+        }
+        database.sql("insert into solid_queue_pauses values ('mailer')");
+        assert_eq!(["mail*", "maile*"].map(|queue| database.counts("solid_queue", queue)[0].take()), [1, 0]);
+    }
+    let [database, mariadb] = &databases;
+    assert_eq!(mariadb.counts("solid_queue", "Default")[0], 1, "its workers ignore case too");
+
+    database.create("good_job").create("oban").sql(
+        "insert into good_jobs (queue_name, scheduled_at) select queue_name, created_at from solid_queue_ready_executions;
+         insert into oban_jobs (queue, state, scheduled_at) select queue_name, 'available', scheduled_at from good_jobs",
+    );
+    for (layout, queue, waiting) in [
+        ("good_job", "-default,video", 2),
+        ("good_job", "+default,video", 2),
+        ("good_job", "default:2;-default,video:1", 3),
+        ("oban", "default,video", 2),
+        ("oban", "*", 4),
+    ] {
+        assert_eq!(database.counts(layout, queue)[0], waiting, "{queue}");
+    }
+    for (layout, queue, meant) in
+        [("solid_queue", "Default", "default"), ("solid_queue", "Vid*", "video"), ("oban", "maile*", "mailer")]
+    {
+        let settings = database.only(json!({"layout": layout, "queue": queue}));
+        assert_mentions(database.aws.failing(&settings), &["unknown_queue", meant]);
+    }
+}

@@ -15,7 +15,8 @@ use self::sql::{MOST_COUNTED, SAMPLE, Sql};
 use super::{Round, Wishes};
 use crate::io::unusable_url;
 use crate::model::{
-    Count, Counts, Database, Failure, Framework, HOUR, Reading, Result, Selection, Source, Tables, Timing, Worker,
+    Count, Counts, Database, Failure, Framework, HOUR, QueueChoice, Reading, Result, Selection, Source, Tables, Timing,
+    Worker,
 };
 
 pub const READ: &str = "querying";
@@ -48,6 +49,10 @@ async fn read_tables(round: &Round<'_>, source: &Database, tables: &Tables, wish
     let age = waiting.iter().skip(1).step_by(2).flatten().fold(0.0, |oldest: f64, &age| oldest.max(age));
     let waiting = sum(&mut waiting.iter().step_by(2).copied());
 
+    if waiting == Count::Exactly(0) && running + paused == 0.0 && finished.rows.is_empty() {
+        check_name(round, source, tables).await?;
+    }
+
     // Behind a long backlog, finding the delayed jobs may take a scan, and they change nothing.
     let wants_delayed = wishes.ahead || !waiting.may_be_higher();
     let [delayed] = ask(round, source, [wants_delayed.then(|| sql.delayed())]).await?;
@@ -68,6 +73,20 @@ async fn read_tables(round: &Round<'_>, source: &Database, tables: &Tables, wish
     }
     add_finished(&finished, tables.framework, &mut reading);
     Ok(reading)
+}
+
+/// Most frameworks list no queues, so a wrong name looks like an empty queue until jobs wait under the right one.
+async fn check_name(round: &Round<'_>, source: &Database, tables: &Tables) -> Result<()> {
+    if tables.choices().iter().all(|choice| matches!(choice, QueueChoice::AllBut(_))) {
+        return Ok(());
+    }
+    let every_queue = Tables { queue: None, ..tables.clone() };
+    let [names] = ask(round, source, [Some(Sql::new(source.dialect, &every_queue).names())]).await?;
+    let seen: Vec<_> = names.rows.into_iter().flatten().flatten().collect();
+    let Some(meant) = tables.probably_meant(&seen) else { return Ok(()) };
+    let cause = format!("unknown_queue: no job is in that queue, but some wait in {meant:?}");
+    let fix = "Correct `queue`. Case matters, and only solid_queue has patterns such as mail*";
+    Err(Failure::new(READ, Source::Database(source.clone()), cause, fix))
 }
 
 fn add_finished(finished: &Answer, framework: Framework, reading: &mut Reading) {

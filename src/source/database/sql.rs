@@ -1,7 +1,7 @@
-//! A layout's declaration as statements for one queue. Every count is capped, and every time is the server's.
+//! A layout's declaration as statements for some queues. Every count is capped, and every time is the server's.
 
 use super::layouts::{self, Declaration, Rows};
-use crate::model::{Dialect, LOOK_AHEAD, Tables};
+use crate::model::{Dialect, LOOK_AHEAD, QueueChoice, Tables};
 
 /// Counting this many rows of an index takes some milliseconds.
 pub const MOST_COUNTED: u64 = 10_000;
@@ -13,6 +13,7 @@ pub const SAMPLE: u64 = 500;
 struct Take(u64, &'static str);
 
 const COUNTED: Take = Take(MOST_COUNTED, "");
+const FIRST: Take = Take(SAMPLE, "");
 const OLDEST: Take = Take(SAMPLE, "order by 1 desc");
 const NEWEST: Take = Take(SAMPLE, "order by 1");
 const PLACED_IN_TIME: Take = Take(100_000, "");
@@ -31,25 +32,24 @@ enum When {
 pub struct Sql<'a> {
     dialect: Dialect,
     tables: &'a Tables,
+    choices: Vec<QueueChoice<'a>>,
     pub layout: &'static Declaration,
 }
 
 impl<'a> Sql<'a> {
     pub fn new(dialect: Dialect, tables: &'a Tables) -> Self {
-        Self { dialect, tables, layout: layouts::of(tables.framework) }
+        Self { dialect, tables, choices: tables.choices(), layout: layouts::of(tables.framework) }
     }
 
     /// One row: whether the queue is paused, running, abandoned, and then a count and an age for each kind of waiting.
     pub fn counts(&self) -> String {
-        let Declaration { ready, timed, running, abandoned, paused, .. } = self.layout;
-        let paused = paused
-            .filter(|_| self.tables.queue.is_some())
-            .map(|paused| format!("case when {paused} then 1 else 0 end"));
+        let Declaration { running, abandoned, paused, .. } = self.layout;
+        let paused =
+            paused.filter(|_| self.lone().is_some()).map(|paused| format!("case when {paused} then 1 else 0 end"));
         let zero = || "0".to_owned();
         let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, When::Begun)];
         columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, When::Any)));
-        let due = timed.iter().map(|&rows| (rows, When::Past));
-        for (rows, when) in ready.iter().map(|&rows| (rows, When::Any)).chain(due) {
+        for (rows, when) in self.takeable() {
             let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, when, OLDEST);
             columns.extend([self.count(rows, when), format!("(select max(age) from ({ages}) x)")]);
         }
@@ -78,6 +78,15 @@ impl<'a> Sql<'a> {
         Some(self.filled(&self.rows(&format!("{}, {started}", self.since(rows.2)), rows, When::Begun, NEWEST)))
     }
 
+    /// Rows of the queues that the first jobs in line are in.
+    pub fn names(&self) -> String {
+        let name = format!("{} as name", self.layout.name);
+        let kinds = self
+            .takeable()
+            .map(|(rows, when)| format!("select distinct name from ({}) x", self.rows(&name, rows, when, FIRST)));
+        self.filled(&kinds.collect::<Vec<_>>().join(" union "))
+    }
+
     pub fn workers(&self) -> Option<String> {
         Some(self.filled(&format!("{} limit {MOST_COUNTED}", self.layout.workers?)))
     }
@@ -99,6 +108,12 @@ impl<'a> Sql<'a> {
                 format!("create index `{bare}_for_scaling` on {table} ({columns});"),
             ),
         })
+    }
+
+    /// Each kind of waiting job.
+    fn takeable(&self) -> impl Iterator<Item = (Rows, When)> {
+        let due = self.layout.timed.iter().map(|&rows| (rows, When::Past));
+        self.layout.ready.iter().map(|&rows| (rows, When::Any)).chain(due)
     }
 
     fn later(&self) -> impl Iterator<Item = Rows> {
@@ -123,8 +138,7 @@ impl<'a> Sql<'a> {
         match self.steps(rows, when) {
             None => select(&self.selected(self.layout.name, when)),
             Some((steps, step)) => {
-                let queues =
-                    if self.tables.queue.is_some() { "true".to_owned() } else { self.selected("q.name", when) };
+                let queues = if self.lone().is_some() { "true".to_owned() } else { self.selected("q.name", when) };
                 format!("select x.* from {steps}, lateral ({}) x where {queues} {kept} limit {limit}", select(step))
             }
         }
@@ -133,20 +147,44 @@ impl<'a> Sql<'a> {
     /// A condition on a queue's name. The pause of a lone queue is reported instead, by [`Self::counts`].
     fn selected(&self, name: &str, when: When) -> String {
         match self.layout.paused.filter(|_| !matches!(when, When::Begun)) {
-            _ if self.tables.queue.is_some() => self.layout.queue.to_owned(),
-            Some(paused) => format!("not {}", paused.replace(":queue", name)),
-            None => "true".to_owned(),
+            _ if self.lone().is_some() => self.layout.queue.to_owned(),
+            Some(paused) => format!("{} and not {}", self.chosen(name), paused.replace(":queue", name)),
+            None => self.chosen(name),
+        }
+    }
+
+    fn chosen(&self, name: &str) -> String {
+        let conditions = self.choices.iter().map(|choice| match choice {
+            QueueChoice::Named(queue) => format!("{name} = {}", self.literal(queue)),
+            QueueChoice::StartingWith(start) => {
+                let pattern = start.replace('!', "!!").replace('%', "!%").replace('_', "!_") + "%";
+                format!("{name} like {} escape '!'", self.literal(&pattern))
+            }
+            QueueChoice::AllBut(queues) if queues.is_empty() => "true".to_owned(),
+            QueueChoice::AllBut(queues) => {
+                let queues: Vec<_> = queues.iter().map(|queue| self.literal(queue)).collect();
+                format!("{name} is null or {name} not in ({})", queues.join(", "))
+            }
+        });
+        format!("({})", conditions.collect::<Vec<_>>().join(" or "))
+    }
+
+    /// The queue, if just one is read.
+    fn lone(&self) -> Option<&str> {
+        match self.choices[..] {
+            [QueueChoice::Named(queue)] => Some(queue),
+            _ => None,
         }
     }
 
     /// Postgres before 18 cannot skip along an index. This lists the values of its first columns, and selects by one.
     fn steps(&self, Rows(from, filter, ..): Rows, when: When) -> Option<(String, &'static str)> {
-        if let Some((queues, step)) = self.layout.queues.filter(|_| self.tables.queue.is_none()) {
+        if let Some((queues, step)) = self.layout.queues.filter(|_| self.lone().is_none()) {
             return Some((queues.to_owned(), step));
         }
         let (first, last) = self.layout.priorities.filter(|_| !matches!(when, When::Begun))?;
         let least = format!("select min(j.queue) from {from} where {filter}");
-        let queues = match self.tables.queue {
+        let queues = match self.lone() {
             Some(_) => "select :queue".to_owned(),
             None => format!("{least} union all select ({least} and j.queue > q.name) from q where q.name is not null"),
         };
@@ -179,18 +217,26 @@ impl<'a> Sql<'a> {
         format!("{}{quote}{}{name}{quote}", schema.unwrap_or_default(), self.tables.prefix)
     }
 
-    /// The queue's name goes in last, as a literal that no setting of the server reads differently.
+    /// No setting of the server reads it differently, and it has nothing that [`Self::filled`] would replace.
+    fn literal(&self, text: &str) -> String {
+        match self.dialect {
+            Dialect::Postgres => {
+                let text = text.replace('\\', "\\\\").replace('\'', "''");
+                format!("E'{}'", text.replace(':', "\\x3a").replace('@', "\\x40"))
+            }
+            Dialect::Mysql => {
+                format!("_utf8mb4 x'{}'", text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>())
+            }
+        }
+    }
+
     fn filled(&self, template: &str) -> String {
-        let queue = self.tables.queue.as_deref().unwrap_or_default();
-        let (now, queue) = match (self.dialect, self.layout.is_unix) {
-            (Dialect::Postgres, is_unix) => (
-                if is_unix { "(select floor(extract(epoch from now()))::bigint)" } else { "now()" },
-                format!("E'{}'", queue.replace('\\', "\\\\").replace('\'', "''")),
-            ),
-            (Dialect::Mysql, is_unix) => (
-                if is_unix { "unix_timestamp()" } else { "utc_timestamp(6)" },
-                format!("_utf8mb4 x'{}'", queue.bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),
-            ),
+        let queue = self.literal(self.lone().unwrap_or_default());
+        let now = match (self.dialect, self.layout.is_unix) {
+            (Dialect::Postgres, true) => "(select floor(extract(epoch from now()))::bigint)",
+            (Dialect::Postgres, false) => "now()",
+            (Dialect::Mysql, true) => "unix_timestamp()",
+            (Dialect::Mysql, false) => "utc_timestamp(6)",
         };
         let mut parts = template.split('@');
         let mut text = parts.next().unwrap_or_default().to_owned();

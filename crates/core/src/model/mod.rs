@@ -11,6 +11,7 @@ mod hold;
 mod needs;
 mod plan;
 mod promise;
+mod queue_choice;
 mod reading;
 mod reason;
 mod scaler;
@@ -25,6 +26,7 @@ mod time;
 
 pub use self::{
     address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, needs::*, plan::*,
+    queue_choice::*,
 };
 pub use self::{promise::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*};
 pub use self::{security::*, server_url::*, source::*, time::*};
