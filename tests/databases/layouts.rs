@@ -223,3 +223,18 @@ fn lists_and_patterns_choose_queues_as_the_framework_does() {
         assert_mentions(database.aws.failing(&settings), &["unknown_queue", meant]);
     }
 }
+
+#[test]
+fn an_expired_block_frees_one_job_of_its_key_and_wakes_a_fleet() {
+    for database in ["postgres", "mariadb"].map(Database::start) {
+        database.create("solid_queue").sql(&timed(
+            "insert into solid_queue_blocked_executions values
+                (1, 'jobs', 'lapsed', {-9}), (2, 'jobs', 'lapsed', {-9}), (3, 'jobs', 'held', {-9}), (4, 'jobs', 'new', {900}),
+                (5, 'other', 'gone', {-9});
+            insert into solid_queue_semaphores values ('lapsed', 0, {-9}), ('held', 0, {900})",
+        ));
+        let outcome = database.outcome(&database.scaler("solid_queue", 0, json!({})));
+        assert_eq!(json!([outcome["waiting"], outcome["wanted"]]), json!([1, 1]), "{outcome}");
+        assert_eq!(database.counts("solid_queue", "*")[0], 2);
+    }
+}

@@ -1,7 +1,7 @@
 //! Where each framework keeps its jobs.
 //!
 //! In the SQL, `@name` is a table, `:queue` the queue's name, `:now` the server's time, and `:lost` the time before
-//! which a worker's last sign of life makes it dead.
+//! which a worker's last sign of life makes it dead. `:chosen` selects the jobs of the queues that are read.
 
 use crate::model::Framework;
 
@@ -78,12 +78,23 @@ pub fn of(framework: Framework) -> &'static Declaration {
 const CLAIMED: &str = "@solid_queue_claimed_executions c join @solid_queue_jobs j on j.id = c.job_id \
     left join @solid_queue_processes p on p.id = c.process_id";
 
+/// Once a block has expired, a dispatcher releases one job of its key, unless the key's semaphore is still held.
+const RELEASABLE: &str = "(select b.queue_name, min(b.expires_at) as expires_at from ( \
+        select j.queue_name, j.concurrency_key, j.expires_at from @solid_queue_blocked_executions j \
+        where :chosen and j.expires_at <= :now order by j.expires_at limit 10000) b \
+    where not exists (select 1 from @solid_queue_semaphores s \
+        where s.key = b.concurrency_key and s.value <= 0 and s.expires_at > :now) \
+    group by b.queue_name, b.concurrency_key) j";
+
 #[rustfmt::skip]
 const SOLID_QUEUE: Declaration = Declaration {
     lost_after: 300,
     queue: "j.queue_name = :queue",
     name: "j.queue_name",
-    ready: &[Rows("@solid_queue_ready_executions j", "true", "j.created_at", "j.priority, j.job_id")],
+    ready: &[
+        Rows("@solid_queue_ready_executions j", "true", "j.created_at", "j.priority, j.job_id"),
+        Rows(RELEASABLE, "true", "j.expires_at", "j.expires_at"),
+    ],
     timed: &[Rows("@solid_queue_scheduled_executions j", "true", "j.scheduled_at", "j.scheduled_at")],
     running: Rows(CLAIMED, "p.last_heartbeat_at > :lost", "", "c.job_id"),
     abandoned: Some(Rows(CLAIMED, "(p.id is null or p.last_heartbeat_at <= :lost)", "", "c.job_id")),

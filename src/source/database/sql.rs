@@ -238,6 +238,7 @@ impl<'a> Sql<'a> {
             (Dialect::Mysql, true) => "unix_timestamp()",
             (Dialect::Mysql, false) => "utc_timestamp(6)",
         };
+        let template = template.replace(":chosen", &self.chosen(self.layout.name));
         let mut parts = template.split('@');
         let mut text = parts.next().unwrap_or_default().to_owned();
         for part in parts {
