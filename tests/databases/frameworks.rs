@@ -62,6 +62,8 @@ fn pg_boss() {
 #[test]
 fn graphile_worker() {
     let database = fill_and_work("graphile_worker", "node tests/clients/tables.js graphile_worker", false);
+    database.sql("select graphile_worker.add_job('serial', queue_name => 'q' || n % 2) from generate_series(1, 300) n");
+    assert_eq!(database.counts("graphile_worker", "serial")[0], 2, "one of each named queue");
     database.sql("update graphile_worker._private_jobs set attempts = max_attempts where locked_at is null");
     assert_eq!(database.counts("graphile_worker", "jobs"), json!([0, 1, 0]));
     assert_wakes(
@@ -82,6 +84,14 @@ fn procrastinate() {
         "update procrastinate_workers set last_heartbeat = now() - interval '1 hour'",
     );
     super::layouts::assert_index_is_asked_for(&database, "procrastinate");
+
+    database.sql(
+        "insert into procrastinate_jobs (queue_name, task_name, lock, scheduled_at) values ('first', 'nap', 'two', now() + interval '6 hours');
+         insert into procrastinate_jobs (queue_name, task_name, lock) select 'rest', 'nap', 'two' from generate_series(1, 300)",
+    );
+    assert_eq!(database.counts("procrastinate", "rest")[0], 0, "all stand behind one that is not due");
+    database.sql("update procrastinate_jobs set priority = 1 where queue_name = 'rest'");
+    assert_eq!(database.counts("procrastinate", "rest")[0], 1);
 }
 
 #[test]

@@ -204,8 +204,12 @@ const GRAPHILE_WORKER: Declaration = Declaration {
     name: "(select t.identifier from @_private_tasks t where t.id = j.task_id)",
     ready: &[Rows(
         "@_private_jobs j",
+        // A named queue runs one job at a time. Its oldest is found as a lock's first is for Procrastinate.
         "j.is_available and j.locked_at is null and j.run_at <= :now and (j.job_queue_id is null \
-            or not exists (select 1 from @_private_job_queues q where q.id = j.job_queue_id and q.locked_at is not null))",
+            or not exists (select 1 from @_private_job_queues q where q.id = j.job_queue_id and q.locked_at is not null) \
+            and j.id::text = (select jsonb_object_agg(f.job_queue_id, f.id) from (select distinct on (j.job_queue_id) j.job_queue_id, j.id \
+                from @_private_jobs j where :chosen and j.is_available and j.run_at <= :now and j.job_queue_id is not null \
+                order by j.job_queue_id, j.run_at) f) ->> j.job_queue_id::text)",
         "j.run_at",
         "j.priority, j.run_at",
     )],
@@ -225,8 +229,12 @@ const PROCRASTINATE: Declaration = Declaration {
     name: "j.queue_name",
     ready: &[Rows(
         "@procrastinate_jobs j",
+        // Only the first job of a lock may run, due or not, in whichever queue. No index leads to it, so all are found
+        // in one pass, which Postgres makes only on meeting a lock. A join could take a pass for each job.
         "j.status = 'todo' and (j.scheduled_at is null or j.scheduled_at <= :now) and (j.lock is null \
-            or not exists (select 1 from @procrastinate_jobs d where d.lock = j.lock and d.status = 'doing'))",
+            or not exists (select 1 from @procrastinate_jobs d where d.lock = j.lock and d.status = 'doing') \
+            and j.id::text = (select jsonb_object_agg(f.lock, f.id) from (select distinct on (lock) lock, id \
+                from @procrastinate_jobs where status = 'todo' and lock is not null order by lock, priority desc, id) f) ->> j.lock)",
         "coalesce(j.scheduled_at, (select min(e.at) from @procrastinate_events e where e.job_id = j.id))",
         "j.priority desc, j.id",
     )],
