@@ -167,9 +167,41 @@ fn doctor_names_a_missing_index_even_when_the_read_fails() {
 #[test]
 fn a_long_backlog_is_at_least_its_cap_and_never_shrinks_a_fleet() {
     let database = Database::start("postgres");
-    database.create("oban").sql("insert into oban_jobs (queue, state, scheduled_at) select 'jobs', 'available', now() from generate_series(1, 12000)");
+    let add = |jobs: u32| {
+        database.sql(&format!(
+            "insert into oban_jobs (queue, state, scheduled_at) select 'jobs', 'available', now() from generate_series(1, {jobs});
+             analyze oban_jobs"
+        ))
+    };
+    database.create("oban");
+    add(100_000);
+    let outcome = database.outcome(&database.scaler("oban", 1, json!({"max": 50, "duration": 1, "latency": "1h"})));
+    assert!(outcome["waiting"] == 100_000 && outcome["wanted"].as_u64() >= Some(28), "{outcome}");
+
+    add(160_000);
+    database.sql(&timed(
+        "insert into oban_jobs (queue, state, priority, scheduled_at) values ('jobs', 'available', 9, {-10800})",
+    ));
     let outcome = database.outcome(&database.scaler("oban", 1, json!({"max": 50})));
-    assert_eq!(json!([outcome["waiting"], outcome["at_least"][0], outcome["wanted"]]), json!([10_000, "waiting", 50]));
+    assert_eq!(json!([outcome["waiting"], outcome["at_least"][0], outcome["wanted"]]), json!([250_000, "waiting", 50]));
+    assert!(outcome["oldest_seconds"].as_f64().unwrap() >= 10_800.0, "{outcome}");
+}
+
+#[test]
+fn an_old_job_behind_fresh_ones_of_higher_priority_is_late() {
+    for (kind, numbers) in [("postgres", "generate_series(1, 12000) seq"), ("mariadb", "seq_1_to_12000")] {
+        let database = Database::start(kind);
+        database.create("solid_queue").sql(&timed(&format!(
+            "insert into solid_queue_ready_executions values (0, 'jobs', 9, {{-10800}});
+             insert into solid_queue_ready_executions select seq, 'jobs', 0, now() from {numbers}"
+        )));
+        for (last, waiting) in [(12_000, 12_001), (600, 601)] {
+            database.sql(&format!("delete from solid_queue_ready_executions where job_id > {last}"));
+            let outcome = database.outcome(&database.scaler("solid_queue", 1, json!({})));
+            assert!(outcome["oldest_seconds"].as_f64().unwrap() >= 10_800.0 && says(&outcome, "late"), "{outcome}");
+            assert_eq!(outcome["waiting"], waiting);
+        }
+    }
 }
 
 #[test]

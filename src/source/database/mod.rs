@@ -11,7 +11,7 @@ mod tls_advice;
 
 pub use self::session::Sessions;
 use self::session::{Answer, Refusal, Request};
-use self::sql::{MOST_COUNTED, SAMPLE, Sql};
+use self::sql::{MOST_COUNTED, MOST_WAITING, SAMPLE, Sql};
 use super::{Round, Wishes};
 use crate::io::unusable_url;
 use crate::model::{
@@ -21,7 +21,7 @@ use crate::model::{
 
 pub const READ: &str = "querying";
 
-const CAPPED: &str = "no more than 10,000 rows of a kind are counted";
+const CAPPED: &str = "counting stops at 250,000 waiting jobs, or 10,000 if that is slow, and at 10,000 of other kinds";
 
 pub async fn read(round: &Round<'_>, source: &Database, wishes: Wishes) -> Result<Reading> {
     let reading = match &source.selection {
@@ -35,10 +35,11 @@ pub async fn read(round: &Round<'_>, source: &Database, wishes: Wishes) -> Resul
 async fn read_tables(round: &Round<'_>, source: &Database, tables: &Tables, wishes: Wishes) -> Result<Reading> {
     let sql = Sql::new(source.dialect, tables);
     let workers = sql.workers().filter(|_| wishes.workers);
-    let [counts, finished, due, workers] =
-        ask(round, source, [Some(sql.counts()), sql.finished(), wishes.ahead.then(|| sql.due()), workers]).await?;
+    let due = wishes.ahead.then(|| sql.due());
+    let [counts, waiting, finished, due, workers] =
+        ask(round, source, [Some(sql.counts()), Some(sql.waiting(MOST_COUNTED)), sql.finished(), due, workers]).await?;
     let numbers = counts.numbers().next().unwrap_or_default();
-    let [Some(paused), Some(running), Some(abandoned), ref waiting @ ..] = numbers[..] else {
+    let [Some(paused), Some(running), Some(abandoned)] = numbers[..] else {
         return Err(Failure::nonsense(READ, Source::Database(source.clone()), "the reply has no counts"));
     };
     let count =
@@ -46,8 +47,7 @@ async fn read_tables(round: &Round<'_>, source: &Database, tables: &Tables, wish
     let sum = |counts: &mut dyn Iterator<Item = Option<f64>>| {
         counts.map(count).fold(Count::Exactly(0), |sum, count| sum + count)
     };
-    let age = waiting.iter().skip(1).step_by(2).flatten().fold(0.0, |oldest: f64, &age| oldest.max(age));
-    let waiting = sum(&mut waiting.iter().step_by(2).copied());
+    let (mut waiting, mut age) = backlog(&waiting, MOST_COUNTED);
 
     if waiting == Count::Exactly(0) && running + paused == 0.0 && finished.rows.is_empty() {
         check_name(round, source, tables).await?;
@@ -57,6 +57,13 @@ async fn read_tables(round: &Round<'_>, source: &Database, tables: &Tables, wish
     let wants_delayed = wishes.ahead || !waiting.may_be_higher();
     let [delayed] = ask(round, source, [wants_delayed.then(|| sql.delayed())]).await?;
     let delayed = delayed.numbers().next().map_or(Count::AtLeast(0), |counts| sum(&mut counts.into_iter()));
+
+    // On its own, so that a server too slow for it still gives "at least" the first count.
+    if waiting.may_be_higher()
+        && let Ok([further]) = ask(round, source, [Some(sql.waiting(MOST_WAITING))]).await
+    {
+        (waiting, age) = backlog(&further, MOST_WAITING);
+    }
 
     let mut reading = Reading {
         doubt: [waiting, delayed, count(Some(running))].iter().any(|count| count.may_be_higher()).then_some(CAPPED),
@@ -73,6 +80,14 @@ async fn read_tables(round: &Round<'_>, source: &Database, tables: &Tables, wish
     }
     add_finished(&finished, tables.framework, &mut reading);
     Ok(reading)
+}
+
+/// The jobs that wait, of which each kind was counted up to `most`, and the oldest's age in seconds.
+fn backlog(kinds: &Answer, most: u64) -> (Count, f64) {
+    kinds.numbers().fold((Count::Exactly(0), 0.0), |(sum, oldest), kind| {
+        let count = kind[0].map_or(Count::Failed, |rows| Count::of(rows as u64, (rows as u64) < most));
+        (sum + count, f64::max(oldest, kind[1].unwrap_or_default()))
+    })
 }
 
 /// Most frameworks list no queues, so a wrong name looks like an empty queue until jobs wait under the right one.

@@ -6,7 +6,10 @@ use crate::model::{Dialect, LOOK_AHEAD, QueueChoice, Tables};
 /// Counting this many rows of an index takes some milliseconds.
 pub const MOST_COUNTED: u64 = 10_000;
 
-/// Rows that are read for the oldest's age, and for how long jobs took.
+/// Where that many wait, they are counted again up to this, which takes some tenths of a second.
+pub const MOST_WAITING: u64 = 250_000;
+
+/// Rows that are read for the names of queues, and for how long jobs took.
 pub const SAMPLE: u64 = 500;
 
 /// How many rows are read, and which are kept if each of several queues gives that many.
@@ -14,7 +17,7 @@ struct Take(u64, &'static str);
 
 const COUNTED: Take = Take(MOST_COUNTED, "");
 const FIRST: Take = Take(SAMPLE, "");
-const OLDEST: Take = Take(SAMPLE, "order by 1 desc");
+const OLDEST: Take = Take(1, "order by 1");
 const NEWEST: Take = Take(SAMPLE, "order by 1");
 const PLACED_IN_TIME: Take = Take(100_000, "");
 
@@ -41,7 +44,7 @@ impl<'a> Sql<'a> {
         Self { dialect, tables, choices: tables.choices(), layout: layouts::of(tables.framework) }
     }
 
-    /// One row: whether the queue is paused, running, abandoned, and then a count and an age for each kind of waiting.
+    /// One row: whether the queue is paused, running, and abandoned.
     pub fn counts(&self) -> String {
         let Declaration { running, abandoned, paused, .. } = self.layout;
         let paused =
@@ -49,11 +52,21 @@ impl<'a> Sql<'a> {
         let zero = || "0".to_owned();
         let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, When::Begun)];
         columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, When::Any)));
-        for (rows, when) in self.takeable() {
-            let ages = self.rows(&format!("{} as age", self.since(rows.2)), rows, when, OLDEST);
-            columns.extend([self.count(rows, when), format!("(select max(age) from ({ages}) x)")]);
-        }
         self.filled(&format!("select {}", columns.join(", ")))
+    }
+
+    /// Rows of a count up to `most` and of the oldest's age, for each kind of waiting.
+    pub fn waiting(&self, most: u64) -> String {
+        let (age, mut selects) = (self.since("min(waits_from)"), Vec::new());
+        for (rows, when) in self.takeable() {
+            let time = format!("{} as waits_from", rows.2);
+            selects.push(format!("select count(*), {age} from ({}) x", self.rows(&time, rows, when, Take(most, ""))));
+            // The index leads to the oldest of each queue and priority, even beyond those that are counted.
+            if self.steps(rows, when).is_some() {
+                selects.push(format!("select 0, {age} from ({}) x", self.rows(&time, rows, when, OLDEST)));
+            }
+        }
+        self.filled(&selects.join(" union all "))
     }
 
     /// One row: a count for each kind of delayed job.
