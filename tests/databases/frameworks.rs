@@ -57,6 +57,9 @@ fn pg_boss() {
     let every_queue = database.outcome(&database.only(json!({"layout": "pg_boss"})));
     assert_eq!(every_queue["waiting"], 1, "the rest are paused");
     assert!(every_queue["oldest_seconds"].as_f64().unwrap() >= 7200.0, "{every_queue}");
+
+    database.sql("alter table pgboss.job drop column blocked cascade");
+    assert_mentions(database.aws.failing(&database.only(json!({"layout": "pg_boss"}))), &["pg-boss 12.19 or later"]);
 }
 
 #[test]
@@ -92,6 +95,10 @@ fn procrastinate() {
     assert_eq!(database.counts("procrastinate", "rest")[0], 0, "all stand behind one that is not due");
     database.sql("update procrastinate_jobs set priority = 1 where queue_name = 'rest'");
     assert_eq!(database.counts("procrastinate", "rest")[0], 1);
+
+    database.sql("drop table procrastinate_workers cascade");
+    let settings = database.only(json!({"layout": "procrastinate"}));
+    assert_mentions(database.aws.failing(&settings), &["Procrastinate 3.1 or later"]);
 }
 
 #[test]

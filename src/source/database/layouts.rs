@@ -6,6 +6,8 @@
 use crate::model::Framework;
 
 pub struct Declaration {
+    /// The first release with every column that is read, where it is known.
+    pub least_version: Option<&'static str>,
     pub schema: Option<&'static str>,
     /// Times are Unix seconds. Otherwise they are timestamps, in UTC if they have no zone.
     pub is_unix: bool,
@@ -43,6 +45,7 @@ pub struct Declaration {
 pub struct Rows(pub &'static str, pub &'static str, pub &'static str, pub &'static str);
 
 const USUAL: Declaration = Declaration {
+    least_version: None,
     schema: None,
     is_unix: false,
     lost_after: 3600,
@@ -181,6 +184,7 @@ const BY_START: &str = "j.name, j.state, j.blocked, j.start_after";
 
 #[rustfmt::skip]
 const PG_BOSS: Declaration = Declaration {
+    least_version: Some("pg-boss 12.19"),
     schema: Some("pgboss"),
     queue: "j.name = :queue",
     name: "j.name",
@@ -224,6 +228,7 @@ const DOING: &str = "@procrastinate_jobs j left join @procrastinate_workers w on
 
 #[rustfmt::skip]
 const PROCRASTINATE: Declaration = Declaration {
+    least_version: Some("Procrastinate 3.1"),
     lost_after: 60,
     queue: "j.queue_name = :queue",
     name: "j.queue_name",

@@ -189,9 +189,13 @@ async fn ask<const N: usize>(
 fn explain(source: &Database, host: &str, refusal: &Refusal) -> Failure {
     let fix = match (refusal.code.as_deref(), &source.selection) {
         (Some("42P01" | "42703" | "3F000" | "22P02" | "1146" | "1054"), Selection::Tables(tables)) => format!(
-            "These are not the tables of `layout: {}`: check it, the database, `schema` and `prefix`, and run the \
+            "These are not the tables of `layout: {}`{}: check it, the database, `schema` and `prefix`, and run the \
              framework's migrations; or give a `query`",
-            tables.framework.name()
+            tables.framework.name(),
+            layouts::of(tables.framework)
+                .least_version
+                .map(|it| format!(", which needs {it} or later"))
+                .unwrap_or_default()
         ),
         (Some(replica::STALE), _) => {
             "Mend its replication, or read the primary. On a promoted MySQL replica, run RESET REPLICA ALL".to_owned()
