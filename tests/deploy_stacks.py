@@ -55,6 +55,7 @@ with emulator.running(), tempfile.TemporaryDirectory() as folder:
     assert emulator.first_value("QueueSize", "dead-letters") == 3
     assert [emulator.first_value("BacklogPerInstance", name) for name in names] == [2] * 60
     groups = boto3.client("autoscaling").describe_auto_scaling_groups(AutoScalingGroupNames=["export-workers"])
-    assert groups["AutoScalingGroups"][0]["DesiredCapacity"] == 6
+    # 40 messages, of which a new worker starts 5.55 in time.
+    assert groups["AutoScalingGroups"][0]["DesiredCapacity"] == 8
 
 print("Both generated stacks deployed and published.")
