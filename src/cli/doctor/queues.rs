@@ -26,9 +26,7 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
         let source = &queue.source;
         let Some(reading) = findings.keep(round.read(source, Wishes::of(scaler)).await) else { continue };
         workers.extend(reading.workers.iter().filter(|worker| !workers.contains(*worker)).cloned().collect::<Vec<_>>());
-        if let Some((timeout, slowest)) =
-            reading.retry_after.zip(queue.longest.or(queue.duration)).filter(|(a, b)| a < b)
-        {
+        if let Some((timeout, slowest)) = reading.retry_after.zip(queue.slowest()).filter(|(a, b)| a < b) {
             let (timeout, slowest) = (Seconds(timeout), Seconds(slowest));
             let text = format!("The {source} hands a message out again after {timeout}, but a job may take {slowest}.");
             findings.warning("short_visibility", text, "Raise its visibility timeout, unless workers extend it.");

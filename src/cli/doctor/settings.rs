@@ -41,7 +41,7 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
 }
 
 fn check_promises(scaler: &Scaler, findings: &mut Findings) {
-    let times = scaler.queues.iter().filter_map(|queue| queue.latency.zip(queue.longest.or(queue.duration)));
+    let times = scaler.queues.iter().filter_map(|queue| queue.latency.zip(queue.slowest()));
     if let Some((latency, slowest)) =
         times.filter(|_| scaler.fleet().is_some()).find(|(latency, slowest)| slowest >= latency)
     {

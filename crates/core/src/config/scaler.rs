@@ -161,7 +161,7 @@ impl ScalerKeys {
             Mode::Count | Mode::Direct { .. } | Mode::Steps { .. } => self.target,
         };
         // With no target the plain quotient is published, and no worker can be held.
-        let has_long_jobs = queues.iter().any(|queue| queue.longest.or(queue.duration) > Some(SHORT_JOB));
+        let has_long_jobs = queues.iter().any(|queue| queue.slowest() > Some(SHORT_JOB));
         let assumes_when_idle = self.scale_in.is_none() && target.is_some() && has_long_jobs;
         let scaler = Scaler {
             name: self.name,

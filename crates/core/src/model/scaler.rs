@@ -196,6 +196,13 @@ impl Mode {
     }
 }
 
+impl Queue {
+    /// The longest job that the configuration names.
+    pub fn slowest(&self) -> Option<f64> {
+        self.longest.or(self.duration)
+    }
+}
+
 impl QueueGroup {
     /// How long a message may wait: the latency less a slow message, or half of what an ordinary one leaves.
     pub fn patience(&self, duration: f64) -> f64 {
@@ -253,7 +260,7 @@ impl Scaler {
 
     /// The longest that a job is said to take.
     pub fn slowest(&self) -> Option<f64> {
-        self.queues.iter().filter_map(|queue| queue.longest.or(queue.duration)).reduce(f64::max)
+        self.queues.iter().filter_map(Queue::slowest).reduce(f64::max)
     }
 
     pub fn runs_tasks(&self) -> bool {
