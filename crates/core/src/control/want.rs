@@ -59,12 +59,14 @@ fn booting(beliefs: &Beliefs) -> Option<Term> {
     (beliefs.fleet.is_booting && has_work).then(|| Term::new(beliefs.fleet.active.desired, Code::RecentDemand, text))
 }
 
-/// Steady arrivals keep workers busy, though their messages may be too short to be seen running.
+/// Steady arrivals keep workers busy, though their messages may be too short to be seen running. While the backlog
+/// grows they get those workers at once: the work costs the same later, and the promise's slack is kept for mishaps.
 fn steady(beliefs: &Beliefs) -> Term {
     let busy = beliefs.workers_for(beliefs.total(|queue| queue.load));
     let rate = brief(60.0 * beliefs.total(|queue| queue.arrivals));
     let text = format!("{rate} messages a minute keep {busy} workers busy.");
-    Term::new(busy.min(beliefs.fleet.active.desired), Code::SteadyArrivals, text)
+    let is_behind = !beliefs.has_trouble() && beliefs.any(|queue| queue.slope > Some(0.0));
+    Term::new(if is_behind { busy } else { busy.min(beliefs.fleet.active.desired) }, Code::SteadyArrivals, text)
 }
 
 /// The fewest workers with which the last message of each queue still starts in time. Workers that are booting or

@@ -78,6 +78,16 @@ fn has_had_more_in_vain(pressed: &[Entry]) -> bool {
         && lately.rate - lately.error < ALIKE * larger.rate
 }
 
+/// Since work began to wait, a far smaller fleet has completed as many. Each step up from it may have been too small to
+/// tell, but together they show that jobs are no slower.
+pub fn has_grown_in_vain(entries: &[Entry], duration: f64) -> bool {
+    let pressed = &entries[..entries.iter().take_while(|entry| entry.is_pressed()).count()];
+    let sums = |run: &[Entry]| (total(run, Entry::busy), total(run, |entry| entry.completed));
+    let mut runs = pressed.windows(WINDOW.max((2.0 * duration / 60.0) as usize)).map(sums);
+    let Some((busy, completed)) = runs.next() else { return false };
+    runs.any(|(fewer, then)| LEEWAY * fewer < busy && (completed / ALIKE..completed * ALIKE).contains(&then))
+}
+
 fn completions(entries: &[Entry]) -> Block {
     let (minutes, count) = (entries.len() as f64, total(entries, Entry::done).max(0.0));
     let size =
