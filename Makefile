@@ -11,7 +11,7 @@ CARGO_DENY := 0.19.0
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-install test-terraform lint gauntlet gauntlet-quick bench bench-scale bench-databases bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
@@ -49,6 +49,9 @@ gauntlet:
 # The controller misses two of the gauntlet's goals, so this holds it to what it does reach, with a margin.
 gauntlet-quick:
 	$(GAUNTLET) --seeds 100000..100400 --percent-lost 22 --worst-cost 13
+
+drill:
+	$(if $(SEED),DRILL=$(SEED),DRILLS=5000) cargo test --locked --package backlog-scaler-core --lib drill -- --nocapture
 
 bench: function $(call tools,dev)
 	$(DEV)/python scripts/bench_speed.py $(FUNCTION)

@@ -77,7 +77,7 @@ fn any_event_is_only_a_trigger_and_each_tick_logs_one_line() {
     assert!(aws.data().iter().all(|datum| datum["Timestamp"].as_f64().unwrap() > now() - 600.0));
     let log = function.log();
     let line = ["level", "name", "raw", "value", "codes"].map(|field| &log[0][field]);
-    assert_eq!((log.len(), json!(line)), (4, json!(["WARN", "a", 103.0, 12.5, "backlog,capped"])));
+    assert_eq!((log.len(), json!(line)), (4, json!(["WARN", "a", 103.0, 12.5, "backlog,capped,scale_in_assumed"])));
 }
 
 #[test]

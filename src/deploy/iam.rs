@@ -86,6 +86,7 @@ impl Grants<'_> {
 
             Need::Size(Asg(_)) => self.anywhere(DESCRIBE_GROUPS),
             Need::Members(Asg(_)) => self.anywhere("ec2:DescribeInstances"),
+            Need::Safeguards(Asg(_)) => self.anywhere("autoscaling:DescribeLifecycleHooks"),
             Need::LastResize(Asg(_)) => self.anywhere("autoscaling:DescribeScalingActivities"),
             Need::Policy(Asg(_), _) => self.anywhere("autoscaling:DescribePolicies"),
             Need::Resize(Asg(name)) => self.on_group(&["autoscaling:SetDesiredCapacity"], name),
@@ -93,7 +94,14 @@ impl Grants<'_> {
             Need::Retarget(Asg(name)) => self.on_group(&["autoscaling:PutScalingPolicy"], name),
 
             Need::Size(EcsService(service)) => self.on_service("ecs:DescribeServices", service),
-            Need::Members(EcsService(service)) => self.cluster_tasks(&service.cluster, false),
+            Need::Members(EcsService(service)) => {
+                self.cluster_tasks(&service.cluster, false);
+                self.need(Need::Safeguards(&EcsService(service.clone())));
+            }
+            Need::Safeguards(EcsService(service)) => {
+                self.anywhere_if(&["ecs:ListTasks"], "ecs:cluster", self.cluster_arn(&service.cluster));
+                self.in_cluster(&["ecs:GetTaskProtection"], "task", &service.cluster);
+            }
             Need::Policy(EcsService(_), _) => self.anywhere("application-autoscaling:DescribeScalingPolicies"),
             Need::Resize(EcsService(service)) => self.on_service("ecs:UpdateService", service),
             Need::Remove(EcsService(service)) => {
@@ -107,6 +115,7 @@ impl Grants<'_> {
             }
 
             Need::Size(EcsTasks(tasks)) => self.cluster_tasks(&tasks.cluster, false),
+            Need::Safeguards(EcsTasks(_)) => self.anywhere("ecs:DescribeTaskDefinition"),
             Need::Resize(EcsTasks(tasks)) => self.tasks(tasks),
             // Each of these is met by one of the grants above.
             Need::Publish(_) | Need::LastResize(EcsService(_) | EcsTasks(_)) => {}

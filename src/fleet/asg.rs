@@ -8,7 +8,7 @@ use crate::io::aws::Explain;
 use crate::io::aws::{Aws, Quota};
 use crate::io::clock::each;
 use crate::model::{Failure, Result};
-use crate::model::{FleetState, Member, Time};
+use crate::model::{FleetState, Lifecycle, Member, Time};
 
 pub const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 
@@ -20,23 +20,38 @@ pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<FleetR
     let groups = describe(aws, &batch.iter().map(|&(name, _)| name).collect::<Vec<_>>()).await?;
     let read = |&(name, wants_members): &(&str, bool)| {
         let group = find(&groups, name)?;
-        let members = group.instances().iter().filter(|_| wants_members).filter_map(member).collect();
-        Ok(FleetReading { state: state(name, group)?, members, last_resize: None })
+        let evens_zones = !group.suspended_processes().iter().any(|it| it.process_name() == Some("AZRebalance"));
+        let members = group.instances().iter().filter(|_| wants_members).filter_map(|it| member(it, evens_zones));
+        let protected = group.instances().iter().filter(|it| is_protected(it)).filter_map(weight).sum();
+        Ok(FleetReading {
+            state: state(name, group)?,
+            members: members.collect(),
+            protected,
+            ..FleetReading::default()
+        })
     };
     Ok(batch.iter().map(read).collect())
 }
 
-/// Instances in standby, or on their way out, are no part of the desired capacity.
-fn member(instance: &Instance) -> Option<Member> {
-    let is_coming = instance.lifecycle_state()?.as_str().starts_with("Pending");
-    (is_coming || is_in_service(instance)).then_some(Member {
+/// Instances in standby, or past helping, are left out.
+fn member(instance: &Instance, evens_zones: bool) -> Option<Member> {
+    let lifecycle = match instance.lifecycle_state()? {
+        LifecycleState::InService => Lifecycle::Serving,
+        LifecycleState::TerminatingWait => Lifecycle::Departing,
+        state => state.as_str().starts_with("Pending").then_some(Lifecycle::Starting)?,
+    };
+    Some(Member {
         id: instance.instance_id.clone()?,
-        names: Vec::new(),
-        zone: instance.availability_zone.clone().unwrap_or_default(),
+        zone: instance.availability_zone.clone().filter(|_| evens_zones).unwrap_or_default(),
         weight: weight(instance)?,
-        serving: is_in_service(instance),
-        protected: instance.protected_from_scale_in == Some(true),
+        lifecycle,
+        protected_until: is_protected(instance).then_some(Time::MAX),
+        ..Member::default()
     })
+}
+
+fn is_protected(instance: &Instance) -> bool {
+    instance.protected_from_scale_in == Some(true)
 }
 
 pub async fn describe_one(aws: &Aws, name: &str) -> Result<AutoScalingGroup> {
@@ -74,6 +89,7 @@ pub fn state(name: &str, group: &AutoScalingGroup) -> Result<FleetState> {
         }
         let weight = weight(instance).ok_or_else(|| nonsense("an instance's weight is not from 1 to 999"))?;
         fleet.all += weight;
+        fleet.overshoot = fleet.overshoot.max(weight - 1);
         fleet.serving += if is_in_service(instance) { weight } else { 0 };
     }
     Ok(fleet)

@@ -1,17 +1,50 @@
 //! An ECS service.
 
-use aws_sdk_ecs::types::{DeploymentRolloutState, Service};
+use std::collections::HashMap;
+
+use aws_sdk_ecs::types::{AvailabilityZoneRebalancing, DeploymentRolloutState, Service, Task};
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::io::clock::each;
-use crate::model::{Departures, EcsService, Failure, FleetState, Member, Result, Time};
+use crate::model::{EcsService, Failure, FleetState, Lifecycle, Member, Result, Time};
 
 pub const DESCRIBE: &str = "ecs:DescribeServices";
 
 /// The most services, or tasks to protect, that one call takes.
 pub const BATCH: usize = 10;
+
+/// ECS's reasons for not changing the protection of a task that has just ended.
+const GONE: [&str; 2] = ["MISSING", "TASK_STOPPING_OR_STOPPED"];
+
+/// What the service says about its tasks.
+#[derive(Debug, Clone, Default)]
+pub struct Rollout {
+    /// While one deployment replaces others: the task definition of the one, and the ids of the others.
+    definition: Option<String>,
+    replaced: Vec<String>,
+    evens_zones: bool,
+}
+
+impl Rollout {
+    fn of(service: &Service) -> Self {
+        let (primary, replaced): (Vec<_>, Vec<_>) =
+            service.deployments().iter().partition(|it| it.status() == Some("PRIMARY"));
+        let primary = primary.first().filter(|_| !replaced.is_empty());
+        Self {
+            definition: primary.and_then(|primary| primary.task_definition.clone()),
+            replaced: replaced.iter().filter(|_| primary.is_some()).filter_map(|it| it.id.clone()).collect(),
+            evens_zones: service.availability_zone_rebalancing != Some(AvailabilityZoneRebalancing::Disabled),
+        }
+    }
+
+    /// A forced deployment keeps the task definition, but a task is started by its deployment's id.
+    fn replaces(&self, task: &Task) -> bool {
+        task.started_by.as_ref().is_some_and(|id| self.replaced.contains(id))
+            || self.definition.as_ref().zip(task.task_definition_arn.as_ref()).is_some_and(|(new, own)| new != own)
+    }
+}
 
 /// Each in turn. They share a cluster.
 pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetReading>>> {
@@ -21,7 +54,8 @@ pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetRe
         aws.paced(Quota::ServiceReads, || request.send()).await.explain(DESCRIBE, format!("cluster {cluster}"))?;
     let read = |wanted: &&EcsService| {
         let service = find(reply.services(), wanted)?;
-        Ok(FleetReading { state: state(wanted, service)?, members: Vec::new(), last_resize: last_resize(service) })
+        let (last_resize, rollout) = (last_resize(service), Rollout::of(service));
+        Ok(FleetReading { state: state(wanted, service)?, last_resize, rollout, ..FleetReading::default() })
     };
     Ok(batch.iter().map(read).collect())
 }
@@ -39,9 +73,13 @@ fn state(wanted: &EcsService, service: &Service) -> Result<FleetState> {
     let count = |count| {
         u32::try_from(count).map_err(|_| Failure::nonsense(DESCRIBE, wanted.resource_id(), "a count is negative"))
     };
-    let serving = count(service.running_count)?;
+    let (serving, desired) = (count(service.running_count)?, count(service.desired_count)?);
+    let healthy_percent = service.deployment_configuration().and_then(|it| it.minimum_healthy_percent).unwrap_or(100);
+    let starts = service.deployments().iter().filter_map(|deployment| deployment.created_at);
     Ok(FleetState {
-        desired: count(service.desired_count)?,
+        desired,
+        may_stop: desired.saturating_sub(desired.saturating_mul(count(healthy_percent)?).div_ceil(100)),
+        deploying_since: starts.map(|at| at.as_secs_f64()).reduce(f64::max),
         serving,
         all: serving + count(service.pending_count)?,
         deploying: service.deployments().len() > 1
@@ -61,7 +99,7 @@ fn last_resize(service: &Service) -> Option<Time> {
 }
 
 /// The oldest first.
-pub async fn members(aws: &Aws, service: &EcsService) -> Result<Vec<Member>> {
+pub async fn members(aws: &Aws, service: &EcsService, rollout: &Rollout) -> Result<Vec<Member>> {
     let arns = aws.list_tasks(&service.cluster, |list| list.service_name(&service.name.0)).await?;
     let mut tasks = aws.describe_tasks(&service.cluster, &arns).await?;
     if tasks.len() < arns.len() {
@@ -69,33 +107,54 @@ pub async fn members(aws: &Aws, service: &EcsService) -> Result<Vec<Member>> {
     }
     tasks.retain(|task| task.desired_status() != Some("STOPPED"));
     tasks.sort_by_key(|task| task.created_at);
-    Ok(tasks.iter().filter_map(member).collect())
+    let described =
+        tasks.iter().filter_map(|task| Some(Member { is_outdated: rollout.replaces(task), ..member(task)? }));
+    let mut members: Vec<_> = described.collect();
+    let running = members.iter().filter(|task| task.lifecycle == Lifecycle::Serving).map(|task| task.id.clone());
+    let protections = protections(aws, service, &running.collect::<Vec<_>>()).await?;
+    for member in &mut members {
+        member.protected_until = protections.get(&member.id).copied();
+        member.zone.retain(|_| rollout.evens_zones);
+    }
+    Ok(members)
 }
 
-/// A service picks the tasks to stop itself, so it is left only the chosen ones to pick from.
-pub async fn carry_out(aws: &Aws, service: &EcsService, size: Option<u32>, departures: &Departures) -> Result<()> {
-    if let Some((staying, minutes)) = &departures.protect {
-        protect(aws, service, staying, Some(*minutes)).await?;
-        protect(aws, service, &departures.remove, None).await?;
-    }
-    if let Some(size) = size {
+/// Until when each of these tasks is protected, if it is.
+pub async fn protections(aws: &Aws, service: &EcsService, tasks: &[String]) -> Result<HashMap<String, Time>> {
+    let batches = each(tasks.chunks(BATCH), async |batch| {
+        let request = aws.ecs().get_task_protection().cluster(&service.cluster.0).set_tasks(Some(batch.to_vec()));
+        let reply = aws.paced(Quota::TaskReads, || request.send()).await;
+        Ok(reply.explain("ecs:GetTaskProtection", service.resource_id())?.protected_tasks.unwrap_or_default())
+    });
+    let tasks = batches.await.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
+    let protected = tasks.filter(|task| task.protection_enabled);
+    Ok(protected
+        .filter_map(|it| Some((it.task_arn?, it.expiration_date.map_or(Time::MAX, |at| at.as_secs_f64()))))
+        .collect())
+}
+
+/// With a lower count, ECS stops the tasks that were left unprotected. Otherwise they are stopped here, and replaced.
+pub async fn carry_out(aws: &Aws, service: &EcsService, desired: u32, size: u32, leaving: &[String]) -> Result<()> {
+    if size != desired {
         let request = aws.ecs().update_service().cluster(&service.cluster.0).service(&service.name.0);
         let request = request.desired_count(i32::try_from(size).unwrap_or(i32::MAX));
         aws.paced(Quota::ServiceWrites, || request.send()).await.explain("ecs:UpdateService", service.resource_id())?;
     }
-    let replaced = if departures.protect.is_none() { &departures.remove[..] } else { &[] };
-    aws.stop_tasks(&service.cluster, replaced, "it takes no more jobs").await.into_iter().collect()
+    let replaced = if size >= desired { leaving } else { &[] };
+    aws.stop_tasks(&service.cluster, replaced, "it holds no job").await.into_iter().collect()
 }
 
-/// For so many minutes, or not at all.
-async fn protect(aws: &Aws, service: &EcsService, tasks: &[String], minutes: Option<u32>) -> Result<()> {
+/// For so many seconds, or not at all.
+pub async fn protect(aws: &Aws, service: &EcsService, tasks: &[String], seconds: Option<f64>) -> Result<()> {
     let (call, resource) = ("ecs:UpdateTaskProtection", service.resource_id());
     let batches = each(tasks.chunks(BATCH), async |batch| {
         let request = aws.ecs().update_task_protection().cluster(&service.cluster.0).set_tasks(Some(batch.to_vec()));
-        let request = request.protection_enabled(minutes.is_some()).set_expires_in_minutes(minutes.map(|m| m as i32));
+        let minutes = seconds.map(|seconds| (seconds / 60.0) as i32);
+        let request = request.protection_enabled(minutes.is_some()).set_expires_in_minutes(minutes);
         let reply = aws.paced(Quota::TaskStops, || request.send()).await.explain(call, &resource)?;
-        let refusal = reply.failures().first().map(describe_failure);
-        refusal.map_or(Ok(()), |cause| Err(Failure::new(call, &resource, cause, "The next tick tries again")))
+        let refusal = reply.failures().iter().find(|failure| !GONE.contains(&failure.reason().unwrap_or_default()));
+        refusal
+            .map_or(Ok(()), |it| Err(Failure::new(call, &resource, describe_failure(it), "The next tick tries again")))
     });
     batches.await.into_iter().collect()
 }

@@ -10,7 +10,7 @@ use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain};
 use crate::io::clock::each;
-use crate::model::{EcsTasks, Failure, FleetState, LaunchType, Member, Result, Time, minute_of};
+use crate::model::{EcsTasks, Failure, FleetState, LaunchType, Lifecycle, Member, Result, Time, minute_of};
 
 /// How long ECS may take to show a start or a stop, in seconds.
 const CONSISTENT_AFTER: f64 = 300.0;
@@ -47,12 +47,14 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
     tasks.retain(|task| task.started_by() == Some(&fleet.started_by) && !has_ended(task));
     tasks.sort_by_key(|task| (revision(task, fleet), task.last_status() == Some("RUNNING"), task.created_at));
     let pending = arns.into_iter().map(|id| Member { id, weight: 1, ..Member::default() });
-    let members: Vec<_> = tasks.iter().filter_map(member).chain(pending).collect();
-    let (size, serving) = (members.len() as u32, members.iter().filter(|member| member.serving).count() as u32);
+    let members: Vec<_> =
+        tasks.iter().filter_map(member).map(|task| Member { zone: String::new(), ..task }).chain(pending).collect();
+    let (size, serving) =
+        (members.len() as u32, members.iter().filter(|member| member.lifecycle == Lifecycle::Serving).count() as u32);
     Ok(FleetReading {
         state: FleetState { desired: size, all: size, serving, ..FleetState::default() },
         members,
-        last_resize: None,
+        ..FleetReading::default()
     })
 }
 

@@ -5,6 +5,7 @@ mod ecs_service;
 mod ecs_tasks;
 pub mod hosts;
 pub mod policy;
+pub mod safeguards;
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -13,7 +14,9 @@ use crate::io::Services;
 use crate::io::aws::Aws;
 use crate::io::clock::Deadline;
 use crate::io::sharing::Once;
-use crate::model::{Action, EcsService, Fleet, FleetState, Member, Plan, Result, ScaleIn, Scaler, Time};
+use crate::model::{
+    Action, Departures, EcsService, Fleet, FleetState, Member, Plan, Result, Safeguards, ScaleIn, Scaler, Time,
+};
 
 /// A fleet as it was read.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +26,16 @@ pub struct FleetReading {
     pub members: Vec<Member>,
     /// Where the same read shows it.
     pub last_resize: Option<Time>,
+    /// The weight of a group's protected instances.
+    pub protected: u32,
+    rollout: ecs_service::Rollout,
+}
+
+impl FleetReading {
+    /// Safeguards that were read earlier, with what this reading shows of them.
+    pub fn with(&self, earlier: Safeguards) -> Safeguards {
+        Safeguards { protected: self.protected.max(earlier.protected), ..earlier }
+    }
 }
 
 /// What one scaler keeps of its fleet from tick to tick.
@@ -137,7 +150,7 @@ impl<'a> Inspection<'a> {
                     };
                     Ok(reading.members.iter().map(named).collect())
                 }
-                Fleet::EcsService(service) => ecs_service::members(aws, service).await,
+                Fleet::EcsService(service) => ecs_service::members(aws, service, &reading.rollout).await,
                 Fleet::EcsTasks(_) => Ok(reading.members.clone()),
             }
         };
@@ -152,6 +165,13 @@ pub async fn last_resize(aws: &Aws, fleet: &Fleet, reading: &FleetReading) -> Re
         Fleet::EcsService(_) => Ok(reading.last_resize),
         Fleet::EcsTasks(tasks) => ecs_tasks::last_resize(aws, tasks).await,
     }
+}
+
+pub async fn protect(aws: &Aws, fleet: &Fleet, departures: &Departures) -> Result<()> {
+    let Fleet::EcsService(service) = fleet else { return Ok(()) };
+    // In this order, no more are ever protected than ECS allows.
+    let released = ecs_service::protect(aws, service, &departures.release, None).await;
+    ecs_service::protect(aws, service, &departures.protect, Some(Departures::LEASE)).await.and(released)
 }
 
 pub async fn carry_out(
@@ -171,9 +191,7 @@ pub async fn carry_out(
         }
         Fleet::Asg(_) if size == desired => Ok(()),
         Fleet::Asg(name) => asg::resize(aws, name, size).await,
-        Fleet::EcsService(service) => {
-            ecs_service::carry_out(aws, service, (size != desired).then_some(size), departures).await
-        }
+        Fleet::EcsService(service) => ecs_service::carry_out(aws, service, desired, size, &departures.remove).await,
         Fleet::EcsTasks(tasks) => {
             let more = size.saturating_sub(desired.saturating_sub(departures.remove.len() as u32));
             ecs_tasks::carry_out(aws, tasks, &departures.remove, more as usize, &mut known_members.tasks, now).await

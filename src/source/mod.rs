@@ -15,7 +15,7 @@ use futures_util::future::LocalBoxFuture;
 use crate::io::clock::{self, Deadline};
 use crate::io::sharing::{Gate, Once};
 use crate::io::{Services, aws};
-use crate::model::{Departures, HOUR, Reading, Result, ScaleIn, Scaler, Source, Stage, Time};
+use crate::model::{Departures, Fleet, HOUR, Reading, Result, ScaleIn, Scaler, Source, Stage, Time};
 
 /// What is kept from tick to tick.
 #[derive(Default)]
@@ -95,15 +95,11 @@ impl<'a> Round<'a> {
         self.readings.get((source.clone(), wishes), read).await
     }
 
-    /// Tells those of the departing processes that `reading` lists. Nothing else is ever written to a broker.
-    pub async fn tell(&self, source: &Source, reading: &Reading, departures: &Departures) -> Result<()> {
-        let listed = |ids: &[String]| -> Vec<String> {
-            ids.iter().filter(|id| reading.workers.iter().any(|worker| worker.id == **id)).cloned().collect()
-        };
-        let (quieten, forget) = (listed(&departures.quieten), listed(&departures.forget));
+    /// Tells and notes processes of `fleet`. Nothing else is ever written to a broker.
+    pub async fn tell(&self, source: &Source, fleet: &Fleet, departures: &Departures) -> Result<()> {
         match source {
-            Source::Redis(redis) if quieten.len() + forget.len() > 0 => {
-                self.deadline.limit(redis::TELL, source, Box::pin(redis::tell(self, redis, &quieten, &forget))).await
+            Source::Redis(redis) if *departures != Departures::default() => {
+                self.deadline.limit(redis::TELL, source, Box::pin(redis::tell(self, redis, fleet, departures))).await
             }
             _ => Ok(()),
         }

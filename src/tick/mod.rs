@@ -1,5 +1,6 @@
 //! Observe, decide, act: each scaler at its own pace. And the Lambda loop around that.
 
+mod act;
 mod cluster;
 mod context;
 mod engine;

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use futures_util::future::{OptionFuture, join_all};
 use tokio::time::Instant;
 
+use super::act::{self, FRESH_READING};
 use super::context::Tick;
 use super::holds::HoldStatus;
 use super::past::{self, Past};
@@ -15,11 +16,11 @@ use crate::control::{self, Memory};
 use crate::fleet::policy::{self, Policy};
 use crate::fleet::{self, FleetReading, KnownMembers};
 use crate::model::{Action, Context, Count, Counts, Datum, Failure, Mode, Need, Plan, QueueState, Reading, Result};
-use crate::model::{Scaler, Snapshot, Stage, StepRule, Steps, Time};
+use crate::model::{Code, Safeguards, Scaler, Snapshot, Stage, StepRule, Steps, Time};
 use crate::source::{Round, Wishes};
 
-/// Workers are taken away only on a reading that is younger than this, in seconds.
-const FRESH_READING: f64 = 2.0;
+/// What protects a fleet's jobs is read again once it is this many seconds old.
+const SAFEGUARDS_EVERY: f64 = 290.0;
 
 /// What a scaler keeps between ticks.
 pub struct State {
@@ -27,6 +28,8 @@ pub struct State {
     memory: Memory,
     past: Past,
     known_members: KnownMembers,
+    /// With the time at which they were read.
+    safeguards: (Time, Safeguards),
     has_failed: bool,
     /// The last tick at which it had room to read history.
     served_at: Time,
@@ -53,8 +56,8 @@ impl Observation {
 
 impl State {
     pub fn new(scaler: &Scaler) -> Self {
-        let (memory, past, known_members) = Default::default();
-        Self { settings: scaler.clone(), memory, past, known_members, has_failed: false, served_at: 0.0 }
+        let (memory, past, known_members, safeguards) = Default::default();
+        Self { settings: scaler.clone(), memory, past, known_members, safeguards, has_failed: false, served_at: 0.0 }
     }
 
     /// Those that failed go last, so that however many hang, they crowd out no others.
@@ -72,16 +75,17 @@ impl State {
                 decided = self.decide(tick, scaler, &seen);
             }
             let desired = seen.fleet.as_ref().map_or(0, |found| found.state.desired);
-            if decided.0.shrinks(desired) && began.elapsed().as_secs_f64() > FRESH_READING {
+            if decided.0.shrinks(desired) && scaler.exit().is_none() && began.elapsed().as_secs_f64() > FRESH_READING {
                 let again = Round::new(tick.services, tick.connections, tick.write_by.halfway());
                 seen.readings = Box::pin(read_queues(&again, scaler, &mut outcome)).await;
                 decided = self.decide(tick, scaler, &seen);
             }
             (plan, self.memory) = decided;
             if !tick.dry_run {
-                let acted = Box::pin(self.act(tick, scaler, &seen, &plan)).await;
-                plan.unhealthy |= outcome.keep(acted).is_none();
+                plan = Box::pin(self.act(tick, scaler, &seen, plan, &mut outcome)).await;
             }
+        } else {
+            self.memory = std::mem::take(&mut self.memory).blinded(tick.now);
         }
         self.has_failed = !outcome.errors.is_empty();
         describe(scaler, &seen, plan, outcome)
@@ -158,6 +162,7 @@ impl State {
             queues: queues.collect(),
             fleet: seen.fleet.as_ref().map(|found| found.state),
             members: seen.fleet.as_ref().map_or(&[], |found| &found.members),
+            safeguards: seen.fleet.as_ref().map(|found| found.with(self.safeguards.1)).unwrap_or_default(),
             context: seen.context,
             timings: &self.past.timings,
             policy_target: seen.policy.as_ref().and_then(|policy| policy.target),
@@ -208,30 +213,37 @@ impl State {
             let read = tick.read_by.limit("reading the last resize", fleet, read).await;
             (seen.last_resize, has_news) = (seen.keep(read, outcome).flatten(), true);
         }
+        let is_due = plan.seeks_safeguards && !(0.0..SAFEGUARDS_EVERY).contains(&(tick.now - self.safeguards.0));
+        if let Some(fleet) = scaler.fleet().filter(|_| is_due) {
+            let read = fleet::safeguards::read(&tick.services.aws, fleet);
+            let read = tick.read_by.limit("looking for protection", fleet, Box::pin(read)).await;
+            // Without them the fleet is only slower to shrink, which is no reason to fail the invocation.
+            let warn = |failure: &Failure| outcome.reasons.push(Code::SafeguardsUnread.because(failure.to_string()));
+            (self.safeguards, has_news) = ((tick.now, read.inspect_err(warn).unwrap_or_default()), true);
+        }
         has_news
     }
 
-    async fn act(&mut self, tick: &Tick<'_>, scaler: &Scaler, seen: &Observation, plan: &Plan) -> Result<()> {
-        let aws = &tick.services.aws;
-        let (Some(fleet), Some(found)) = (scaler.fleet(), &seen.fleet) else { return Ok(()) };
+    async fn act(
+        &mut self,
+        tick: &Tick<'_>,
+        scaler: &Scaler,
+        seen: &Observation,
+        plan: Plan,
+        outcome: &mut Outcome,
+    ) -> Plan {
+        let (Some(fleet), Some(found)) = (scaler.fleet(), &seen.fleet) else { return plan };
         if let (Some(Action::Retarget(target)), Some(policy)) = (plan.action, &seen.policy) {
-            return tick.write_by.limit("retargeting", fleet, Box::pin(policy::retarget(aws, policy, target))).await;
+            let write = Box::pin(policy::retarget(&tick.services.aws, policy, target));
+            outcome.keep(tick.write_by.limit("retargeting", fleet, write).await);
+            return plan;
         } else if plan.action.is_none() && plan.departures == Default::default() {
-            return Ok(());
+            return plan;
         }
-        let write = Box::pin(fleet::carry_out(aws, fleet, found, plan, &mut self.known_members, tick.now));
-        tick.write_by.limit("resizing", fleet, write).await?;
-
-        // Queues on one server list the same processes, and each is told once.
-        let (round, mut departures) =
-            (Round::new(tick.services, tick.connections, tick.write_by), plan.departures.clone());
-        for (place, reading) in &seen.readings {
-            round.tell(&scaler.queues[*place].source, reading, &departures).await?;
-            let is_untold = |id: &String| !reading.workers.iter().any(|worker| worker.id == *id);
-            departures.quieten.retain(is_untold);
-            departures.forget.retain(is_untold);
-        }
-        Ok(())
+        let resized = act::resize(tick, (scaler, fleet), (&seen.readings, found), plan, &mut self.known_members);
+        let (plan, failures) = Box::pin(resized).await;
+        outcome.errors.extend(failures);
+        plan
     }
 }
 
@@ -270,7 +282,7 @@ async fn steps(tick: &Tick<'_>, scaler: &Scaler) -> Option<Result<StepRule>> {
     }
 }
 
-fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, outcome: Outcome) -> Outcome {
+fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, mut outcome: Outcome) -> Outcome {
     plan.unhealthy |= !outcome.errors.is_empty();
     let counts: Counts = seen.readings.iter().map(|(_, reading)| reading.counts).sum();
     let backlog = plan.measure.map(|measure| Datum::new(scaler.metric.series.clone(), measure.value, "Count"));
@@ -281,7 +293,7 @@ fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, outcome: Outcom
         at_least: Stage::ALL.into_iter().filter(|&stage| matches!(counts.of(stage), Count::AtLeast(_))).collect(),
         fleet: seen.fleet.as_ref().map(|found| found.state),
         metrics: backlog.into_iter().chain(extras).collect(),
-        reasons: std::mem::take(&mut plan.reasons),
+        reasons: plan.reasons.drain(..).chain(outcome.reasons.drain(..)).collect(),
         plan: Some(plan),
         ..outcome
     }

@@ -88,10 +88,52 @@ fn rq_workers_go_and_every_job_finishes_once() {
     drains_to_nothing("rq", &format!("{PYTHON} tests/clients/drain.py"));
 }
 
+fn note_as_told(server: &Server, process: &str) {
+    let mut connection = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
+    redis::cmd("LPUSH").arg(format!("backlog-scaler:note:{process}")).arg("told 1").exec(&mut connection).unwrap();
+}
+
+#[test]
+fn a_shutdown_note_that_names_no_fleet_still_frees_its_host() {
+    let server = Server::start();
+    let mut connection = redis::Client::open(server.url()).unwrap().get_connection().unwrap();
+    for (worker, host) in [("ours", "i-0"), ("theirs", "i-9")] {
+        let note = format!("{} {host}", now().floor());
+        redis::cmd("HSET").arg("rq:backlog-scaler:told").arg(worker).arg(note).exec(&mut connection).unwrap();
+    }
+    server.aws.group("a", &["InService"], "").history("WorkersInDemand", 0.0);
+    server.aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
+    server.aws.run(&draining(&server, "rq", json!({})));
+    assert_eq!(server.aws.inputs("TerminateInstanceInAutoScalingGroup")[0]["InstanceId"], "i-0");
+    assert_eq!(server.send("HEXISTS rq:backlog-scaler:told theirs"), "int(1)");
+}
+
+#[test]
+fn an_idle_worker_is_not_removed_on_a_slow_reading() {
+    let (server, slow) = (Server::start(), Server::start());
+    server.send("SADD resque:workers i-0:1:jobs");
+    server.aws.group("a", &["InService"], "").history("WorkersInDemand", 0.0);
+    server.aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
+    let mut settings = draining(&server, "resque", json!({}));
+    settings["scalers"][0]["sources"] = json!([server.source("resque", "jobs"), slow.source("resque", "other")]);
+    // It answers the first reading, and then falls silent.
+    let (url, mut pauses) = (slow.url(), 0..1);
+    server.aws.on("GetMetricStatistics", move |_| {
+        let mut connection = pauses.next().map(|_| redis::Client::open(&url[..]).unwrap().get_connection().unwrap())?;
+        redis::cmd("CLIENT").arg("PAUSE").arg(15_000).exec(&mut connection).unwrap();
+        None
+    });
+    assert_mentions(server.aws.run(&settings), &["could not be read again in time"]);
+    assert!(server.aws.inputs("TerminateInstanceInAutoScalingGroup").is_empty() && server.aws.sizes_set().is_empty());
+    slow.send("PING");
+    eventually("it to go", || server.aws.run(&settings)["scalers"][0].get("remove").cloned());
+}
+
 #[test]
 fn an_instance_that_outweighs_the_desired_size_is_not_replaced() {
     let server = Server::start();
     server.send("SADD processes i-0:1\nHSET i-0:1 busy 0 quiet true info {\"hostname\":\"i-0\"}");
+    note_as_told(&server, "i-0:1");
     server.aws.group("a", &["InService*4"], "").history("WorkersInDemand", 0.0);
     server.aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
     server.aws.run(&draining(&server, "sidekiq", json!({})));
@@ -146,7 +188,7 @@ fn a_service_is_left_only_the_quiet_task_to_stop() {
     let protection = |input: &Value| {
         json!([text(&input["tasks"][0]).ends_with(&idle), input["protectionEnabled"], input["expiresInMinutes"]])
     };
-    assert_eq!(protections.iter().map(protection).collect::<Value>(), json!([[false, true, 10], [true, false, null]]));
+    assert_eq!(protections.iter().map(protection).collect::<Value>(), json!([[false, true, 13]]));
     assert_eq!(aws.inputs("UpdateService")[0]["desiredCount"], 1);
 }
 

@@ -162,7 +162,9 @@ fn resources_of(call: &Call) -> Vec<String> {
         ("ssm", "GetParameter") => format!("parameter{}", field("Name")),
         ("ecs", "DescribeServices") => return each("services"),
         ("ecs", "UpdateService") => return each("service"),
-        ("ecs", "DescribeTasks" | "StopTask" | "UpdateTaskProtection") => format!("task/{}/", field("cluster")),
+        ("ecs", "DescribeTasks" | "StopTask" | "UpdateTaskProtection" | "GetTaskProtection") => {
+            format!("task/{}/", field("cluster"))
+        }
         ("ecs", "RunTask") => format!("task-definition/{}:", field("taskDefinition")),
         ("ecs", "ListContainerInstances") => format!("cluster/{}", field("cluster")),
         ("ecs", "DescribeContainerInstances" | "PutAttributes" | "UpdateContainerInstancesState") => {

@@ -66,7 +66,8 @@ fn guard(
 ) -> u32 {
     let mut need = limited(need.max(work.is_abandoned.into()), limits, reasons);
     let (floor, why) = kept(scaler, whole_workers(work.running / scaler.slots), workers);
-    if !limits.sheds && need < floor {
+    let floor = limits.bounds.max.filter(|_| limits.sheds).map_or(floor, |max| floor.min(max));
+    if need < floor {
         need = floor;
         reasons.push(why);
     }
@@ -110,11 +111,7 @@ pub fn bounded(need: u32, Bounds { min, max }: Bounds, reasons: &mut Vec<Reason>
 pub fn kept(scaler: &Scaler, busy: u32, present: u32) -> (u32, Reason) {
     let (code, floor, why) = match scaler.scale_in {
         ScaleIn::Never => (Code::ScaleInNever, present, "scale_in is never"),
-        ScaleIn::WhenIdle if busy > 0 && scaler.assumes_when_idle => (
-            Code::Busy,
-            present,
-            "long jobs run and scale_in is left out; if workers protect their jobs, set it to gradual",
-        ),
+        ScaleIn::WhenIdle if busy > 0 && scaler.is_scale_in_assumed => (Code::Busy, present, "any of them may be busy"),
         ScaleIn::WhenIdle if busy > 0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
         _ => (Code::Busy, busy.min(present), "they are busy"),
     };

@@ -1,16 +1,15 @@
 //! The checks that read the account.
 
 use super::finding::{Finding, Findings};
-use super::{queues, wiring};
+use super::{queues, scale_in, wiring};
 use crate::config::Config;
 use crate::fleet::Inspection;
 use crate::fleet::{asg, policy};
 use crate::io::aws::Aws;
-use crate::io::aws::Explain;
 use crate::io::clock::{self, Deadline, each};
 use crate::model::Code;
 use crate::model::Result;
-use crate::model::{Bounds, EcsService, EcsTasks, Fleet, SHORT_JOB, ScaleIn, Scaler, Seconds, Series, Statistic};
+use crate::model::{Bounds, EcsService, Fleet, Scaler, Series, Statistic};
 use crate::source::Round;
 
 use crate::io::Services;
@@ -44,6 +43,8 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
             }
             if let Some(fleet) = scaler.fleet().filter(|_| outcome.fleet.is_some()) {
                 check_fleet(&services.aws, config, scaler, fleet, &mut findings).await;
+                let checked = scale_in::check((services, &round, &fleets), scaler, fleet, &mut findings).await;
+                findings.keep(checked);
             }
         }
         findings.found
@@ -82,66 +83,31 @@ async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings<'_>
 
 async fn check_fleet(aws: &Aws, config: &Config, scaler: &Scaler, fleet: &Fleet, findings: &mut Findings<'_>) {
     let policies = findings.keep(policy::list(aws, fleet, None).await);
-    let mut are_suspended = false;
-    let shrinks_while_busy = scaler.scale_in == ScaleIn::Gradual;
-    let long_job = scaler.slowest().filter(|&slowest| slowest > SHORT_JOB && shrinks_while_busy);
-    let is_protected = match fleet {
-        Fleet::Asg(group) => check_group(aws, scaler, group, long_job, &mut are_suspended, findings).await,
-        Fleet::EcsService(service) => check_service(aws, scaler, service, long_job, &mut are_suspended, findings).await,
-        Fleet::EcsTasks(tasks) => has_time_to_stop(aws, tasks, long_job).await,
+    let are_suspended = match fleet {
+        Fleet::Asg(group) => check_group(aws, scaler, group, findings).await,
+        Fleet::EcsService(service) => check_service(aws, scaler, service, findings).await,
+        Fleet::EcsTasks(_) => Ok(false),
     };
+    let are_suspended = findings.keep(are_suspended).unwrap_or(false);
     policies.inspect(|policies| wiring::check_policies(config, scaler, policies, are_suspended, findings));
-    if let Some((slowest, false)) = long_job.zip(findings.keep(is_protected)) {
-        let text = format!("A job may take {}, and nothing in sight keeps scale-in from killing it.", Seconds(slowest));
-        let fix = "Have busy workers protect themselves, add a lifecycle hook or a stopTimeout, or use `scale_in: drain` or `when-idle`.";
-        findings.warning("unprotected_jobs", text, fix);
-    }
 }
 
-/// Returns whether a long job, if there is one, would survive scale-in.
-async fn check_group(
-    aws: &Aws,
-    scaler: &Scaler,
-    name: &str,
-    long_job: Option<f64>,
-    policies_are_suspended: &mut bool,
-    findings: &mut Findings<'_>,
-) -> Result<bool> {
+/// Returns whether its policies are suspended.
+async fn check_group(aws: &Aws, scaler: &Scaler, name: &str, findings: &mut Findings<'_>) -> Result<bool> {
     let group = asg::describe_one(aws, name).await?;
     let state = asg::state(name, &group)?;
     wiring::check_bounds(scaler, state.min, state.max, findings);
     wiring::check_passed_bounds(scaler, Bounds { min: 0, max: state.max }, findings);
     let suspended: Vec<_> = group.suspended_processes().iter().filter_map(|process| process.process_name()).collect();
     wiring::check_suspended(scaler, &suspended, findings);
-    *policies_are_suspended = suspended.contains(&"AlarmNotification");
-
-    let mut protections = group.instances().iter().map(|instance| instance.protected_from_scale_in);
-    if long_job.is_none()
-        || group.new_instances_protected_from_scale_in == Some(true)
-        || protections.any(|is| is == Some(true))
-    {
-        return Ok(true);
-    }
-    let reply = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(name).send().await;
-    let reply = reply.explain("autoscaling:DescribeLifecycleHooks", asg::label(&[name]))?;
-    Ok(reply
-        .lifecycle_hooks()
-        .iter()
-        .any(|hook| hook.lifecycle_transition() == Some("autoscaling:EC2_INSTANCE_TERMINATING")))
+    Ok(suspended.contains(&"AlarmNotification"))
 }
 
-/// Returns whether a long job, if there is one, would survive scale-in.
-async fn check_service(
-    aws: &Aws,
-    scaler: &Scaler,
-    service: &EcsService,
-    long_job: Option<f64>,
-    policies_are_suspended: &mut bool,
-    findings: &mut Findings<'_>,
-) -> Result<bool> {
-    let (id, target) = (service.resource_id(), policy::scalable_target(aws, service).await?);
+/// Returns whether its policies are suspended.
+async fn check_service(aws: &Aws, scaler: &Scaler, service: &EcsService, findings: &mut Findings<'_>) -> Result<bool> {
+    let target = policy::scalable_target(aws, service).await?;
     let bounds = target.as_ref().map(|target| target.bounds).unwrap_or_default();
-    *policies_are_suspended = target.as_ref().is_some_and(|target| target.suspended == [true; 2]);
+    let are_suspended = target.as_ref().is_some_and(|target| target.suspended == [true; 2]);
     if scaler.is_tracked() && !scaler.shadow && target.as_ref().is_some_and(|target| target.suspended.contains(&true)) {
         findings.error(
             "suspended",
@@ -153,29 +119,5 @@ async fn check_service(
     let binding = if scaler.is_tracked() { bounds } else { Bounds::default() };
     wiring::check_bounds(scaler, binding.min, binding.max, findings);
     target.inspect(|target| wiring::check_passed_bounds(scaler, target.bounds, findings));
-    if long_job.is_none() {
-        return Ok(true);
-    }
-    for batch in aws.list_tasks(&service.cluster, |list| list.service_name(&service.name.0)).await?.chunks(10) {
-        let request = aws.ecs().get_task_protection().cluster(&service.cluster.0).set_tasks(Some(batch.to_vec()));
-        if request
-            .send()
-            .await
-            .explain("ecs:GetTaskProtection", &id)?
-            .protected_tasks()
-            .iter()
-            .any(|task| task.protection_enabled)
-        {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-async fn has_time_to_stop(aws: &Aws, tasks: &EcsTasks, long_job: Option<f64>) -> Result<bool> {
-    let Some(slowest) = long_job else { return Ok(true) };
-    let reply = aws.ecs().describe_task_definition().task_definition(&tasks.task_definition.0).send().await;
-    let definition = reply.explain("ecs:DescribeTaskDefinition", &tasks.task_definition)?.task_definition;
-    let containers = definition.and_then(|definition| definition.container_definitions).unwrap_or_default();
-    Ok(containers.iter().any(|container| container.stop_timeout.is_some_and(|seconds| f64::from(seconds) >= slowest)))
+    Ok(are_suspended)
 }

@@ -3,6 +3,7 @@
 mod account;
 mod finding;
 mod queues;
+mod scale_in;
 mod settings;
 mod wiring;
 

@@ -1,9 +1,9 @@
 //! The checks that read a scaler's queues, and the workers that they list.
 
 use super::finding::Findings;
-use crate::control::processes_on;
+use crate::control::Directory;
 use crate::fleet::{Inspection, KnownMembers};
-use crate::model::{Fleet, Redis, Result, ScaleIn, Scaler, Seconds, Source, Worker};
+use crate::model::{Fleet, Lifecycle, Redis, Result, ScaleIn, Scaler, Seconds, Source, Worker};
 use crate::source::{Round, Wishes, database, redis};
 
 /// Of two names, by Jaro and Winkler.
@@ -71,15 +71,15 @@ async fn check_matches(
 ) -> Result<()> {
     let mut known_members = KnownMembers::default();
     let reading = fleets.read(fleet, &mut known_members).await?;
-    let mut strangers: Vec<_> = workers.iter().collect();
+    let (directory, mut strangers) = (Directory::of(workers), Vec::from_iter(workers));
     for member in fleets.named_members(fleet, &reading, &mut known_members).await? {
-        let (id, processes) = (&member.id, processes_on(&member, workers.iter()));
+        let (id, processes) = (&member.id, directory.on(&member));
         strangers.retain(|worker| !processes.contains(worker));
         for Worker { id: process, host, holds, .. } in &processes {
             findings
                 .note("matched", format!("{process:?} is on {id} by its host name {host:?}, and holds {holds} jobs."));
         }
-        if processes.is_empty() && member.serving {
+        if processes.is_empty() && member.lifecycle == Lifecycle::Serving {
             let text = format!(
                 "No worker gives {id}, or one of {:?}, as its host, so it will never be removed.",
                 member.names

@@ -12,11 +12,6 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
         let fix = "Set `startup` to the time from a worker's launch to its first message.";
         findings.warning("no_startup", "Boot time is not allowed for, so messages will be late.", fix);
     }
-    if scaler.assumes_when_idle {
-        let text = "Jobs are long and `scale_in` is left out, so the fleet shrinks only while nothing runs.";
-        let fix = "Set `scale_in: gradual` if workers protect their jobs, or `when-idle` to keep this.";
-        findings.warning("scale_in_assumed", text, fix);
-    }
     if scaler.runs_tasks() && !scaler.sets_size() {
         let text = "No policy can size standalone tasks, so nothing will act on this metric.";
         findings.warning("no_policy_possible", text, "Use `control: direct` or `steps`.");

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::model::{Scaler, Seconds};
-use crate::simulate::{Conditions, Incident, Mishaps};
+use crate::simulate::{Conditions, Incident, Mishaps, Platform};
 
 const USUAL_MAX: u32 = 1000;
 
@@ -73,6 +73,7 @@ impl WorldFlags {
             grace: seconds(self.grace).or(self.kill.then_some(0.0)),
             is_rough: self.rough,
             scored_from: seconds(self.history).unwrap_or(0.0),
+            platform: Platform::of(scaler),
             mishaps: Mishaps {
                 outage: self.outage,
                 poison: self.poison.unwrap_or(0.0),

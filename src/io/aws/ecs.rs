@@ -6,7 +6,7 @@ use aws_sdk_ecs::types::{self as api, Task};
 use super::{Aws, Quota};
 use crate::io::aws::Explain;
 use crate::io::clock::each;
-use crate::model::{EcsName, Member};
+use crate::model::{EcsName, Lifecycle, Member};
 use crate::model::{Failure, Result};
 
 pub fn describe_failure(failure: &api::Failure) -> String {
@@ -26,8 +26,9 @@ pub fn member(task: &Task) -> Option<Member> {
         names: names.map(str::to_owned).collect(),
         zone: task.availability_zone.clone().unwrap_or_default(),
         weight: 1,
-        serving: task.last_status() == Some("RUNNING"),
-        protected: false,
+        lifecycle: if task.last_status() == Some("RUNNING") { Lifecycle::Serving } else { Lifecycle::Starting },
+        started: task.started_at.map(|at| at.as_secs_f64()),
+        ..Member::default()
     })
 }
 

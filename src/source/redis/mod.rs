@@ -21,7 +21,7 @@ use self::shared::Census;
 use super::{Round, Wishes};
 use crate::io::sharing::{Gate, Once};
 use crate::io::unusable_url;
-use crate::model::{Count, Counts, Due, Failure, Layout, Reading, Redis, Result, Source, Time};
+use crate::model::{Count, Counts, Departures, Due, Failure, Fleet, Layout, Reading, Redis, Result, Source, Time};
 
 pub const READ: &str = "reading keys";
 pub const TELL: &str = "quietening workers";
@@ -108,10 +108,10 @@ async fn read_layout(visit: &Visit<'_>) -> RedisResult<Reading> {
     }
 }
 
-pub async fn tell(round: &Round<'_>, source: &Redis, quieten: &[String], forget: &[String]) -> Result<()> {
+pub async fn tell(round: &Round<'_>, source: &Redis, fleet: &Fleet, departures: &Departures) -> Result<()> {
     with(round, source, TELL, async |link, _| match source.layout {
-        Layout::Sidekiq => sidekiq::quieten(link, source, quieten).await,
-        Layout::Rq => rq::shut_down(link, source, quieten, forget, round.now).await,
+        Layout::Sidekiq => sidekiq::quieten(link, source, departures, round.now).await,
+        Layout::Rq => rq::shut_down(link, source, fleet, departures, round.now).await,
         _ => Ok(()),
     })
     .await
@@ -120,7 +120,7 @@ pub async fn tell(round: &Round<'_>, source: &Redis, quieten: &[String], forget:
 /// Tries the commands that [`tell`] needs, in a transaction that is then discarded.
 pub async fn may_tell(round: &Round<'_>, source: &Redis) -> Result<()> {
     let commands = match source.layout {
-        Layout::Sidekiq => sidekiq::signal(source, "HOST:PID:NONCE"),
+        Layout::Sidekiq => sidekiq::quietening(source, "HOST:PID:NONCE", round.now),
         Layout::Rq => rq::rehearsal(source),
         _ => return Ok(()),
     };

@@ -1,6 +1,6 @@
 //! RQ: a list and its registries for each queue, and a hash for each worker.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use futures_util::future::try_join_all;
@@ -8,12 +8,14 @@ use redis::{Cmd, RedisResult, cmd};
 
 use super::shared::Census;
 use super::{Link, Visit, moment, pager};
-use crate::model::{Counts, DAY, Reading, Redis, Time, Timing, Totals, Worker, WorkerState};
+use crate::model::{
+    Counts, DAY, Departures, Fleet, Note, NoteKind, Reading, Redis, Time, Timing, Totals, Worker, WorkerState,
+};
 
 /// Finished jobs that are timed, while their results are kept.
 const TIMED: i64 = 50;
 
-/// A worker that shuts down leaves no trace, so each that is told to is noted here, with its host and the time.
+/// A worker that shuts down leaves no trace, so each that is told to is noted here, as `TIME HOST FLEET`.
 const TOLD: &str = "backlog-scaler:told";
 
 /// A second order to shut down would kill the job. So none is repeated until the first has had this long to show.
@@ -52,7 +54,8 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
             ..totals
         }),
         timing: timing.or(worked),
-        workers: census.map(|census| census.workers.clone()).unwrap_or_default(),
+        // A host is idle only if all of its workers are known.
+        workers: census.filter(|census| !census.is_cut[1]).map(|census| census.workers.clone()).unwrap_or_default(),
         ..Reading::of(Counts::exactly([listed + overdue, running.max(taking), later]))
     })
 }
@@ -100,30 +103,34 @@ async fn totals(visit: &Visit<'_>) -> RedisResult<(Option<Totals>, Option<Timing
 
 async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
     let (link, names) = (visit.link, ["hostname", "state", "current_job", "shutdown_requested_date", "death"]);
-    // In this order, a worker that ends in between is still seen as told.
-    let (keys, _) = pager::members(link, &visit.key("workers")).await?;
-    let mut told: HashMap<String, String> = link.get(cmd("HGETALL").arg(visit.key(TOLD))).await?;
+    let (keys, is_all) = pager::members(link, &visit.key("workers")).await?;
+    let notes: HashMap<String, String> = link.get(cmd("HGETALL").arg(visit.key(TOLD))).await?;
+    let listed = keys.iter().map(|key| key.trim_start_matches(&visit.key("worker:")));
+    let ids = Vec::from_iter(listed.chain(notes.keys().map(String::as_str)).collect::<BTreeSet<_>>());
     let mut workers = Vec::new();
-    for batch in keys.chunks(AT_ONCE) {
-        let found = try_join_all(batch.iter().map(|key| fields(link, key, names))).await?;
-        for (key, [host, state, job, heard, death]) in batch.iter().zip(found) {
-            let Some(host) = host.filter(|_| death.is_none()) else { continue };
-            let id = key.trim_start_matches(&visit.key("worker:")).to_owned();
-            let told_at = told.remove(&id).and_then(|note| note.split(' ').next()?.parse::<Time>().ok());
+    for batch in ids.chunks(AT_ONCE) {
+        let read = async |id: &&str| fields(link, &visit.key(format!("worker:{id}")), names).await;
+        for (id, [host, state, job, heard, death]) in batch.iter().zip(try_join_all(batch.iter().map(read)).await?) {
+            let (note, noted_host) = notes.get(*id).and_then(|text| parse_note(text)).unzip();
             let is_idle = job.is_none() && state.as_deref() != Some("busy");
-            let state = match told_at {
-                _ if heard.is_some() => WorkerState::Quiet,
-                Some(at) if visit.now - at <= HEARD_WITHIN as f64 => WorkerState::Told,
-                _ => WorkerState::Taking,
+            let (host, holds, state) = match (host.filter(|_| death.is_none()), noted_host) {
+                (Some(host), _) if heard.is_some() => (host, (!is_idle).into(), WorkerState::Quiet),
+                (Some(host), _) => (host, (!is_idle).into(), WorkerState::Taking),
+                // Its hash, with the time of its death, lasts a minute longer than it does.
+                (None, Some(host)) => (host, 0, WorkerState::Ended(death.and_then(|at| moment(&at)).unwrap_or(0.0))),
+                (None, None) => continue,
             };
-            workers.push(Worker { id, host, holds: (!is_idle).into(), state });
+            workers.push(Worker { id: (*id).to_owned(), host, holds, state, note });
         }
     }
-    workers.extend(told.into_iter().map(|(id, note)| {
-        let host = note.split_once(' ').map(|(_, host)| host.to_owned()).unwrap_or_default();
-        Worker { id, host, holds: 0, state: WorkerState::Ended }
-    }));
-    Ok(Census { workers, ..Census::default() })
+    Ok(Census { workers, is_cut: [false, !is_all, false], ..Census::default() })
+}
+
+/// With the worker's host.
+fn parse_note(text: &str) -> Option<(Note, String)> {
+    let mut parts = text.splitn(3, ' ');
+    let (at, host) = (parts.next()?.parse().ok()?, parts.next()?.to_owned());
+    Some((Note { kind: NoteKind::Told, at, fleet: parts.next().map(str::to_owned) }, host))
 }
 
 /// The first command claims the right to send the others.
@@ -145,16 +152,22 @@ pub fn rehearsal(source: &Redis) -> Vec<Cmd> {
     shutdown(source, "NAME", "").into_iter().chain([forgetting(source, "NAME")]).collect()
 }
 
-pub async fn shut_down(link: &Link, source: &Redis, ids: &[String], forget: &[String], now: Time) -> RedisResult<()> {
-    for id in ids {
+pub async fn shut_down(
+    link: &Link,
+    source: &Redis,
+    fleet: &Fleet,
+    departures: &Departures,
+    now: Time,
+) -> RedisResult<()> {
+    for id in &departures.quieten {
         let key = format!("{}worker:{id}", source.prefix);
         let [Some(host), None] = fields(link, &key, ["hostname", "shutdown_requested_date"]).await? else { continue };
-        let [claim, rest @ ..] = shutdown(source, id, &format!("{} {host}", now.floor()));
+        let [claim, rest @ ..] = shutdown(source, id, &format!("{} {host} {fleet}", now.floor()));
         if link.get::<Option<String>>(&claim).await?.is_some() {
             for command in &rest {
                 link.get::<()>(command).await?;
             }
         }
     }
-    try_join_all(forget.iter().map(|id| link.get::<()>(&forgetting(source, id)))).await.map(drop)
+    try_join_all(departures.forget.iter().map(|id| link.get::<()>(&forgetting(source, id)))).await.map(drop)
 }

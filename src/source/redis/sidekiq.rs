@@ -7,11 +7,16 @@ use serde::Deserialize;
 use super::pager::{self, Budget};
 use super::shared::Census;
 use super::{Link, Visit};
-use crate::model::{LOOK_AHEAD, Reading, Redis, Time, Worker, WorkerState};
+use crate::model::{DAY, Departures, LOOK_AHEAD, Note, NoteKind, Reading, Redis, Time, Worker, WorkerState};
 
 /// Ids are checked for life this many at a time, and live processes read this many at a time.
 const IDS_AT_ONCE: usize = 50;
 const PROCESSES_AT_ONCE: usize = 10;
+
+/// Before a process's id: a list whose first item says who quietened it, and when. A list needs no other commands
+/// than a signal does.
+const NOTE: &str = "backlog-scaler:note:";
+const NOTE_KINDS: [(NoteKind, &str); 2] = [(NoteKind::Told, "told"), (NoteKind::Found, "found")];
 
 pub fn keys(queue: &str) -> [String; 5] {
     [&format!("queue:{queue}"), "schedule", "retry", "processes", "queues"].map(str::to_owned)
@@ -118,28 +123,44 @@ async fn worker(visit: &Visit<'_>, id: &str, key: String) -> RedisResult<Option<
         return Ok(None);
     }
     type Fields = (Option<String>, Option<u32>, Option<String>);
-    let ((info, busy, quiet), signals): (Fields, u64) = tokio::try_join!(
+    let ((info, busy, quiet), signals, note): (Fields, u64, Option<String>) = tokio::try_join!(
         visit.link.get(cmd("HMGET").arg(&key).arg(&["info", "busy", "quiet"])),
         visit.link.get(cmd("LLEN").arg(format!("{key}-signals"))),
+        visit.link.get(cmd("LINDEX").arg(visit.key(format!("{NOTE}{id}"))).arg(0)),
     )?;
     let host = info.and_then(|info| serde_json::from_str::<Info>(&info).ok()).map(|info| info.hostname);
     let state = match quiet.as_deref() {
         Some("true" | "1") => WorkerState::Quiet,
-        _ if signals > 0 => WorkerState::Told,
+        _ if signals > 0 => WorkerState::Signalled,
         _ => WorkerState::Taking,
     };
     let host = host.unwrap_or_else(|| id.split(':').next().unwrap_or_default().to_owned());
-    Ok(busy.map(|holds| Worker { id: id.to_owned(), host, holds, state }))
+    Ok(busy.map(|holds| Worker { id: id.to_owned(), host, holds, state, note: note.as_deref().and_then(parse_note) }))
 }
 
-/// A process looks for signals at each heartbeat. The list expires in case it has died.
-pub fn signal(source: &Redis, id: &str) -> Vec<Cmd> {
-    let key = format!("{}{id}-signals", source.prefix);
-    vec![cmd("LPUSH").arg(&key).arg("TSTP").clone(), cmd("EXPIRE").arg(&key).arg(60).clone()]
+fn parse_note(text: &str) -> Option<Note> {
+    let (word, at) = text.split_once(' ')?;
+    let (kind, _) = NOTE_KINDS.into_iter().find(|&(_, known)| known == word)?;
+    Some(Note { kind, at: at.parse().ok()?, fleet: None })
 }
 
-pub async fn quieten(link: &Link, source: &Redis, ids: &[String]) -> RedisResult<()> {
-    for command in ids.iter().flat_map(|id| signal(source, id)) {
+/// Each list expires, in case the process has died.
+fn push(key: String, item: &str, seconds: f64) -> [Cmd; 2] {
+    [cmd("LPUSH").arg(&key).arg(item).clone(), cmd("EXPIRE").arg(&key).arg(seconds as u64).clone()]
+}
+
+fn noting(source: &Redis, id: &str, (_, word): (NoteKind, &str), now: Time) -> [Cmd; 2] {
+    push(format!("{}{NOTE}{id}", source.prefix), &format!("{word} {}", now.floor()), DAY)
+}
+
+/// A process looks for signals at each heartbeat. If the note fails, it passes for one that someone else quietened.
+pub fn quietening(source: &Redis, id: &str, now: Time) -> Vec<Cmd> {
+    [push(format!("{}{id}-signals", source.prefix), "TSTP", 60.0), noting(source, id, NOTE_KINDS[0], now)].concat()
+}
+
+pub async fn quieten(link: &Link, source: &Redis, departures: &Departures, now: Time) -> RedisResult<()> {
+    let told = departures.quieten.iter().flat_map(|id| quietening(source, id, now));
+    for command in told.chain(departures.found.iter().flat_map(|id| noting(source, id, NOTE_KINDS[1], now))) {
         link.get::<()>(&command).await?;
     }
     Ok(())

@@ -17,10 +17,6 @@ use crate::model::{SHORT_JOB, Seconds, Series, Stage, dimension};
 const MOST_SOURCES: usize = 100;
 const MOST_SCHEDULES: usize = 100;
 
-const CHOOSE_SCALE_IN: &str = "missing. AWS picks the worker to remove, busy or not, so choose: `drain` where the \
-    queue shows who holds each job; `gradual` for workers that finish or protect what they hold, or jobs that are \
-    cheap to repeat; `when-idle` to shrink only while nothing runs; or `never`";
-
 const INSTEAD_OF_DRAIN: &str = "Use `when-idle`; or `gradual`, with workers that protect themselves while busy or \
     finish their job when told to stop";
 
@@ -57,6 +53,7 @@ pub struct ScalerKeys {
     schedules: Option<Vec<ScheduleKeys>>,
     /// Publish if left out.
     control: Option<ControlKeys>,
+    /// If left out, a busy worker may go only where jobs are short or seen to be protected.
     scale_in: Option<ScaleIn>,
     /// Of one worker for an hour, for `simulate` and `report`.
     price: Option<f64>,
@@ -161,8 +158,10 @@ impl ScalerKeys {
             Mode::Count | Mode::Direct { .. } | Mode::Steps { .. } => self.target,
         };
         // With no target the plain quotient is published, and no worker can be held.
-        let has_long_jobs = queues.iter().any(|queue| queue.slowest() > Some(SHORT_JOB));
-        let assumes_when_idle = self.scale_in.is_none() && target.is_some() && has_long_jobs;
+        let can_hold =
+            matches!(mode, Mode::Direct { .. } | Mode::Steps { .. }) || (target.is_some() && mode != Mode::Count);
+        let is_scale_in_assumed = self.scale_in.is_none() && can_hold;
+        let are_short = queues.iter().all(|queue| queue.slowest().is_some_and(|slowest| slowest <= SHORT_JOB));
         let scaler = Scaler {
             name: self.name,
             queues,
@@ -171,8 +170,12 @@ impl ScalerKeys {
             mode,
             bounds,
             schedules,
-            scale_in: self.scale_in.unwrap_or(if assumes_when_idle { ScaleIn::WhenIdle } else { ScaleIn::Gradual }),
-            assumes_when_idle,
+            scale_in: self.scale_in.unwrap_or(if is_scale_in_assumed && !are_short {
+                ScaleIn::WhenIdle
+            } else {
+                ScaleIn::Gradual
+            }),
+            is_scale_in_assumed,
             startup,
             interval,
             price: self.price,
@@ -185,7 +188,6 @@ impl ScalerKeys {
                 target,
             },
         };
-        require(!scaler.sets_size() || self.scale_in.is_some(), "scale_in", CHOOSE_SCALE_IN)?;
         check_drain(&scaler)?;
         check_metric_name(&scaler)?;
         Ok(scaler)

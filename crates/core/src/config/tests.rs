@@ -65,7 +65,6 @@ fn a_mistake_is_named_with_its_line_key_and_fix() {
         ("control: diretc", "did you mean `direct`?"),
         ("control: retarget", "`control.retarget`: expected keys and values"),
         ("metric: {dimensions: {Team: ''}}", "`metric.dimensions.Team`: CloudWatch takes 1 to 1024"),
-        ("control: direct; latency: 5m; duration: 9s", "`scale_in`: missing. AWS picks the worker"),
         ("control: {steps: {max: 3}}; scale_in: never", "`control.steps.scale_out_above`: missing"),
         ("latency: 5m; duration: 25s; startup: 90s", "210 s for the policy to react leaves no time"),
         ("latency: 5m; duration: 25s; startup: 90s", "`control: direct`, `interval: 10s`"),

@@ -54,6 +54,8 @@ pub struct FleetEstimate<'a> {
     pub is_settled: bool,
     pub is_overdue: bool,
     pub is_crashing: bool,
+    /// It has one member too many, and AWS has not yet had long to end one.
+    pub is_being_replaced: bool,
     pub last_resize: Option<Time>,
 }
 
@@ -158,6 +160,11 @@ impl Beliefs<'_> {
 
     pub fn any(&self, is: impl Fn(&QueueEstimate) -> bool) -> bool {
         self.queues.iter().any(is)
+    }
+
+    /// As configured or as learned, whichever is longer. Nothing where neither is known.
+    pub fn longest_job(&self, scaler: &Scaler) -> f64 {
+        self.queues.iter().map(|queue| queue.pace.proven.seconds).chain(scaler.slowest()).fold(0.0, f64::max)
     }
 
     pub fn has_trouble(&self) -> bool {

@@ -16,7 +16,9 @@ mod publish;
 mod request;
 mod resolve;
 mod retarget;
+pub mod safety;
 mod steps;
+mod stuck;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -25,36 +27,55 @@ mod warn;
 
 use self::beliefs::Beliefs;
 pub use self::learn::{Memory, Recalled, is_fresh, replayed};
-pub use self::members::processes_on;
+pub use self::members::Directory;
+pub use self::place::{confirmed, without_removals};
+use self::safety::Safety;
 use crate::metric::EffectiveBounds;
-use crate::model::{Action, Context, Mode, Plan, Scaler, Snapshot};
+use crate::model::{Action, Code, Context, Mode, Plan, Reason, ScaleIn, Scaler, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
+    let running = seen.counts().running.floor();
+    if !scaler.is_scale_in_assumed || running == 0.0 {
+        return decide_as_set(scaler, seen, memory, None);
+    }
+    let safety = Safety::of(memory.job_length(scaler, seen), seen.safeguards, running / scaler.slots);
+    decide_as_set(&Scaler { scale_in: safety.scale_in(), ..scaler.clone() }, seen, memory, Some(safety))
+}
+
+fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Option<Safety>) -> (Plan, Memory) {
     let (beliefs, memory) = learn::learn(scaler, seen, memory);
     let (limits, of_limits) = bounds::in_force(scaler, seen, beliefs.fleet.startup);
     let target = seen.policy_target.or(memory.target_check.map(|check| check.target)).or(scaler.metric.target);
     let target = target.filter(|_| seen.fleet.is_some());
     let (measure, of_measure) = publish::backlog_metric(scaler, seen, target, limits);
 
-    let (plan, memory) = match &scaler.mode {
+    let tracked = || (publish::tracked(seen, measure), measure.and_then(|measure| measure.need));
+    let ((plan, needed), memory) = match &scaler.mode {
         Mode::Direct { .. } | Mode::Steps { .. } => (size(scaler, seen, &beliefs, limits), memory),
-        Mode::Publish { .. } | Mode::Count => (publish::tracked(seen, measure), memory),
+        Mode::Publish { .. } | Mode::Count => (tracked(), memory),
         Mode::Retarget { retarget, .. } => {
             let check = retarget::check(retarget, seen, &beliefs.queues[0], memory.target_check);
-            let plan = publish::tracked(seen, measure);
+            let (plan, needed) = tracked();
             let reasons = [check.reasons, plan.reasons].concat();
-            (Plan { action: check.action, reasons, ..plan }, Memory { target_check: check.last, ..memory })
+            ((Plan { action: check.action, reasons, ..plan }, needed), Memory { target_check: check.last, ..memory })
         }
     };
     let plan = if scaler.shadow { Plan { action: None, departures: Default::default(), ..plan } } else { plan };
-    let memory = memory.after(scaler, seen, &beliefs, &plan);
+    let (surplus_since, stuck) = stuck::check(scaler, seen, &beliefs, &memory, needed);
+    let memory = Memory { surplus_since, ..memory.after(scaler, seen, &beliefs, &plan) };
 
     let found = [of_limits, of_measure, warn::of_beliefs(scaler, &beliefs), warn::of_queues(scaler, seen, &beliefs)];
     let found = found.concat();
     // A trouble is reported whether or not its cap binds, and only once.
     let decided = plan.reasons.iter().filter(|reason| !found.contains(reason)).cloned().collect();
-    let reasons = [found, decided, warn::of_fleet(scaler, seen, &beliefs)].concat();
+    let last: Vec<Reason> = safety.map(Safety::reason).into_iter().chain(stuck).collect();
+    let reasons = [found, decided, last, warn::of_fleet(scaler, seen, &beliefs)].concat();
+    // What is believed to protect long jobs is looked at again before it is relied on.
+    let is_held = scaler.scale_in == ScaleIn::WhenIdle && reasons.iter().any(|reason| reason.code == Code::Busy);
+    let may_shrink = is_held || plan.wanted < seen.fleet.map(|fleet| fleet.serving);
+    let plan =
+        Plan { seeks_safeguards: may_shrink && safety.is_some_and(|it| !matches!(it, Safety::Short(_))), ..plan };
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
     let is_measured = matches!(scaler.mode, Mode::Direct { .. }) && !seen.is_partial(&scaler.counted);
     let plan = Plan {
@@ -72,7 +93,8 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
     (plan, memory)
 }
 
-fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBounds) -> Plan {
+/// With the size that the fleet would have if nothing were in the way.
+fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBounds) -> (Plan, Option<u32>) {
     let (wants, caps) = match scaler.mode {
         Mode::Steps { .. } => {
             let caps = cap::crashes(beliefs).into_iter().chain(steps::cap(scaler, seen, limits));
@@ -81,13 +103,14 @@ fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBo
         _ => (want::all(scaler, beliefs), cap::all(scaler, beliefs)),
     };
     let resolution = resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps);
-    let placement = place::place(scaler, seen, beliefs, limits, resolution.size);
-    Plan {
+    let placement = place::place(scaler, seen, beliefs, &resolution);
+    let plan = Plan {
         wanted: Some(placement.size),
         bound_by: Some(resolution.bound_by),
         action: (placement.size != beliefs.fleet.members.fleet.desired).then_some(Action::Resize(placement.size)),
         departures: placement.departures,
         reasons: [resolution.reasons, placement.reasons].concat(),
         ..Plan::default()
-    }
+    };
+    (plan, Some(resolution.needed))
 }

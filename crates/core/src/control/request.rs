@@ -11,7 +11,13 @@ const RARELY: f64 = 890.0;
 const BEFORE_IT_PASSES: f64 = 2990.0;
 
 pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) -> Option<HistoryRequest> {
-    let fleet = seen.fleet.filter(|_| !beliefs.queues.is_empty())?;
+    let fleet = seen.fleet?;
+    if beliefs.queues.is_empty() {
+        // It is needed only to time the jobs, before a busy worker goes.
+        let may_matter =
+            seen.counts().running.floor() > 0.0 && (plan.seeks_safeguards || plan.wanted < Some(fleet.serving));
+        return (scaler.is_scale_in_assumed && may_matter).then_some(HistoryRequest { within: RARELY, urgent: false });
+    }
     let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
     let has_spare = scaler.sets_size() && beliefs.demand < fleet.desired;
     let in_flight = seen.counts().running.floor();

@@ -1,6 +1,7 @@
 //! From wants and caps to one size, in one fixed order. Only here is it asked whether a busy worker may go.
 
 use super::beliefs::{Beliefs, Losses, QueueEstimate, Trouble};
+use super::members::{State, weight};
 use super::term::Term;
 use crate::metric::{self, EffectiveBounds};
 use crate::model::{Code, Context, Mode, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot};
@@ -8,6 +9,11 @@ use crate::model::{Code, Context, Mode, Reason, SHORT_JOB, ScaleIn, Scaler, Snap
 #[derive(Debug, Clone)]
 pub struct Resolution {
     pub size: u32,
+    /// What it would be, but for a deployment or a doubt.
+    pub needed: u32,
+    /// The most that may be ordered, and whether that is a hold's, which overrides busy workers.
+    pub max: u32,
+    pub sheds: bool,
     /// The code of the last term that moved the size.
     pub bound_by: Code,
     /// Of each term that moved it, in order.
@@ -49,20 +55,31 @@ pub fn resolve(
     let useful = limits
         .useful
         .map(|most| Term::new(most, Code::Limited, format!("The queue itself can feed only {most} workers.")));
-    let minimum = |min| Some(Term::new(min, Code::Minimum, format!("The minimum of {min} workers applies.")));
+    // Workers that someone else has quietened are on their way back.
+    let paused = weight(beliefs.fleet.members.in_state(State::Paused).filter(|_| !fleet.deploying));
+    let minimum = |min: u32| {
+        Some(Term::new(min.saturating_sub(paused), Code::Minimum, format!("The minimum of {min} workers applies.")))
+    };
 
-    let nothing = Resolution { size: 0, bound_by: Code::Keep, reasons: Vec::new() };
+    let nothing = Resolution {
+        size: 0,
+        needed: 0,
+        max: max.unwrap_or(u32::MAX),
+        sheds: limits.sheds,
+        bound_by: Code::Keep,
+        reasons: Vec::new(),
+    };
     let wanted = nothing.moved_to(wants.iter().rev().max_by_key(|want| want.workers).cloned());
     let capped = wanted.clone().at_most(caps.iter().min_by_key(|cap| cap.workers).cloned());
     let is_capped = capped.size < wanted.size;
     let capped = capped.at_most(useful).at_most(held.clone());
     let need = capped.size;
     let maximum = |max| Term::new(max, Code::Capped, format!("{need} workers are needed, but the maximum is {max}."));
-    capped
-        .at_most(max.map(maximum))
-        .at_least(minimum(min))
+    let (bounded, busy) =
+        (capped.at_most(max.map(maximum)).at_least(minimum(min)), busy(scaler, seen, beliefs, is_capped));
+    Resolution { needed: bounded.size.max(busy.workers), ..bounded }
         .at_least(doubt(scaler, seen).map(|reason| Term { workers: fleet.desired, reason }))
-        .at_least(Some(busy(scaler, seen, beliefs, is_capped)))
+        .at_least(Some(busy))
         .at_most(held)
         // A group refuses any size outside its own bounds.
         .at_least(minimum(fleet.min))
@@ -70,7 +87,7 @@ pub fn resolve(
 }
 
 /// Why the fleet may not shrink at this tick.
-pub fn doubt(scaler: &Scaler, seen: &Snapshot) -> Option<Reason> {
+fn doubt(scaler: &Scaler, seen: &Snapshot) -> Option<Reason> {
     let (code, why) = if seen.has_failed_read() || seen.context == Context::Unreadable {
         (Code::PartialRead, "A read failed")
     } else if seen.is_partial(&scaler.counted) {

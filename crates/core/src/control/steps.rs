@@ -20,8 +20,13 @@ pub fn wants(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Term> {
         let text = format!("The backlog is above {high}, which adds {increment}.");
         Term::new(workers.saturating_add(increment), Code::Grow, text)
     } else {
-        let text = format!("The backlog is below {low}, which removes {increment}.");
-        Term::new(workers.saturating_sub(increment), Code::Shrink, text)
+        // A drain cannot take part of a weighted instance.
+        let step = increment.max(if scaler.exit().is_some() { beliefs.fleet.active.overshoot + 1 } else { 0 });
+        Term::new(
+            workers.saturating_sub(step),
+            Code::Shrink,
+            format!("The backlog is below {low}, which removes {step}."),
+        )
     };
     let usual = if backlog < low { rule.min } else { rule.desired };
     // A backlog below every threshold would otherwise wait for ever on an empty fleet.

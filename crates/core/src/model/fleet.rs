@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::is_plain_name;
 use super::series::{Series, Statistic, dimension};
+use super::time::{HOUR, Time};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Fleet {
@@ -81,6 +82,11 @@ impl EcsTasks {
 }
 
 impl Fleet {
+    /// It cannot be made to give up a member by name: it replaces one that is stopped or that ends by itself.
+    pub fn picks_whom_to_stop(&self) -> bool {
+        matches!(self, Self::EcsService(_))
+    }
+
     /// AWS's own record of its size. A group has one only with group metrics on.
     pub fn size_metric(&self) -> Option<(Series, Statistic)> {
         match self {
@@ -120,20 +126,62 @@ pub struct FleetState {
     pub min: u32,
     pub max: Option<u32>,
     pub deploying: bool,
+    #[serde(skip)]
+    pub deploying_since: Option<Time>,
+    /// The workers that a deployment may stop before any new one is up.
+    #[serde(skip)]
+    pub may_stop: u32,
+    /// How far weights may carry `serving` past `desired`.
+    #[serde(skip)]
+    pub overshoot: u32,
 }
 
-/// An instance or a task that is not on its way out.
+/// An instance or a task.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Member {
     /// An instance's id, or a task's ARN.
     pub id: String,
     /// What a process on it may give as its host: private names and addresses, and container ids.
     pub names: Vec<String>,
+    /// Empty where AWS does not even out zones.
     pub zone: String,
     pub weight: u32,
-    pub serving: bool,
-    /// Someone else has asked that it stay.
-    pub protected: bool,
+    pub lifecycle: Lifecycle,
+    pub started: Option<Time>,
+    /// From scale-in. An instance's protection has no end.
+    pub protected_until: Option<Time>,
+    /// The deployment that is under way will replace it.
+    pub is_outdated: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Lifecycle {
+    #[default]
+    Starting,
+    Serving,
+    /// No longer part of the fleet's size, but kept running by a lifecycle hook.
+    Departing,
+}
+
+impl Member {
+    /// Without the rest of its ARN.
+    pub fn name(&self) -> &str {
+        self.id.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// What is seen to stand between a fleet's scale-in and its running jobs.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Safeguards {
+    /// Workers that AWS will not pick.
+    pub protected: u32,
+    /// The seconds that a lifecycle hook or a `stopTimeout` gives a removed worker.
+    pub time_to_finish: f64,
+}
+
+impl Safeguards {
+    /// Nobody sets up a wait of this many seconds but to let jobs finish, and a hook's can be extended.
+    pub const AMPLE_TIME: f64 = HOUR;
 }
 
 /// Rounds a number of workers up, ignoring the last bits of floating-point error.

@@ -23,10 +23,11 @@ mod server_url;
 mod snapshot;
 mod source;
 mod time;
+mod worker;
 
 pub use self::{
     address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, needs::*, plan::*,
     queue_choice::*,
 };
 pub use self::{promise::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*};
-pub use self::{security::*, server_url::*, source::*, time::*};
+pub use self::{security::*, server_url::*, source::*, time::*, worker::*};

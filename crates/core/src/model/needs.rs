@@ -22,6 +22,8 @@ pub enum Need<'a> {
     Size(&'a Fleet),
     /// Each member, with its host names.
     Members(&'a Fleet),
+    /// What protects running jobs from scale-in.
+    Safeguards(&'a Fleet),
     LastResize(&'a Fleet),
     Policy(&'a Fleet, &'a str),
     Resize(&'a Fleet),
@@ -123,6 +125,11 @@ impl Scaler {
                     needs.push(Need::Parameter(parameter));
                 }
             }
+        }
+        let may_be_long = self.scale_in == ScaleIn::WhenIdle || !self.groups().is_empty();
+        needs.extend((self.is_scale_in_assumed && may_be_long).then_some(Need::Safeguards(fleet)));
+        for (place, source) in self.sources().enumerate().filter(|&(place, _)| self.times_for_safety(place)) {
+            needs.extend(source.sqs().map(|sqs| Need::History(place, sqs)));
         }
         let drains = self.scale_in == ScaleIn::Drain;
         needs.extend(drains.then_some(Need::Members(fleet)));

@@ -32,6 +32,9 @@ pub struct Plan {
     /// Absent if history could not change this plan.
     #[serde(skip)]
     pub history_request: Option<HistoryRequest>,
+    /// The fleet would shrink, if something were seen to protect its jobs.
+    #[serde(skip)]
+    pub seeks_safeguards: bool,
     #[serde(skip)]
     pub reasons: Vec<Reason>,
 }
@@ -62,12 +65,29 @@ pub struct Departures {
     /// Members to remove. Those that `action` does not account for are replaced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remove: Vec<String>,
-    /// A service's tasks that must stay, and for how many minutes at least.
+    /// A service's tasks that ECS must not stop for [`Self::LEASE`], and those that it may stop again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub release: Vec<String>,
+    /// Those of `remove` that could still take a job. They go only after a last look.
     #[serde(skip)]
-    pub protect: Option<(Vec<String>, u32)>,
+    pub idle: Vec<String>,
+    /// Processes that someone else has quietened, to be noted with the time.
+    #[serde(skip)]
+    pub found: Vec<String>,
     /// Processes whose shutdown is over, and need be remembered no longer.
     #[serde(skip)]
     pub forget: Vec<String>,
+    /// A hold has the fleet shrink even if the tasks that stay cannot be protected.
+    #[serde(skip)]
+    pub sheds: bool,
+}
+
+impl Departures {
+    /// The seconds that a protection lasts unless a tick renews it, so that none outlives the function for long. It is
+    /// no round length, which tells it from other people's after a cold start.
+    pub const LEASE: f64 = 780.0;
 }
 
 /// How much a plan depends on history, which costs money to read.

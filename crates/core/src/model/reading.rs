@@ -2,6 +2,7 @@
 
 use super::count::{Count, Counts};
 use super::time::Time;
+use super::worker::Worker;
 
 /// How far ahead scheduled jobs are looked for, in seconds.
 pub const LOOK_AHEAD: f64 = 1800.0;
@@ -105,26 +106,4 @@ impl Timing {
             durations.filter(|&seconds| seconds >= 0.0).map(|total_seconds| Self { messages: 1.0, total_seconds });
         each.reduce(|a, b| Self { messages: a.messages + b.messages, total_seconds: a.total_seconds + b.total_seconds })
     }
-}
-
-/// A process that takes jobs.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Worker {
-    /// The framework's name for it.
-    pub id: String,
-    pub host: String,
-    /// Jobs that it holds, of any queue.
-    pub holds: u32,
-    pub state: WorkerState,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum WorkerState {
-    #[default]
-    Taking,
-    /// Told to take no more, but it has not yet shown that it heard.
-    Told,
-    Quiet,
-    /// It was told to shut down, and has.
-    Ended,
 }

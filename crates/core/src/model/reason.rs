@@ -71,6 +71,9 @@ pub enum Code {
     Untaken,
     KillingJobs,
     WrongConcurrency,
+    Stuck,
+    ScaleInAssumed,
+    SafeguardsUnread,
 }
 
 impl Code {
@@ -89,14 +92,17 @@ impl Code {
     /// Raises `Unhealthy`.
     pub fn is_trouble(self) -> bool {
         use Code::*;
-        matches!(self, Capped | Stalled | NotDelivered | Late | Failing | Saturated | Crashing | Untaken | KillingJobs)
+        matches!(
+            self,
+            Capped | Stalled | NotDelivered | Late | Failing | Saturated | Crashing | Untaken | KillingJobs | Stuck
+        )
     }
 
     /// Worth an operator's attention, though no call failed.
     pub fn is_warning(self) -> bool {
         use Code::*;
         self.is_trouble()
-            || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback)
+            || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback | SafeguardsUnread)
             || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched | WrongConcurrency)
     }
 }

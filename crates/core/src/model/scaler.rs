@@ -26,8 +26,8 @@ pub struct Scaler {
     pub bounds: Bounds,
     pub schedules: Vec<Schedule>,
     pub scale_in: ScaleIn,
-    /// `scale_in` was left out, and is `when-idle` because the jobs are long.
-    pub assumes_when_idle: bool,
+    /// `scale_in` was left out. It stands as the configured durations suggest, and each tick judges it afresh.
+    pub is_scale_in_assumed: bool,
     pub startup: Option<f64>,
     pub interval: f64,
     /// Of one worker for an hour.
@@ -261,6 +261,11 @@ impl Scaler {
     /// The longest that a job is said to take.
     pub fn slowest(&self) -> Option<f64> {
         self.queues.iter().filter_map(Queue::slowest).reduce(f64::max)
+    }
+
+    /// True if this queue's jobs are timed only to tell whether a busy worker may go.
+    pub fn times_for_safety(&self, place: usize) -> bool {
+        self.is_scale_in_assumed && self.groups().is_empty() && self.queues[place].slowest().is_none()
     }
 
     pub fn runs_tasks(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Everything that one scaler knows at one tick.
 
 use super::count::{Count, Counts, Stage};
-use super::fleet::{FleetState, Member};
+use super::fleet::{FleetState, Member, Safeguards};
 use super::hold::Hold;
 use super::reading::{Reading, Timing};
 use super::scaler::StepRule;
@@ -16,6 +16,8 @@ pub struct Snapshot<'a> {
     pub fleet: Option<FleetState>,
     /// Where single workers are removed: the fleet's members, the least wanted first.
     pub members: &'a [Member],
+    /// As last read, where `scale_in` is left out.
+    pub safeguards: Safeguards,
     pub context: Context,
     /// What workers published, oldest first.
     pub timings: &'a [Timing],

@@ -7,7 +7,7 @@ use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
 use crate::control::{self, Memory, Recalled};
 use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
-use crate::model::{Reason, Snapshot, Steps, Time, minute_of, policy_period};
+use crate::model::{Departures, Hold, Reason, Safeguards, Snapshot, Steps, Time, minute_of, policy_period};
 
 pub struct Configured<'a> {
     scaler: &'a Scaler,
@@ -17,6 +17,8 @@ pub struct Configured<'a> {
     forget_every: Option<f64>,
     /// Memory is also lost at the first invocation from each of these times on.
     pub cold_starts: &'a [f64],
+    /// Each from its date on.
+    pub holds: &'a [(Time, Hold)],
     /// Of the last tick.
     pub reasons: Vec<Reason>,
     cache: Cache,
@@ -42,13 +44,14 @@ impl<'a> Configured<'a> {
     pub fn new(scaler: &'a Scaler, origin: Time, forget_every: Option<f64>) -> Self {
         let period = policy_period(scaler.fleet(), scaler.interval);
         let policy = scaler.metric.target.filter(|_| !scaler.sets_size()).map(|target| Tracking::new(target, period));
-        let (cold_starts, reasons, cache, published, last_resize, troubles) = Default::default();
+        let (cold_starts, holds, reasons, cache, published, last_resize, troubles) = Default::default();
         Self {
             scaler,
             needs: scaler.needs(),
             origin,
             forget_every,
             cold_starts,
+            holds,
             reasons,
             cache,
             published,
@@ -134,16 +137,25 @@ impl<'a> Configured<'a> {
             history: self.cache.histories.get(&place).map_or(&[], Vec::as_slice),
             age: reading.age.or_else(|| recorded_age(place)),
         });
-        let members =
-            if self.scaler.exit().is_some() || self.scaler.runs_tasks() { sight::members(view) } else { Vec::new() };
+        let members = if self.scaler.exit().is_some() || self.scaler.runs_tasks() {
+            sight::members(view, self.origin)
+        } else {
+            Vec::new()
+        };
         let seen = Snapshot {
             now: self.origin + view.now,
             queues: queues.collect(),
-            fleet: Some(view.fleet),
+            fleet: Some(sight::fleet(view, self.origin)),
             members: &members,
             policy_target: self.policy.as_ref().map(|policy| policy.target),
             steps: if let Mode::Steps { steps: Steps::Fixed(rule), .. } = self.scaler.mode { Some(rule) } else { None },
             last_resize: self.last_resize,
+            hold: self
+                .holds
+                .iter()
+                .find(|(from, hold)| (*from..hold.until).contains(&(self.origin + view.now)))
+                .map(|it| &it.1),
+            safeguards: Safeguards { protected: 0, time_to_finish: view.conditions.grace.unwrap_or(f64::MAX) },
             ..Snapshot::default()
         };
         control::decide(self.scaler, &seen, &self.cache.memory)
@@ -199,7 +211,10 @@ impl Rule for Configured<'_> {
             _ => self.through_policy(&plan, view),
         };
         self.reasons = plan.reasons;
-        let places = |ids: &[String]| ids.iter().filter_map(|id| id.parse().ok()).collect();
-        Instruction { size, remove: places(&plan.departures.remove), quieten: places(&plan.departures.quieten) }
+        let Departures { quieten, remove, protect, release, idle, found, forget, sheds } = plan.departures;
+        let places = |ids: Vec<String>| ids.iter().filter_map(|id| id.split(':').next()?.parse().ok()).collect();
+        let [quieten, remove, protect, release, idle, found] =
+            [quieten, remove, protect, release, idle, found].map(places);
+        Instruction { size, quieten, remove, protect, release, idle, found, forget, sheds }
     }
 }

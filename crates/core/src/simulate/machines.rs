@@ -1,10 +1,12 @@
 //! A fleet that takes time to boot, and what it is billed.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::conditions::Conditions;
 use super::dice::{Draws, Throw};
-use crate::model::FleetState;
+use super::score::Cause;
+use super::world::Change;
+use crate::model::{FleetState, Note, Worker, WorkerState};
 
 const IN_SERVICE_AFTER: f64 = 30.0;
 
@@ -14,7 +16,11 @@ const SLOWEST_BOOT: f64 = 5.0;
 #[derive(Default)]
 pub struct Machine {
     launched: f64,
-    in_service: f64,
+    pub in_service: f64,
+    pub zone: usize,
+    pub weight: usize,
+    pub protected_until: f64,
+    pub process: Process,
     pub ready: f64,
     /// Each message that it is working on, with the time at which it began.
     pub running: Vec<(usize, f64)>,
@@ -24,12 +30,32 @@ pub struct Machine {
     pub is_dead: bool,
     /// It fails every job.
     pub is_rotten: bool,
-    pub is_quiet: bool,
     is_dismissed: bool,
     is_paid_off: bool,
 }
 
+/// The one that takes jobs on a machine.
+#[derive(Default)]
+pub struct Process {
+    /// How many ran there before it.
+    generation: usize,
+    /// When it hears that it is to take no more.
+    pub hears: Option<f64>,
+    pub has_ended: bool,
+    pub note: Option<Note>,
+}
+
+impl Process {
+    pub fn is_quiet(&self, now: f64) -> bool {
+        self.hears.is_some_and(|at| at <= now)
+    }
+}
+
 impl Machine {
+    pub fn slots(&self, conditions: &Conditions) -> usize {
+        self.weight * conditions.concurrency
+    }
+
     /// The messages that it has yet to finish.
     pub fn holds(&self) -> usize {
         self.running.len() + self.prefetched.len()
@@ -44,6 +70,14 @@ pub struct Machines {
     pub fleet: BTreeSet<usize>,
     /// Those that have left the fleet and still hold a job, where the world shows them.
     pub leaving: BTreeSet<usize>,
+    /// Those that have left the fleet, and run on until a lifecycle hook ends.
+    pub hooked: BTreeMap<usize, Cause>,
+    /// What AWS is doing to the fleet, and since when.
+    pub change: Option<(Change, f64)>,
+    /// Nothing is launched in the first zone until then.
+    pub zone_back_at: f64,
+    /// Processes that a scaler's note keeps listed.
+    pub ended: Vec<Worker>,
     /// Those that would take another message.
     free: BTreeSet<usize>,
     /// Where workers take turns, the search for a free one starts at this place.
@@ -56,10 +90,14 @@ impl Machines {
     pub fn new(conditions: &Conditions) -> Self {
         let outsiders = 0..conditions.mishaps.outsiders;
         Self {
-            all: outsiders.clone().map(|_| Machine::default()).collect(),
+            all: outsiders.clone().map(|_| Machine { weight: 1, ..Machine::default() }).collect(),
             desired: conditions.min as usize,
             fleet: BTreeSet::new(),
             leaving: BTreeSet::new(),
+            hooked: BTreeMap::new(),
+            change: None,
+            zone_back_at: 0.0,
+            ended: Vec::new(),
             free: outsiders.collect(),
             turn: 0,
             minutes: 0.0,
@@ -74,8 +112,12 @@ impl Machines {
         let roughness = if conditions.is_rough { 0.8 + 0.4 * self.random.f64() } else { 1.0 };
         let ready = now + startup * roughness * luck.lognormal(mishaps.boot_spread).min(SLOWEST_BOOT);
         let in_service = ready.min(now + mishaps.in_service.unwrap_or(IN_SERVICE_AFTER));
+        let (sizes, weights) = (self.zone_sizes(conditions), &conditions.platform.weights);
+        let zone = (usize::from(now < self.zone_back_at)..sizes.len()).min_by_key(|&zone| sizes[zone]).unwrap_or(0);
         self.fleet.insert(id);
         self.all.push(Machine {
+            zone,
+            weight: if weights.is_empty() { 1 } else { weights[id % weights.len()] as usize },
             launched: now,
             in_service,
             ready,
@@ -83,6 +125,37 @@ impl Machines {
             ..Machine::default()
         });
         id
+    }
+
+    pub fn weight(&self) -> usize {
+        self.fleet.iter().map(|&id| self.all[id].weight).sum()
+    }
+
+    pub fn zone_sizes(&self, conditions: &Conditions) -> Vec<usize> {
+        let mut sizes = vec![0; conditions.platform.zones.max(1)];
+        self.fleet.iter().for_each(|&id| sizes[self.all[id].zone] += 1);
+        sizes
+    }
+
+    /// Its process, as a broker lists it.
+    pub fn worker(&self, id: usize, state: WorkerState) -> Worker {
+        let (process, holds) = (&self.all[id].process, self.all[id].holds() as u32);
+        Worker {
+            id: format!("{id}:{}", process.generation),
+            host: id.to_string(),
+            holds,
+            state,
+            note: process.note.clone(),
+        }
+    }
+
+    pub fn note_the_end(&mut self, id: usize, now: f64) {
+        self.ended.extend(Some(self.worker(id, WorkerState::Ended(now))).filter(|worker| worker.note.is_some()));
+    }
+
+    pub fn restart(&mut self, id: usize, now: f64, conditions: &Conditions) {
+        self.all[id].process = Process { generation: self.all[id].process.generation + 1, ..Process::default() };
+        self.update_free(id, now, conditions);
     }
 
     /// Takes it out of the fleet. It is billed until it is paid off.
@@ -99,8 +172,10 @@ impl Machines {
     pub fn next_free(&mut self, conditions: &Conditions) -> Option<usize> {
         let skip = if conditions.is_rough && !self.free.is_empty() { self.random.usize(..self.free.len()) } else { 0 };
         let free = self.free.range(self.turn..).skip(skip).chain(&self.free).copied();
-        let id =
-            free.clone().find(|&id| self.all[id].running.len() < conditions.concurrency).or(free.clone().next())?;
+        let id = free
+            .clone()
+            .find(|&id| self.all[id].running.len() < self.all[id].slots(conditions))
+            .or(free.clone().next())?;
         if conditions.is_lifelike {
             self.turn = id + 1;
         }
@@ -109,8 +184,9 @@ impl Machines {
 
     pub fn update_free(&mut self, id: usize, now: f64, conditions: &Conditions) {
         let (machine, mishaps) = (&self.all[id], &conditions.mishaps);
-        let asks_below = if mishaps.batch.is_some() { 1 } else { conditions.concurrency * (1 + mishaps.prefetch) };
-        let is_taking = machine.ready <= now && !machine.is_dead && !machine.is_quiet && !machine.is_dismissed;
+        let asks_below = if mishaps.batch.is_some() { 1 } else { machine.slots(conditions) * (1 + mishaps.prefetch) };
+        let is_taking =
+            machine.ready <= now && !machine.is_dead && !machine.process.is_quiet(now) && !machine.is_dismissed;
         if is_taking && machine.holds() < asks_below {
             self.free.insert(id);
         } else {
@@ -128,7 +204,7 @@ impl Machines {
 
     /// At the end of the run.
     pub fn pay_all(&mut self, now: f64, conditions: &Conditions) {
-        for id in &self.fleet | &self.leaving {
+        for id in (&self.fleet | &self.leaving).into_iter().chain(self.hooked.clone().into_keys()) {
             self.bill(id, now, conditions);
         }
     }
@@ -136,7 +212,8 @@ impl Machines {
     fn bill(&mut self, id: usize, now: f64, conditions: &Conditions) {
         let machine = &mut self.all[id];
         if !std::mem::replace(&mut machine.is_paid_off, true) {
-            self.minutes += (now - machine.launched.max(conditions.scored_from)).max(0.0) / 60.0;
+            self.minutes +=
+                machine.weight as f64 * (now - machine.launched.max(conditions.scored_from)).max(0.0) / 60.0;
         }
     }
 
@@ -145,13 +222,19 @@ impl Machines {
     }
 
     pub fn state(&self, now: f64, conditions: &Conditions) -> FleetState {
+        let (platform, weight) = (&conditions.platform, |&id: &usize| self.all[id].weight as u32);
+        let deployment =
+            self.change.filter(|(change, _)| platform.is_service && matches!(change, Change::Deployment { .. }));
         FleetState {
             desired: self.desired as u32,
-            all: (self.fleet.len() + self.leaving.len()) as u32,
-            serving: self.fleet.iter().filter(|&&id| self.is_serving(id, now)).count() as u32,
+            all: self.fleet.iter().chain(&self.leaving).chain(self.hooked.keys()).map(weight).sum(),
+            serving: self.fleet.iter().filter(|&&id| self.is_serving(id, now)).map(weight).sum(),
             min: conditions.min,
             max: Some(conditions.max),
-            deploying: false,
+            deploying: deployment.is_some(),
+            deploying_since: deployment.map(|(_, since)| since),
+            may_stop: if platform.is_service { platform.may_stop(self.desired) as u32 } else { 0 },
+            overshoot: self.fleet.iter().map(weight).max().unwrap_or(1) - 1,
         }
     }
 }

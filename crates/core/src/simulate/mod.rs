@@ -7,6 +7,7 @@ mod date;
 mod dice;
 pub mod gauntlet;
 mod machines;
+mod platform;
 mod queues;
 mod rivals;
 mod score;
@@ -21,6 +22,7 @@ use serde::Serialize;
 pub use self::conditions::{Conditions, Incident, Mishaps, Span};
 use self::configured::Configured;
 pub use self::dice::Dice;
+pub use self::platform::Platform;
 use self::rivals::{Handover, Keda, Recipe};
 pub use self::score::{QueueScore, Sample, Score};
 use self::trace::Trace;
@@ -76,7 +78,7 @@ pub fn percent(share: f64) -> String {
 /// The scaler as the model can run it: live, with a fleet to act on, a target, and no workers' metric.
 pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> Scaler {
     let mut scaler = Scaler { shadow: false, ..scaler.clone() };
-    let (group, drains) = (Fleet::Asg(String::new()), scaler.exit().is_some());
+    let group = Fleet::Asg(String::new());
     let period = policy_period(scaler.fleet(), scaler.interval);
     let from_queue = |from: &mut DurationFrom| {
         if matches!(from, DurationFrom::Metric(_)) {
@@ -84,14 +86,10 @@ pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> 
         }
     };
     match &mut scaler.mode {
-        Mode::Count => scaler.mode = Mode::Publish { fleet: group.clone(), target: None, promise: None },
+        Mode::Count => scaler.mode = Mode::Publish { fleet: group, target: None, promise: None },
         Mode::Retarget { retarget, .. } => from_queue(&mut retarget.group.duration_from),
         Mode::Direct { direct, .. } => direct.groups.iter_mut().for_each(|group| from_queue(&mut group.duration_from)),
         Mode::Publish { .. } | Mode::Steps { .. } => {}
-    }
-    // A service differs from a group only in how it is made to give up the chosen workers.
-    if let (Mode::Direct { fleet, .. } | Mode::Steps { fleet, .. }, true) = (&mut scaler.mode, drains) {
-        *fleet = group;
     }
     if !scaler.sets_size() {
         scaler.metric.target.get_or_insert(Promise { latency, duration, startup: scaler.startup, period }.target());

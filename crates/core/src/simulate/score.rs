@@ -20,6 +20,38 @@ pub struct Score {
     /// The share of messages that take longer than their promise, so that no fleet could finish them in time.
     pub impossible: f64,
     pub queues: Vec<QueueScore>,
+    /// Each of the `interrupted` messages.
+    #[serde(skip)]
+    pub interruptions: Vec<Interruption>,
+    /// Calls that a service refused, for protecting more tasks than its desired count.
+    #[serde(skip)]
+    pub refusals: u64,
+    /// How often AWS set about evening out the zones.
+    #[serde(skip)]
+    pub rebalancings: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Interruption {
+    /// When its worker came into service.
+    pub in_service: f64,
+    pub began: f64,
+    pub at: f64,
+    pub cause: Cause,
+}
+
+/// Why a worker was removed.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cause {
+    ScaleIn,
+    Deployment {
+        since: f64,
+    },
+    Rebalancing {
+        since: f64,
+    },
+    /// Nothing that a scaler could prevent.
+    Mishap,
 }
 
 #[derive(Debug, Default, Serialize)]

@@ -1,9 +1,9 @@
 //! What the function would be shown of the model world, given its kind of source, and no more.
 
 use super::machines::Machines;
-use super::world::View;
+use super::world::{Change, View};
 use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
-use crate::model::{Time, Timing, Totals, Worker, WorkerState};
+use crate::model::{FleetState, Lifecycle, Note, Time, Timing, Totals, Worker, WorkerState};
 
 /// How late CloudWatch shows a minute once it has ended.
 pub const METRIC_LAG: f64 = 120.0;
@@ -39,7 +39,7 @@ pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Read
         reading.age = age.or(queue.takeable.is_empty().then_some(0.0));
     }
     if scaler.exit().is_some() && place == 0 {
-        reading.workers = workers(view);
+        reading.workers = workers(scaler, view, origin);
     }
     reading
 }
@@ -120,26 +120,52 @@ pub fn history(view: &View, place: usize, span: f64, origin: Time) -> Vec<Minute
     recent.iter().map(|minute| Minute { start: origin + minute.start, ..*minute }).collect()
 }
 
-pub fn members(view: &View) -> Vec<Member> {
-    let member = |&id: &usize| Member {
-        id: id.to_string(),
-        weight: 1,
-        serving: view.machines.is_serving(id, view.now),
-        ..Member::default()
-    };
-    view.machines.fleet.iter().map(member).collect()
+pub fn fleet(view: &View, origin: Time) -> FleetState {
+    FleetState { deploying_since: view.fleet.deploying_since.map(|since| origin + since), ..view.fleet }
 }
 
-fn workers(view: &View) -> Vec<Worker> {
-    let Machines { all, fleet, leaving, .. } = view.machines;
-    let outsiders = 0..view.conditions.mishaps.outsiders;
-    let machines = outsiders.chain(fleet.union(leaving).copied()).map(|id| (id, &all[id]));
-    let up = machines.filter(|(_, machine)| machine.ready <= view.now && !machine.is_dead);
-    let workers = up.map(|(id, machine)| Worker {
-        id: id.to_string(),
-        host: id.to_string(),
-        holds: machine.holds() as u32,
-        state: if machine.is_quiet || leaving.contains(&id) { WorkerState::Quiet } else { WorkerState::Taking },
+pub fn members(view: &View, origin: Time) -> Vec<Member> {
+    let (machines, is_service) = (view.machines, view.conditions.platform.is_service);
+    let member = |&id: &usize| {
+        let machine = &machines.all[id];
+        let until = Some(machine.protected_until).filter(|&until| until > view.now);
+        Member {
+            id: id.to_string(),
+            names: Vec::new(),
+            zone: machine.zone.to_string(),
+            weight: machine.weight as u32,
+            lifecycle: match (machines.hooked.contains_key(&id), machines.is_serving(id, view.now)) {
+                (true, _) => Lifecycle::Departing,
+                (false, true) => Lifecycle::Serving,
+                (false, false) => Lifecycle::Starting,
+            },
+            started: Some(origin + machine.in_service),
+            protected_until: until.map(|until| if is_service { origin + until } else { Time::MAX }),
+            is_outdated: is_service
+                && matches!(machines.change, Some((Change::Deployment { before }, _)) if id < before),
+        }
+    };
+    machines.fleet.iter().chain(machines.hooked.keys()).map(member).collect()
+}
+
+fn workers(scaler: &Scaler, view: &View, origin: Time) -> Vec<Worker> {
+    let (Machines { all, fleet, leaving, hooked, ended, .. }, now) = (view.machines, view.now);
+    let ids = (0..view.conditions.mishaps.outsiders).chain(fleet.union(leaving).chain(hooked.keys()).copied());
+    let up = ids.filter(|&id| all[id].ready <= now && !all[id].is_dead && !all[id].process.has_ended);
+    let live = up.map(|id| {
+        let state = match all[id].process.hears {
+            _ if leaving.contains(&id) => WorkerState::Quiet,
+            Some(at) if now < at => WorkerState::Signalled,
+            Some(at) if now >= at + view.conditions.platform.manners.beat => WorkerState::Quiet,
+            _ => WorkerState::Taking,
+        };
+        view.machines.worker(id, state)
     });
-    workers.collect()
+    let fleet = scaler.fleet().map(ToString::to_string);
+    let dated = |worker: Worker| Worker {
+        state: if let WorkerState::Ended(at) = worker.state { WorkerState::Ended(origin + at) } else { worker.state },
+        note: worker.note.map(|note| Note { at: origin + note.at, fleet: fleet.clone(), ..note }),
+        ..worker
+    };
+    live.chain(ended.iter().cloned()).map(dated).collect()
 }

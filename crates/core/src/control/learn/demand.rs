@@ -1,7 +1,7 @@
 //! How many workers there is work for, and how many there has lately been.
 
 use super::evidence::ALIKE;
-use super::history::fresh;
+use super::history::{fresh, is_fresh};
 use crate::control::beliefs::{FleetEstimate, Losses, PACE, QueueEstimate};
 use crate::model::{ScaleIn, Scaler, Snapshot, Time, whole_workers};
 
@@ -18,6 +18,8 @@ const HOLD_FOR_LONG_JOBS: f64 = 0.2;
 pub struct Demand(Vec<(Time, u32)>);
 
 impl Demand {
+    pub const UNKNOWN: u32 = u32::MAX;
+
     pub fn with(mut self, at: Time, workers: u32) -> Self {
         self.0.insert(self.0.partition_point(|&(earlier, _)| earlier <= at), (at, workers));
         self
@@ -39,12 +41,11 @@ impl Demand {
         let workers =
             |of: fn(&QueueEstimate) -> f64| whole_workers(queues.iter().map(of).sum::<f64>() / fleet.slots).max(least);
         let demand = workers(|queue| queue.waiting + queue.working);
-        if !seen.is_partial(&scaler.counted) {
-            self = self.with(seen.now, workers(lasting));
-        }
+        // Neither a tick that could not see nor a reading from long ago is a second low reading.
+        self.0.retain(|&(at, _)| is_fresh(at, seen.now - longest_hold(queues)));
+        self = self.with(seen.now, if seen.is_partial(&scaler.counted) { Self::UNKNOWN } else { workers(lasting) });
 
-        let untested = queues.iter().filter(|queue| queue.losses == Losses::Untested);
-        let since = seen.now - untested.map(|it| HOLD_FOR_LONG_JOBS * it.pace.proven.seconds).fold(HOLD, f64::max);
+        let since = seen.now - longest_hold(queues);
         let reaches = |readings: &Self| readings.0.first().is_some_and(|&(at, _)| at <= since);
         if !reaches(&self) {
             // With nothing of its own to look back on, the queues' metrics give the second reading.
@@ -57,8 +58,14 @@ impl Demand {
         }
         self.0.retain(|&(at, _)| at <= seen.now);
         self.0.drain(..self.0.partition_point(|&(at, _)| at <= since).saturating_sub(1));
-        (demand, self.0.iter().map(|&(_, workers)| workers).max().filter(|_| reaches(&self)), self)
+        let peak = self.0.iter().map(|&(_, workers)| workers).max();
+        (demand, peak.filter(|&peak| reaches(&self) && peak != Self::UNKNOWN), self)
     }
+}
+
+fn longest_hold(queues: &[QueueEstimate]) -> f64 {
+    let untested = queues.iter().filter(|queue| queue.losses == Losses::Untested);
+    untested.map(|queue| HOLD_FOR_LONG_JOBS * queue.pace.proven.seconds).fold(HOLD, f64::max)
 }
 
 /// The slots that there will still be work for at the next reading. A drop that this one foretells needs no second.

@@ -7,14 +7,18 @@ use super::sizes::Sizes;
 use super::slots::{Intake, Sample};
 use super::startup::Startup;
 use crate::control::beliefs::FleetEstimate;
-use crate::control::members::Members;
-use crate::model::{FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
+use crate::control::members::{Leases, Members};
+use crate::model::{Fleet, FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
 
 /// Stands in for `startup` when judging whether capacity is overdue, in seconds.
 const USUAL_STARTUP: f64 = 300.0;
 
 /// A boot may take this many seconds more than was thought, before its worker is taken for idle.
 const GRACE: f64 = 180.0;
+
+/// A service gets this many seconds to stop a task that it has replaced. After that it is taken to wait for one that the
+/// scaler protects.
+const TIME_TO_REPLACE: f64 = 600.0;
 
 /// What has been learned of the fleet.
 #[derive(Debug, Clone, Default)]
@@ -28,8 +32,7 @@ pub struct FleetMemory {
     pub last_resize: Option<Time>,
     /// Since when fewer have been serving than were ordered, and how many were ordered then.
     pub shortfall: Option<(Time, u32)>,
-    /// Members on which only some processes were quiet at the last tick.
-    pub half_quiet: Vec<String>,
+    pub leases: Leases,
 }
 
 /// `histories` are by group of queues.
@@ -40,7 +43,7 @@ pub fn estimate<'a>(
     last: &FleetMemory,
 ) -> (FleetEstimate<'a>, FleetMemory) {
     let (now, counts, sizes) = (seen.now, seen.counts(), &last.sizes);
-    let members = Members::of(scaler, seen, last.half_quiet.clone());
+    let members = Members::of(scaler, seen, &last.leases);
     let (found, waiting) = (members.fleet, counts.waiting.floor());
     let believed = |startup: Startup| startup.learned.or(scaler.startup).unwrap_or(0.0);
     let is_seen = !seen.is_partial(&scaler.counted);
@@ -66,7 +69,7 @@ pub fn estimate<'a>(
     } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running && is_seen {
         let sure = if sizes.reaches(now - seconds - GRACE) { started(seconds + GRACE).min(active.serving) } else { 0 };
         let (in_flight, earned) =
-            (counts.running.floor() - members.jobs_leaving(), earned(scaler, now, histories, sizes));
+            (counts.running.floor() - members.jobs_leaving, earned(scaler, now, histories, sizes));
         let sample = Sample { at: now, waiting, in_flight, ready, surely_ready: sure.into(), earned };
         last.intake.seeing(sample, scaler.slots, scaler.interval)
     } else {
@@ -80,8 +83,10 @@ pub fn estimate<'a>(
     // The fleet's own record also holds replacements, so it serves only for the time before the scaler was watching.
     let recorded_resize = seen.last_resize.filter(|&at| at <= last.watching_since + scaler.interval);
 
-    let half_quiet = members.half_quiet();
+    let is_service = scaler.fleet().is_some_and(Fleet::picks_whom_to_stop);
+    let has_waited = is_service && sizes.least(now - TIME_TO_REPLACE, now) > Some(found.desired);
     let estimate = FleetEstimate {
+        is_being_replaced: members.has_one_too_many() && !has_waited,
         members,
         active,
         ready,
@@ -96,7 +101,7 @@ pub fn estimate<'a>(
         is_crashing: launches.is_crashing(),
         last_resize: last.last_resize.or(recorded_resize),
     };
-    (estimate, FleetMemory { startup, intake, launches, shortfall, half_quiet, ..last.clone() })
+    (estimate, FleetMemory { startup, intake, launches, shortfall, ..last.clone() })
 }
 
 /// The slots that each worker needs at least, at the configured durations, for what it completed in the last minutes.

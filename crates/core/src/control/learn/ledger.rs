@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::evidence::SURE;
-use crate::model::{Minute, QueueGroup, Reading, Scaler, Snapshot, Time, Totals, minute_of};
+use crate::model::{Minute, Reading, SHORT_JOB, Scaler, Snapshot, Time, Totals, minute_of};
 
 /// Over a longer gap between readings, in seconds, they say nothing of the time between.
 const LONGEST_GAP: f64 = 180.0;
@@ -68,10 +68,11 @@ impl Ledgers {
 
     pub fn seeing(mut self, scaler: &Scaler, seen: &Snapshot) -> Self {
         let kept = seen.queues.iter().filter_map(|queue| {
-            let group = scaler.groups().iter().find(|group| group.places.contains(&queue.place))?;
+            let group = scaler.groups().iter().find(|group| group.places.contains(&queue.place));
+            let guess = group.map(|it| it.guess).or(scaler.times_for_safety(queue.place).then_some(SHORT_JOB))?;
             let is_read =
                 scaler.queues[queue.place].source.sqs().is_none() && queue.reading.counts.waiting.number().is_some();
-            is_read.then_some((queue.place, queue.reading, group))
+            is_read.then_some((queue.place, queue.reading, guess))
         });
         let kept: Vec<_> = kept.collect();
         let shared_with = |reading: &Reading| reading.totals?.shared_with;
@@ -87,15 +88,15 @@ impl Ledgers {
         // Failures are shared by whose retries have grown, and completions by who usually runs and does not fail.
         let share = |ours: f64, all: f64| (all > 0.0).then_some(ours / all);
         let retries: f64 = shared().map(|(place, reading, _)| self.0[place].new_retries(reading)).sum();
-        let sound = |(place, reading, group): &(usize, &Reading, &QueueGroup)| {
+        let sound = |(place, reading, guess): &(usize, &Reading, f64)| {
             let ledger = &self.0[place];
             let failed = share(ledger.new_retries(reading), retries).unwrap_or(0.0) * ledger.new_failures(reading);
-            (60.0 * ledger.ours.mean / group.guess - failed).max(0.0)
+            (60.0 * ledger.ours.mean / guess - failed).max(0.0)
         };
         let all_sound: f64 = shared().map(sound).sum();
-        let shares = kept.iter().map(|queue @ (place, reading, group)| {
+        let shares = kept.iter().map(|queue @ (place, reading, guess)| {
             let ledger = &self.0[place];
-            let completed = share(sound(queue), all_sound + 60.0 * ledger.strangers.mean / group.guess).unwrap_or(0.0);
+            let completed = share(sound(queue), all_sound + 60.0 * ledger.strangers.mean / guess).unwrap_or(0.0);
             let failed = share(ledger.new_retries(reading), retries).unwrap_or(completed);
             if shared_with(reading).is_some() {
                 Shares { completed, failed }
@@ -103,8 +104,8 @@ impl Ledgers {
                 Shares { completed: 1.0, failed: 1.0 }
             }
         });
-        for (&(place, reading, group), shares) in kept.iter().zip(shares.collect::<Vec<_>>()) {
-            self.0.entry(place).or_default().record(seen.now, reading, shares, group.guess, group.horizon());
+        for (&(place, reading, guess), shares) in kept.iter().zip(shares.collect::<Vec<_>>()) {
+            self.0.entry(place).or_default().record(seen.now, reading, shares, guess, scaler.horizon());
         }
         self
     }

@@ -12,8 +12,10 @@ use super::queue::LearnedState;
 use super::sizes::Sizes;
 use super::slots::Intake;
 use super::startup::Startup;
-use crate::control::beliefs::{Beliefs, Trouble};
-use crate::model::{Action, Extra, Plan, Points, Scaler, Snapshot, Time};
+use crate::control::beliefs::{Beliefs, LEEWAY, Trouble};
+use crate::control::members::Protection;
+use crate::control::safety;
+use crate::model::{Action, Extra, Plan, Points, QueueState, Scaler, Snapshot, Time};
 
 /// A longer silence, in seconds, means a missed invocation, in which another copy of the function may have acted.
 const GAP: f64 = 100.0;
@@ -27,6 +29,8 @@ pub struct Memory {
     pub(crate) ledgers: Ledgers,
     pub(crate) demand: Demand,
     pub(crate) troubled_since: Option<Time>,
+    /// Since when the fleet has been far larger than it need be.
+    pub(crate) surplus_since: Option<Time>,
     pub(crate) target_check: Option<TargetCheck>,
 }
 
@@ -64,6 +68,8 @@ impl Memory {
         recalled.extras.iter_mut().for_each(|(_, points)| points.retain(|&(at, _)| at <= now));
         let last_tick =
             recalled.extras.iter().filter_map(|(_, points)| Some(points.last()?.0)).fold(f64::MIN, f64::max);
+        let workers = recalled.extras.iter().find(|(extra, _)| *extra == Extra::Workers);
+        let workers = workers.and_then(|(_, points)| points.last()).map_or(0.0, |&(_, workers)| workers);
         for (extra, points) in recalled.extras {
             let Some(&(newest, value)) = points.last() else { continue };
             // A trouble is published only while it lasts.
@@ -71,7 +77,12 @@ impl Memory {
             let (fleet, groups) = (&mut memory.fleet, &mut memory.groups);
             match extra {
                 Extra::Demand => {
-                    memory.demand = points.iter().fold(memory.demand, |all, &(at, it)| all.with(at, it as u32))
+                    // A tick that could not see publishes no demand.
+                    let blind = (newest < last_tick).then_some((last_tick, Demand::UNKNOWN));
+                    let readings = points.iter().map(|&(at, workers)| (at, workers as u32)).chain(blind);
+                    memory.demand = readings.fold(memory.demand, |all, (at, workers)| all.with(at, workers));
+                    let was_needed = points.iter().rfind(|&&(_, demand)| LEEWAY * demand >= workers);
+                    memory.surplus_since = memory.surplus_since.or(Some(was_needed.unwrap_or(&points[0]).0));
                 }
                 Extra::Workers => fleet.sizes = Sizes::recalled(&points),
                 Extra::Wanted => fleet.launches = Launches::recalled(value as u32),
@@ -111,11 +122,11 @@ impl Memory {
         let afresh = FleetMemory { watching_since: now, ..FleetMemory::default() };
         let mut memory = match self.clone() {
             _ if self.last_tick.is_some_and(|last| now < last - GAP) => Self { fleet: afresh, ..Self::default() },
-            Self { fleet, groups, ledgers, demand, .. } if self.is_cold(now) => {
+            Self { fleet, groups, ledgers, demand, surplus_since, .. } if self.is_cold(now) => {
                 let (startup, intake) = (Startup::known(fleet.startup.learned), Intake::known(fleet.intake.proven));
                 let groups = groups.into_iter().map(|group| LearnedState { progress: Progress::default(), ..group });
                 let fleet = FleetMemory { sizes: fleet.sizes, startup, intake, ..afresh };
-                Self { fleet, groups: groups.collect(), ledgers, demand, ..Self::default() }
+                Self { fleet, groups: groups.collect(), ledgers, demand, surplus_since, ..Self::default() }
             }
             warm => warm,
         };
@@ -131,7 +142,9 @@ impl Memory {
         let shows_running = scaler.sources().all(|source| source.offers().running);
         let is_calm = shows_running && !beliefs.has_trouble() && !beliefs.fleet.is_booting;
         let workers = [found.desired, ordered].map(f64::from);
+        let ours = beliefs.fleet.members.hosts.iter().filter(|host| host.protection == Protection::Ours);
         let fleet = FleetMemory {
+            leases: last.leases.with(ours.map(|host| host.member), &plan.departures.protect, now),
             sizes: last.sizes.with(now, found, ordered, scaler.horizon()),
             startup: last.startup.ordering(now, seen.counts(), workers, beliefs.fleet.slots, is_calm),
             launches: last.launches.ordering(now, found.desired, ordered),
@@ -140,6 +153,30 @@ impl Memory {
             ..last
         };
         Self { fleet, ..self }
+    }
+
+    /// After a tick that could not decide at all.
+    pub fn blinded(self, now: Time) -> Self {
+        Self { demand: self.demand.with(now, Demand::UNKNOWN), ..self }
+    }
+
+    /// The seconds that the slowest queue's jobs take, if that is known of every queue.
+    pub(crate) fn job_length(&self, scaler: &Scaler, seen: &Snapshot) -> Option<f64> {
+        let length = |queue: &QueueState| {
+            let settings = &scaler.queues[queue.place];
+            let group = scaler.groups().iter().position(|group| group.places.contains(&queue.place));
+            let learned = group.and_then(|index| self.groups.get(index)?.pace.measured);
+            let history = self.ledgers.minutes(queue.place).unwrap_or(queue.history);
+            let unlearned = || {
+                settings.duration.into_iter().chain(safety::measured(queue.reading.timing, history)).reduce(f64::max)
+            };
+            learned.or_else(unlearned).into_iter().chain(settings.longest).reduce(f64::max)
+        };
+        seen.queues.iter().try_fold(0.0, |longest: f64, queue| Some(longest.max(length(queue)?)))
+    }
+
+    pub(crate) fn least_workers(&self, from: Time, to: Time) -> Option<u32> {
+        self.fleet.sizes.least(from, to)
     }
 
     pub(crate) fn workers(&self) -> Option<f64> {

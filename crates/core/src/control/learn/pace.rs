@@ -16,7 +16,9 @@ const DOUBLING: f64 = 300.0;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LearnedPace {
     pub duration: Option<f64>,
-    /// When that was last believed.
+    /// What the last tick measured, proven or not.
+    pub measured: Option<f64>,
+    /// When the duration was last believed.
     pub believed_at: Time,
     /// With the time at which it was last seen. It stands for some minutes more where there is nothing to judge by.
     pub trouble: Option<(Trouble, Time)>,
@@ -62,6 +64,7 @@ impl LearnedPace {
             pace,
             Self {
                 duration: if is_convincing { Some(seconds) } else { self.duration },
+                measured: (measured.basis != Basis::Guess).then_some(measured.seconds),
                 believed_at: now,
                 trouble: None,
             },

@@ -38,7 +38,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
     let prefetched = (seen.counted(Stage::Running) - working - parked).clamp(0.0, most);
     let waiting = seen.queued() + prefetched;
     // What a quietened worker still holds needs no other worker.
-    let working = (working - seen.fleet.members.jobs_leaving() * working / seen.all_running.max(1.0)).max(0.0);
+    let working = (working - seen.fleet.members.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
     // A fleet with room to spare may be quicker than a full one.
     let at_ease = duration::measure(seen.group, last.pace.duration, &seen.timed(), &seen.entries).seconds;
 

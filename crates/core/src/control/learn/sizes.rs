@@ -75,6 +75,11 @@ impl Sizes {
         self.during(at - 60.0, at).map(Size::all).max()
     }
 
+    /// The fewest that there were between two times, if the record goes back that far.
+    pub fn least(&self, from: Time, to: Time) -> Option<u32> {
+        self.during(from, to).map(Size::all).min().filter(|_| self.reaches(from))
+    }
+
     /// When the order was lowered, unless workers that were meant to stay also went in the `span` that followed.
     pub fn cuts(&self, span: f64) -> impl Iterator<Item = Time> {
         let cuts = self.0.windows(2).filter(|pair| pair[1].1.ordered < pair[0].1.ordered).map(|pair| pair[1]);

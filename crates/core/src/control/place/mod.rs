@@ -1,20 +1,59 @@
 //! From a number of workers that should be taking jobs to which members come and go.
 
 mod drain;
+mod explain;
+mod moves;
 mod placement;
+mod protect;
+mod zones;
 
 pub use self::placement::Placement;
 use super::beliefs::Beliefs;
-use crate::metric::EffectiveBounds;
-use crate::model::{Scaler, Snapshot};
+use super::members::Directory;
+use super::resolve::Resolution;
+use crate::model::{Code, Departures, Member, Plan, Reading, Scaler, Snapshot};
 
-pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBounds, size: u32) -> Placement {
-    let mut placement =
-        drain::depart(scaler, seen, &beliefs.fleet.members, limits, size).unwrap_or(Placement::of(size));
+pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, resolved: &Resolution) -> Placement {
+    // In shadow nobody is told, so nobody would ever be free to go.
+    if let Some(exit) = scaler.exit().filter(|_| !scaler.shadow) {
+        return drain::place(scaler, seen, beliefs, resolved, exit);
+    }
+    let mut placement = Placement::of(resolved.size);
     // ECS keeps no desired count for standalone tasks, so those that go are always named.
-    if scaler.runs_tasks() && placement.departures.remove.is_empty() {
-        let surplus = beliefs.fleet.members.fleet.desired.saturating_sub(placement.size) as usize;
+    if scaler.runs_tasks() {
+        let surplus = beliefs.fleet.members.fleet.desired.saturating_sub(resolved.size) as usize;
         placement.departures.remove = seen.members.iter().take(surplus).map(|task| task.id.clone()).collect();
     }
     placement
+}
+
+/// A plan that removes idle workers, given a last look at them. That is `None` if it failed or was too slow.
+pub fn confirmed(plan: Plan, members: &[Member], last_look: Option<&[&Reading]>, desired: u32) -> Plan {
+    let why = match last_look.filter(|readings| !readings.iter().any(|it| it.counts.running.may_be_higher())) {
+        None => "The workers could not be read again in time",
+        Some(readings) => {
+            let directory = Directory::of(readings.iter().flat_map(|reading| &reading.workers));
+            let mut idle = members.iter().filter(|member| plan.departures.idle.contains(&member.id));
+            if idle.all(|member| directory.on(member).iter().all(|process| process.holds == 0)) {
+                return plan;
+            }
+            "An idle worker has just taken a job"
+        }
+    };
+    without_removals(plan, desired, why)
+}
+
+/// The fleet may still grow from `desired`.
+pub fn without_removals(plan: Plan, desired: u32, why: &str) -> Plan {
+    if !plan.shrinks(desired) {
+        return plan;
+    }
+    let reasons = plan.reasons.into_iter().filter(|reason| reason.code != Code::Remove);
+    Plan {
+        action: plan.action.filter(|_| plan.wanted > Some(desired)),
+        wanted: plan.wanted.max(Some(desired)),
+        departures: Departures { remove: Vec::new(), ..plan.departures },
+        reasons: reasons.chain([Code::Busy.because(format!("{why}, so no worker is removed at this tick."))]).collect(),
+        ..plan
+    }
 }

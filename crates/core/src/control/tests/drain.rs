@@ -1,36 +1,90 @@
-//! `scale_in: drain` against a fleet whose calls may fail, and whose processes hear late.
+//! `scale_in: drain`, case by case. `simulate/tests/drill.rs` plays them all together.
 
-use proptest::prelude::*;
-
-use super::properties::seeded;
 use super::*;
 
-const FLEETS: [&str; 3] =
-    ["{asg: {name: g}}", "{ecs_service: {cluster: c, name: s}}", "{ecs_tasks: {cluster: c, task_definition: t}}"];
+const GROUP: &str = "{asg: {name: g}}";
+const SERVICE: &str = "{ecs_service: {cluster: c, name: s}}";
+const TASKS: &str = "{ecs_tasks: {cluster: c, task_definition: t}}";
 
-fn member(id: &str, zone: &str) -> Member {
-    Member { id: id.into(), zone: zone.into(), weight: 1, serving: true, ..Member::default() }
+fn member(id: &str) -> Member {
+    Member { id: id.into(), weight: 1, lifecycle: Lifecycle::Serving, ..Member::default() }
 }
 
 fn worker(host: &str, holds: u32) -> Worker {
-    Worker { id: format!("{host}:{holds}"), host: host.into(), holds, state: WorkerState::Taking }
+    Worker { id: format!("{host}:1"), host: host.into(), holds, ..Worker::default() }
 }
 
-/// The plan at the second reading of a queue with nothing waiting.
-fn parting(layout: &str, members: Vec<Member>, workers: Vec<Worker>, running: u64) -> Plan {
-    let mut story = Story::on_redis(layout, FLEETS[0], "duration: 25; scale_in: drain", members.len() as u32);
-    (story.members, story.reading.workers) = (members, workers);
-    story.tick(0, running);
-    story.tick(0, running)
+/// Hosts named a, b, c and so on, with one process each that holds so many jobs.
+fn shop(layout: &str, fleet: &str, settings: &str, holds: &[u32]) -> Story {
+    let mut story =
+        Story::on_redis(layout, fleet, &format!("duration: 25; scale_in: drain; {settings}"), holds.len() as u32);
+    let hosts = || ('a'..).map(String::from).zip(holds);
+    story.members = hosts().map(|(id, _)| member(&id)).collect();
+    story.reading.workers = hosts().map(|(id, &holds)| worker(&id, holds)).collect();
+    story
+}
+
+impl Story {
+    /// A tick with nothing waiting. Its notes and protections are made; nobody hears, and nobody goes.
+    fn idle(&mut self) -> Plan {
+        let all = self.members.iter().map(|member| member.weight).sum();
+        (self.fleet().serving, self.fleet().all) = (all, all);
+        let plan = self.tick(0, self.reading.workers.iter().map(|worker| u64::from(worker.holds)).sum());
+        let (departures, now) = (&plan.departures, self.seen.now);
+        for worker in &mut self.reading.workers {
+            for (ids, kind) in [(&departures.quieten, NoteKind::Told), (&departures.found, NoteKind::Found)] {
+                if ids.contains(&worker.id) {
+                    worker.note = Some(Note { kind, at: now, fleet: self.scaler.fleet().map(Fleet::to_string) });
+                }
+            }
+        }
+        for member in &mut self.members {
+            if departures.protect.contains(&member.id) || departures.release.contains(&member.id) {
+                member.protected_until = departures.protect.contains(&member.id).then_some(now + Departures::LEASE);
+            }
+        }
+        plan
+    }
+
+    /// The second such tick, which is the first that may shrink.
+    fn settled(&mut self) -> Plan {
+        self.idle();
+        self.idle()
+    }
+
+    fn hear(&mut self) {
+        let told = self.reading.workers.iter_mut().filter(|worker| worker.note.is_some());
+        told.for_each(|worker| worker.state = WorkerState::Quiet);
+    }
+
+    fn end(&mut self, plan: &Plan) {
+        self.members.retain(|member| !plan.departures.remove.contains(&member.id));
+        self.reading.workers.retain(|worker| !plan.departures.remove.contains(&worker.host));
+    }
+
+    fn protected(&self) -> Vec<&str> {
+        self.members.iter().filter(|member| member.protected_until.is_some()).map(|member| &member.id[..]).collect()
+    }
+
+    fn hold(&mut self, kind: HoldKind) {
+        self.hold = Some(Hold { kind, until: f64::MAX, note: None });
+    }
+
+    /// A service of `old` outdated tasks, and then new ones.
+    fn deploying(mut self, old: usize) -> Self {
+        self.members[..old].iter_mut().for_each(|member| member.is_outdated = true);
+        let since = Some(self.seen.now);
+        *self.fleet() = FleetState { desired: old as u32, deploying: true, deploying_since: since, ..*self.fleet() };
+        self
+    }
 }
 
 #[test]
 fn hosts_are_matched_in_each_of_their_spellings() {
     let task = "arn:aws:ecs:us-east-1:1:task/shop/0123456789abcdef0123456789abcdef";
     let names = vec!["ip-10-0-4-168.ec2.internal".to_owned(), "fedcba9876543210fedcba98".to_owned()];
-    let matches = |id: &str, host: &str| {
-        !processes_on(&Member { names: names.clone(), ..member(id, "") }, [&worker(host, 0)].into_iter()).is_empty()
-    };
+    let matches =
+        |id, host| !Directory::of([&worker(host, 0)]).on(&Member { names: names.clone(), ..member(id) }).is_empty();
     for host in
         ["i-0abc", "i-0abc.eu-west-1.compute.internal", "IP-10-0-4-168", "10.0.4.168", "ip-10-0-4-168.corp.example"]
     {
@@ -42,196 +96,244 @@ fn hosts_are_matched_in_each_of_their_spellings() {
 
 #[test]
 fn only_a_host_whose_every_process_is_known_and_idle_is_removed() {
-    let members = ["silent", "mixed", "idle", "kept"].map(|id| Member { protected: id == "kept", ..member(id, "") });
-    let workers =
-        vec![worker("mixed", 0), worker("mixed", 1), worker("idle", 0), worker("kept", 0), worker("laptop", 0)];
-    let plan = parting("resque", members.into(), workers, 0);
-    assert_eq!((&plan.departures.remove[..], plan.wanted), (&["idle".to_owned()][..], Some(3)));
-    assert!(says(&plan, Code::Unmatched));
+    for fleet in [GROUP, TASKS] {
+        let mut story = shop("resque", fleet, "", &[0, 0, 0, 0]);
+        story.reading.workers[0].host = "laptop".into();
+        story.reading.workers.push(Worker { id: "b:2".into(), ..worker("b", 1) });
+        story.members[3].protected_until = Some(f64::MAX);
+        let plan = story.settled();
+        assert_eq!((&plan.departures.remove[..], plan.wanted), (&["c".to_owned()][..], Some(3)));
+        assert!(says(&plan, Code::Unmatched));
+    }
 }
 
 #[test]
-fn the_least_busy_of_the_fullest_zone_is_quietened() {
-    let members = vec![member("a", "east"), member("b", "west"), member("c", "west")];
-    let plan = parting("sidekiq", members, vec![worker("a", 0), worker("b", 2), worker("c", 1)], 2);
-    assert_eq!((&plan.departures.quieten[..], plan.action), (&["c:1".to_owned()][..], None));
+fn an_idle_worker_goes_only_after_a_last_look() {
+    let mut story = shop("resque", GROUP, "", &[1, 0]);
+    let plan = story.settled();
+    let after = |reading: Option<&Reading>| {
+        let plan = confirmed(plan.clone(), &story.members, reading.as_ref().map(std::slice::from_ref), 2);
+        (plan.action, plan.departures.remove.len())
+    };
+    let busy = Reading { workers: vec![worker("b", 1)], ..Reading::default() };
+    assert_eq!(
+        [Some(&story.reading), Some(&busy), None].map(after),
+        [(Some(Action::Resize(1)), 1), (None, 0), (None, 0)]
+    );
+}
+
+#[test]
+fn a_host_is_told_in_full_though_a_call_failed_halfway() {
+    let mut story = shop("sidekiq", GROUP, "", &[1, 0]);
+    story.settled();
+    story.reading.workers.push(Worker { id: "b:2".into(), ..worker("b", 0) });
+    assert_eq!(story.idle().departures.quieten, ["b:2"]);
+}
+
+#[test]
+fn zones_stay_even_when_the_idle_tasks_are_all_in_one() {
+    let mut story = shop("sidekiq", SERVICE, "", &[0, 0, 0, 1, 1, 1]);
+    story.members.iter_mut().zip("111222".chars()).for_each(|(member, zone)| member.zone = zone.into());
+    assert_eq!(story.settled().departures.quieten, ["a:1", "d:1", "b:1"]);
+    story.hear();
+    assert_eq!(story.idle().departures.remove, ["a"], "b waits for d");
+}
+
+#[test]
+fn a_tick_between_hearing_and_the_next_beat_tells_nobody_else() {
+    let mut story = shop("sidekiq", GROUP, "min: 3", &[0, 0, 0, 0]);
+    story.reading.workers.reverse();
+    assert_eq!(story.settled().departures.quieten.len(), 1);
+    story.members.reverse();
+    assert_eq!(story.idle().departures, Departures::default());
+}
+
+#[test]
+fn a_worker_that_ignores_the_order_is_capacity_again_and_goes_while_idle() {
+    let mut story = shop("sidekiq", GROUP, "", &[1, 0]);
+    story.settled();
+    let plans = [(); 3].map(|()| story.idle().departures.idle);
+    assert_eq!(plans, [vec![], vec![], vec!["b".to_owned()]]);
+}
+
+#[test]
+fn workers_that_someone_else_quietened_get_time_to_restart() {
+    let mut story = shop("sidekiq", GROUP, "min: 4", &[0, 0, 0, 0]);
+    story.reading.workers.iter_mut().for_each(|worker| worker.state = WorkerState::Quiet);
+    for _ in 0..16 {
+        story.memory = Memory::default();
+        let plan = story.idle();
+        assert_eq!((plan.action, plan.departures.remove.len()), (None, 0));
+    }
+    let plan = story.idle();
+    assert_eq!((plan.action, plan.departures.remove.len()), (None, 4), "then they are replaced");
 }
 
 #[test]
 fn a_worker_that_someone_else_quietened_is_no_capacity() {
-    let quiet = Worker { state: WorkerState::Quiet, ..worker("a", 1) };
-    let mut story = Story::on_redis("sidekiq", FLEETS[0], "duration: 25; scale_in: drain", 1);
-    (story.members, story.reading.workers) = (vec![member("a", "")], vec![quiet]);
+    let mut story = shop("sidekiq", GROUP, "", &[1]);
+    story.reading.workers[0].state = WorkerState::Quiet;
     assert_eq!(story.tick(1, 1).action, Some(Action::Resize(2)));
 }
 
-/// The plan at the second reading of Sidekiq hosts of one weight, with nothing waiting.
-fn among(fleet: &str, state: FleetState, weight: u32, holds: &[u32]) -> Plan {
-    let mut story = Story::on_redis("sidekiq", fleet, "duration: 25; scale_in: drain", state.desired);
-    let hosts = || holds.iter().enumerate().map(|(place, &holds)| (format!("host{place}"), holds));
-    story.members = hosts().map(|(id, _)| Member { weight, ..member(&id, "") }).collect();
-    story.reading.workers = hosts().map(|(id, holds)| worker(&id, holds)).collect();
-    let (all, running) = (weight * holds.len() as u32, holds.iter().sum::<u32>().into());
-    let mut tick = || {
-        *story.fleet() = FleetState { serving: all, all, ..state };
-        story.tick(0, running)
-    };
-    tick();
-    tick()
+#[test]
+fn jobs_of_other_queues_on_a_leaving_host_do_not_pass_for_ours() {
+    let mut story = shop("sidekiq", GROUP, "", &[1, 1, 2]);
+    story.reading.workers[2].state = WorkerState::Quiet;
+    story.tick(0, 2);
+    assert_eq!(story.tick(0, 2).departures.quieten, [""; 0]);
 }
 
 #[test]
-fn a_deployment_is_not_held_up_by_protection() {
-    let plan =
-        among(FLEETS[1], FleetState { desired: 3, deploying: true, ..FleetState::default() }, 1, &[1, 1, 1, 0, 0, 0]);
-    assert_eq!((plan.action, plan.departures), (None, Departures::default()));
+fn in_a_deployment_old_tasks_finish_their_jobs_and_go() {
+    let mut story = shop("sidekiq", SERVICE, "", &[1, 1, 0, 0, 0, 0]).deploying(3);
+    let new = story.reading.workers.split_off(3);
+    story.members[3..].iter_mut().for_each(|member| member.started = Some(START));
+    assert_eq!((story.idle().departures.quieten.len(), story.protected()), (0, vec!["a", "b", "c"]), "none is up");
+    story.reading.workers.extend(new);
+    assert_eq!(story.idle().departures.quieten, ["c:1", "a:1", "b:1"]);
+    story.hear();
+    story.hold(HoldKind::Freeze);
+    let plan = story.idle();
+    assert_eq!(
+        (plan.action, &plan.departures.remove[..], story.protected()),
+        (None, &["c".to_owned()][..], vec!["a", "b"])
+    );
+    story.end(&plan);
+    for _ in 0..30 {
+        story.idle();
+        assert!(story.members[0].protected_until > Some(story.seen.now + 600.0));
+    }
+}
+
+#[test]
+fn a_deployment_waits_only_so_long_for_workers_that_cannot_be_told() {
+    let mut story = shop("resque", SERVICE, "", &[1, 0]).deploying(1);
+    let protected: Vec<_> = (0..11).map(|_| (story.idle(), story.protected().len()).1).collect();
+    assert_eq!(protected, [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0]);
+}
+
+#[test]
+fn a_failed_read_in_a_deployment_releases_no_old_task() {
+    let mut story = shop("sidekiq", SERVICE, "", &[1, 0]).deploying(1);
+    story.idle();
+    story.reading.workers.clear();
+    let plan = story.see(Counts::FAILED);
+    assert_eq!((plan.departures.protect, plan.departures.release.len()), (vec!["a".to_owned()], 0));
 }
 
 #[test]
 fn a_replacement_that_aws_launched_is_left_alone() {
-    let plan = among(FLEETS[0], FleetState { desired: 4, max: Some(4), ..FleetState::default() }, 1, &[1, 1, 1, 1, 0]);
-    assert_eq!((plan.action, plan.departures), (None, Departures::default()));
+    for (fleet, protected) in [(GROUP, 0), (SERVICE, 4)] {
+        let mut story = shop("sidekiq", fleet, "", &[1, 1, 1, 1, 0]);
+        *story.fleet() = FleetState { desired: 4, max: Some(4), ..FleetState::default() };
+        let plan = story.settled();
+        assert_eq!((plan.action, plan.departs(), story.protected().len()), (None, false, protected));
+    }
+}
+
+#[test]
+fn an_instance_that_waits_for_a_hook_is_told_to_finish_unless_that_could_kill() {
+    for (layout, told) in [("sidekiq", 1), ("rq", 0)] {
+        let mut story = shop(layout, GROUP, "min: 1", &[1, 0]);
+        (story.members[0].lifecycle, story.fleet().desired) = (Lifecycle::Departing, 1);
+        let plan = story.idle();
+        assert_eq!((plan.action, plan.departures.quieten.len()), (None, told));
+    }
+}
+
+#[test]
+fn rq_on_a_service_is_never_protected_beyond_the_count_and_is_released() {
+    let mut story = shop("rq", SERVICE, "", &[1, 1, 0, 0]);
+    let plan = story.settled();
+    assert_eq!(
+        (plan.action, plan.departures.quieten.len(), story.protected()),
+        (Some(Action::Resize(2)), 2, vec!["a", "b"])
+    );
+    story.hold(HoldKind::Freeze);
+    (0..30).for_each(|_| _ = story.idle());
+    assert!(story.members[0].protected_until > Some(story.seen.now), "for as long as ECS has too many");
+    story.end(&plan);
+    story.memory = Memory::default();
+    assert_eq!(story.idle().departures.release, ["a", "b"], "even after a cold start");
+}
+
+#[test]
+fn a_hold_is_obeyed_at_once_whatever_the_scaler_has_protected() {
+    let mut story = shop("sidekiq", SERVICE, "", &[1; 10]);
+    story.hold(HoldKind::Between { min: None, max: Some(2) });
+    let plan = story.idle();
+    assert_eq!((plan.action, story.idle().action, story.protected().len()), (Some(Action::Resize(2)), None, 2));
+    story.end(&plan);
+    story.hold(HoldKind::Between { min: Some(1), max: Some(1) });
+    assert_eq!((story.idle().action, story.protected().len()), (Some(Action::Resize(1)), 1));
+}
+
+#[test]
+fn a_task_that_protects_itself_is_never_cut_short() {
+    for lasts in [4.0 * HOUR, 420.0] {
+        let mut story = shop("resque", SERVICE, "", &[1, 0]);
+        story.members[0].protected_until = Some(START + lasts);
+        let plan = story.settled();
+        story.end(&plan);
+        while story.seen.now < START + lasts - 60.0 {
+            assert_eq!((story.members.len(), story.members[0].protected_until), (1, Some(START + lasts)));
+            story.idle();
+        }
+    }
+}
+
+#[test]
+fn busy_tasks_stay_protected_where_a_deployment_would_stop_them_first() {
+    let mut story = shop("sidekiq", SERVICE, "min: 2", &[1, 0]);
+    story.fleet().may_stop = 1;
+    story.idle();
+    assert_eq!(story.protected(), ["a"]);
+    story.reading.workers[0].holds = 0;
+    assert_eq!(story.idle().departures.release, ["a"]);
 }
 
 #[test]
 fn a_group_whose_weights_pass_its_maximum_still_shrinks() {
-    let plan = among(FLEETS[0], FleetState { desired: 10, max: Some(10), ..FleetState::default() }, 4, &[0, 0, 0]);
+    let mut story = shop("sidekiq", GROUP, "", &[0, 0, 0]);
+    story.members.iter_mut().for_each(|member| member.weight = 4);
+    *story.fleet() = FleetState { desired: 10, max: Some(10), overshoot: 3, ..FleetState::default() };
+    let plan = story.settled();
     assert_eq!((plan.action, plan.departures.quieten.len()), (None, 3));
+    story.hear();
+    assert_eq!(story.idle().action, Some(Action::Resize(0)));
 }
 
-struct Site {
-    story: Story,
-    dice: fastrand::Rng,
-    waiting: u64,
-    launched: u32,
-    /// The share of calls that fail, and of ticks that are repeated or start cold.
-    faults: f64,
-    /// A service's tasks that may not be stopped.
-    protected: Vec<String>,
+#[test]
+fn a_host_that_starts_its_workers_again_is_not_taken_for_done() {
+    let mut story = shop("rq", GROUP, "", &[1, 0]);
+    story.settled();
+    story.reading.workers[1].state = WorkerState::Ended(story.seen.now + 59.0);
+    assert!(!story.idle().departs(), "it ended a second ago");
+    story.reading.workers.push(Worker { id: "b:2".into(), ..worker("b", 1) });
+    story.reading.workers[0].holds = 0;
+    assert_eq!(story.idle().departures.quieten, ["a:1"]);
 }
 
-impl Site {
-    fn happens(&mut self, share: f64) -> bool {
-        self.dice.f64() < share
-    }
-
-    /// A minute's work. A process that has been told may still take a job before it hears.
-    fn work(&mut self, arrivals: u64) {
-        self.waiting += arrivals;
-        let exits = self.story.scaler.exit() == Some(Exit::Shutdown);
-        for place in 0..self.story.reading.workers.len() {
-            let [finishes, hears] = [0.4, 0.7].map(|share| self.happens(share));
-            let worker = &mut self.story.reading.workers[place];
-            worker.holds -= u32::from(finishes).min(worker.holds);
-            if matches!(worker.state, WorkerState::Taking | WorkerState::Told) && worker.holds == 0 && self.waiting > 0
-            {
-                (worker.holds, self.waiting) = (1, self.waiting - 1);
-            }
-            worker.state = match worker.state {
-                WorkerState::Told if hears => WorkerState::Quiet,
-                WorkerState::Quiet if exits && worker.holds == 0 => WorkerState::Ended,
-                state => state,
-            };
-        }
-        for member in self.story.members.iter_mut().filter(|member| !member.serving) {
-            member.serving = true;
-            let processes =
-                (0..self.dice.u32(1..3)).map(|n| Worker { id: format!("{}/{n}", member.id), ..worker(&member.id, 0) });
-            self.story.reading.workers.extend(processes);
-        }
-    }
-
-    fn end(&mut self, id: &str) -> Result<(), TestCaseError> {
-        let workers = &mut self.story.reading.workers;
-        prop_assert!(workers.iter().all(|worker| worker.host != id || worker.holds == 0), "{id} held a job");
-        workers.retain(|worker| worker.host != id || worker.state == WorkerState::Ended);
-        self.story.members.retain(|member| member.id != id);
-        Ok(())
-    }
-
-    fn tick(&mut self) -> Result<(), TestCaseError> {
-        if self.happens(self.faults) {
-            self.story.memory = Memory::default();
-        }
-        let (members, workers) = (&self.story.members, &self.story.reading.workers);
-        let (all, serving) = (members.len() as u32, members.iter().filter(|member| member.serving).count() as u32);
-        let counts = Counts::exactly([self.waiting, workers.iter().map(|worker| u64::from(worker.holds)).sum(), 0]);
-        let desired = if self.story.scaler.runs_tasks() { all } else { self.story.fleet().desired };
-        *self.story.fleet() = FleetState { desired, serving, all, ..FleetState::default() };
-        let counts = if self.happens(self.faults) { Counts::FAILED } else { counts };
-        let plan = self.story.see(counts);
-        self.story.fleet().desired = desired;
-        if !self.happens(self.faults) {
-            self.carry_out(&plan)?;
-        }
-        self.reconcile()
-    }
-
-    fn carry_out(&mut self, plan: &Plan) -> Result<(), TestCaseError> {
-        let (departures, mut size) = (&plan.departures, plan.wanted.unwrap());
-        match &departures.protect {
-            Some((staying, _)) => self.protected.clone_from(staying),
-            None => {
-                for id in &departures.remove {
-                    if self.happens(self.faults) { size += 1 } else { self.end(id)? }
-                }
-            }
-        }
-        self.story.fleet().desired = size;
-        for id in &departures.quieten {
-            let is_heard = !self.happens(self.faults);
-            self.story
-                .reading
-                .workers
-                .iter_mut()
-                .filter(|w| w.id == *id && is_heard)
-                .for_each(|w| w.state = WorkerState::Told);
-        }
-        self.story.reading.workers.retain(|worker| !departures.forget.contains(&worker.id));
-        Ok(())
-    }
-
-    /// AWS brings the fleet to its desired size, by the members of its own choice.
-    fn reconcile(&mut self) -> Result<(), TestCaseError> {
-        let desired = self.story.fleet().desired as usize;
-        let unprotected =
-            self.story.members.iter().map(|member| member.id.clone()).filter(|id| !self.protected.contains(id));
-        for id in unprotected.take(self.story.members.len().saturating_sub(desired)).collect::<Vec<_>>() {
-            self.end(&id)?;
-        }
-        while self.story.members.len() < desired {
-            self.launched += 1;
-            let zone = (self.launched % 2).to_string();
-            self.story.members.push(Member { serving: false, ..member(&format!("host{}", self.launched), &zone) });
-        }
-        Ok(())
-    }
+#[test]
+fn only_a_fleets_own_notes_are_forgotten() {
+    let mut story = shop("rq", GROUP, "", &[]);
+    let notes = [
+        ("ours", Some("group \"g\""), 0.0),
+        ("theirs", Some("group \"h\""), 0.0),
+        ("new", None, 0.0),
+        ("old", None, 8.0),
+    ];
+    story.reading.workers = Vec::from(notes.map(|(host, fleet, days)| Worker {
+        state: WorkerState::Ended(0.0),
+        note: Some(Note { kind: NoteKind::Told, at: START - days * DAY, fleet: fleet.map(str::to_owned) }),
+        ..worker(host, 0)
+    }));
+    assert_eq!(story.idle().departures.forget, ["ours:1", "old:1"]);
 }
 
-proptest! {
-    #![proptest_config(seeded(300))]
-
-    #[test]
-    fn no_worker_is_removed_with_a_job_and_none_is_left_quiet(
-        layout in prop::sample::select(vec!["sidekiq", "rq", "resque"]), fleet in prop::sample::select(FLEETS.to_vec()),
-        min in 0..3u32, seed: u64, arrivals in prop::collection::vec(prop_oneof![3 => Just(0u64), 2 => 0..4u64, 1 => 0..40u64], 1..60),
-    ) {
-        let story = Story::on_redis(layout, fleet, &format!("duration: 120; scale_in: drain; min: {min}"), 0);
-        let mut site = Site { story, dice: fastrand::Rng::with_seed(seed), waiting: 0, launched: 0, faults: 0.15, protected: Vec::new() };
-        for arrived in arrivals {
-            site.work(arrived);
-            site.tick()?;
-            if site.happens(site.faults) {
-                site.story.seen.now -= 59.0;
-                site.tick()?;
-            }
-        }
-        site.faults = 0.0;
-        for _ in 0..80 {
-            site.work(0);
-            site.tick()?;
-        }
-        prop_assert!(site.story.reading.workers.iter().all(|worker| worker.state == WorkerState::Taking));
-        prop_assert_eq!((site.waiting, site.story.members.len() as u32), (0, min));
-    }
+#[test]
+fn in_shadow_it_wants_what_draining_would_leave() {
+    let plan = shop("sidekiq", SERVICE, "shadow: true", &[1, 0, 0, 0, 0, 0]).settled();
+    assert_eq!((plan.wanted, plan.departures), (Some(1), Departures::default()));
 }

@@ -1,6 +1,7 @@
 mod drain;
 mod modes;
 mod properties;
+mod scale_in;
 mod site;
 mod troubles;
 mod worlds;

@@ -1,53 +1,35 @@
-//! Workers come and go: by a rule's order, and by incident.
+//! Workers come and go, and what befalls them.
 
-use super::{Event, Instruction, World};
-use crate::simulate::conditions::{Incident, within};
+use super::{Change, Event, Instruction, World};
+use crate::simulate::conditions::Incident;
+use crate::simulate::score::{Cause, Interruption};
 
 /// Seconds between the steps of a refresh.
 const REFRESH_STEP: f64 = 150.0;
 
+/// The seconds for which a lost zone takes no launches.
+const ZONE_OUTAGE: f64 = 300.0;
+
 impl World<'_> {
-    /// Where the rule names none, the oldest go.
-    pub(super) fn obey(&mut self, Instruction { size, remove, quieten }: Instruction) {
-        if let Some(size) = size {
-            self.machines.desired = size.clamp(self.conditions.min, self.conditions.max) as usize;
-        }
-        for machine in quieten {
-            self.machines.all[machine].is_quiet = true;
-            self.machines.update_free(machine, self.now, self.conditions);
-        }
-        remove.into_iter().for_each(|machine| self.remove(machine));
-        while self.machines.fleet.len() > self.machines.desired
-            && let Some(&oldest) = self.machines.fleet.first()
-        {
-            self.remove(oldest);
-        }
-        self.fill();
-        self.hand_out();
-    }
-
-    /// Launches what the fleet lacks, if it can.
-    pub(super) fn fill(&mut self) {
-        while self.machines.fleet.len() < self.machines.desired
-            && !within(self.conditions.mishaps.no_launches, self.now)
-        {
-            self.launch(self.conditions.startup);
-            self.score.launches += u64::from(self.is_scored());
-        }
-    }
-
-    pub(super) fn launch(&mut self, startup: f64) {
+    pub(super) fn launch(&mut self, startup: f64) -> usize {
         let machine = self.machines.launch(self.now, startup, self.conditions);
         self.events.add(self.machines.all[machine].ready, Event::Boot(machine));
+        machine
     }
 
-    fn remove(&mut self, machine: usize) {
+    pub(super) fn remove(&mut self, machine: usize, cause: Cause) {
+        if !self.machines.fleet.contains(&machine) && self.machines.hooked.remove(&machine).is_none() {
+            return;
+        }
         self.machines.dismiss(machine, self.now, self.conditions);
         for message in std::mem::take(&mut self.machines.all[machine].prefetched).into_iter().rev() {
             self.hand_back(message);
         }
         let held = self.machines.all[machine].running.len() as u64;
         self.score.interrupted += if self.is_scored() { held } else { 0 };
+        let in_service = self.machines.all[machine].in_service;
+        let interruption = |&(_, began): &(usize, f64)| Interruption { in_service, began, at: self.now, cause };
+        self.score.interruptions.extend(self.machines.all[machine].running.iter().map(interruption));
         self.sample.has_interrupted |= held > 0;
         self.conditions.grace.inspect(|grace| self.events.add(self.now + grace, Event::GraceEnds(machine)));
         self.machines.pay_off(machine, self.now, self.conditions);
@@ -66,13 +48,34 @@ impl World<'_> {
 
     pub(super) fn suffer(&mut self, incident: Incident) {
         let mut up = self.machines.fleet.iter().copied().filter(|&id| self.machines.all[id].ready <= self.now);
+        let is_calm = self.machines.change.is_none();
         match (incident, up.clone().next(), up.next_back()) {
             (Incident::Death, Some(oldest), _) => self.kill(oldest),
             (Incident::Rot, _, Some(newest)) => self.machines.all[newest].is_rotten = true,
-            // If none is up yet, it is the first that is.
-            (Incident::Death | Incident::Rot, ..) => self.events.add(self.now + 1.0, Event::Incident(incident)),
-            (Incident::HalfReclaimed, ..) => self.reclaim_one_in(2),
-            (Incident::AllReclaimed, ..) => self.reclaim_one_in(1),
+            (Incident::Protection(seconds), Some(oldest), _) => _ = self.protect(&[oldest], seconds.into()),
+            (Incident::Deployment, ..) if is_calm => self.begin(Change::Deployment { before: self.machines.all.len() }),
+            (Incident::Unhealthy, Some(old), _) if is_calm => {
+                self.kill(old);
+                let new = self.launch(self.conditions.startup);
+                self.begin(Change::Unhealthy { old, new });
+            }
+            // It waits until a worker is up, or until AWS has ended its last change.
+            (
+                Incident::Death | Incident::Rot | Incident::Protection(_) | Incident::Deployment | Incident::Unhealthy,
+                ..,
+            ) => self.events.add(self.now + 1.0, Event::Incident(incident)),
+            (Incident::ZoneLost, ..) => {
+                self.machines.zone_back_at = self.now + ZONE_OUTAGE;
+                self.reclaim(
+                    self.machines.fleet.iter().copied().filter(|&id| self.machines.all[id].zone == 0).collect(),
+                );
+            }
+            (Incident::Quietening(seconds), ..) => {
+                self.machines.fleet.clone().into_iter().for_each(|id| self.quieten(id));
+                self.events.add(self.now + f64::from(seconds), Event::Restart);
+            }
+            (Incident::HalfReclaimed, ..) => self.reclaim(self.machines.fleet.iter().copied().step_by(2).collect()),
+            (Incident::AllReclaimed, ..) => self.reclaim(self.machines.fleet.iter().copied().collect()),
             (Incident::Refresh, ..) => self.replace_some(self.machines.all.len()),
             (Incident::Resize(size), ..) => self.obey(Some(size).into()),
             (Incident::Purge, ..) => self.purge(),
@@ -91,12 +94,27 @@ impl World<'_> {
         self.machines.update_free(id, now, self.conditions);
     }
 
-    fn reclaim_one_in(&mut self, step: usize) {
-        for machine in self.machines.fleet.iter().copied().step_by(step).collect::<Vec<_>>() {
-            self.remove(machine);
+    fn begin(&mut self, change: Change) {
+        self.machines.change = Some((change, self.now));
+        self.reconcile();
+    }
+
+    /// The script gives up on one that is still busy.
+    pub(super) fn restart_the_quiet(&mut self) {
+        for id in self.machines.fleet.clone() {
+            let machine = &self.machines.all[id];
+            if machine.process.is_quiet(self.now) && machine.holds() == 0 {
+                self.machines.restart(id, self.now, self.conditions);
+            }
+        }
+    }
+
+    fn reclaim(&mut self, machines: Vec<usize>) {
+        for machine in machines {
+            self.remove(machine, Cause::Mishap);
             self.cut_off(machine);
         }
-        self.fill();
+        self.reconcile();
     }
 
     /// The old go before the new are up.
@@ -104,7 +122,8 @@ impl World<'_> {
         let fleet = &self.machines.fleet;
         let old: Vec<_> = fleet.range(..before).copied().take(fleet.len().div_ceil(5)).collect();
         if !old.is_empty() {
-            self.obey(Instruction { remove: old, ..Instruction::default() });
+            old.into_iter().for_each(|machine| self.remove(machine, Cause::Mishap));
+            self.obey(Instruction::default());
             self.events.add(self.now + REFRESH_STEP, Event::Replace(before));
         }
     }

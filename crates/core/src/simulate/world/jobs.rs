@@ -29,7 +29,7 @@ impl World<'_> {
     }
 
     fn fill_slots(&mut self, id: usize) {
-        while self.machines.all[id].running.len() < self.conditions.concurrency
+        while self.machines.all[id].running.len() < self.machines.all[id].slots(self.conditions)
             && let Some(message) = self.machines.all[id].prefetched.pop_front()
         {
             self.machines.all[id].running.push((message, self.now));
@@ -55,7 +55,7 @@ impl World<'_> {
     fn takes(&self, machine: usize, message: usize) -> f64 {
         let (mishaps, machine) = (&self.conditions.mishaps, &self.machines.all[machine]);
         let cold = mishaps.warm_up.filter(|&(lasts, _)| self.now < machine.ready + lasts).map_or(1.0, |(_, by)| by);
-        let at_once = machine.holds().min(self.conditions.concurrency) as f64;
+        let at_once = (machine.holds() / machine.weight).min(self.conditions.concurrency) as f64;
         let crowded = mishaps.cores.map_or(1.0, |cores| (at_once / cores).max(1.0));
         let hung = mishaps.hang.filter(|_| within(mishaps.hang, self.now)).map_or(0.0, |(_, to)| to - self.now);
         hung + self.messages[message].duration * cold * crowded
@@ -71,6 +71,7 @@ impl World<'_> {
         let (_, began) = running.swap_remove(running.iter().position(|&(held, _)| held == message)?);
         self.running -= 1;
         self.fill_slots(machine);
+        self.end_if_done(machine);
         self.machines.pay_off(machine, self.now, self.conditions);
         Some(began)
     }

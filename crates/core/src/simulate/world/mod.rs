@@ -3,7 +3,9 @@
 mod agenda;
 mod fleet;
 mod jobs;
+mod orders;
 mod rule;
+mod scheduler;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -12,6 +14,7 @@ use std::borrow::Cow;
 
 use self::agenda::Agenda;
 pub use self::rule::{Instruction, Rule, View};
+pub use self::scheduler::Change;
 use super::conditions::{Conditions, Incident};
 use super::dice::{Draws, Throw};
 use super::machines::Machines;
@@ -40,10 +43,17 @@ enum Event {
     /// And a killed one's.
     Recovery(usize),
     GraceEnds(usize),
+    HookEnds(usize),
+    /// A process hears that it is to take no more.
+    Hears(usize),
+    /// It ended a moment ago.
+    Ended(usize),
+    /// A script starts every quiet process again.
+    Restart,
     Incident(Incident),
     /// The next step of a refresh, which replaces the machines before this place.
     Replace(usize),
-    /// A mishap begins or ends.
+    /// A mishap begins or ends, or AWS looks at the fleet again.
     Turn,
 }
 
@@ -55,6 +65,10 @@ struct World<'a> {
     now: f64,
     /// When the queues' counts are next written down.
     next_record: f64,
+    /// A scale-in is under way.
+    is_lowered: bool,
+    /// When AWS next looks at a change that is under way.
+    next_look: f64,
     /// Of the trace.
     sent: usize,
     arrived: usize,
@@ -115,6 +129,8 @@ impl<'a> World<'a> {
             messages,
             now: 0.0,
             next_record: 60.0,
+            is_lowered: false,
+            next_look: 0.0,
             sent: 0,
             arrived: 0,
             queues: (0..conditions.queues.len()).map(ModelQueue::new).collect(),
@@ -126,7 +142,9 @@ impl<'a> World<'a> {
             sample: Sample::default(),
             score: Score { queues: scores.collect(), ..Score::default() },
         };
-        (0..conditions.min).for_each(|_| world.launch(0.0));
+        while world.machines.weight() < world.machines.desired {
+            world.launch(0.0);
+        }
         for &(at, incident) in &mishaps.incidents {
             world.events.add(at, Event::Incident(incident));
         }
@@ -229,7 +247,13 @@ impl<'a> World<'a> {
             Event::GraceEnds(machine) => self.cut_off(machine),
             Event::Incident(incident) => self.suffer(incident),
             Event::Replace(before) => self.replace_some(before),
-            Event::Turn => self.fill(),
+            Event::HookEnds(machine) => {
+                self.machines.hooked.get(&machine).copied().inspect(|&cause| self.remove(machine, cause));
+            }
+            Event::Hears(machine) => self.hear(machine),
+            Event::Ended(machine) => self.follow_the_end(machine),
+            Event::Restart => self.restart_the_quiet(),
+            Event::Turn => self.reconcile(),
         }
     }
 }

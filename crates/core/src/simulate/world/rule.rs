@@ -30,12 +30,18 @@ impl View<'_> {
     }
 }
 
-/// Machines are named by their places.
-#[derive(Default)]
+/// As a plan's departures, with machines and their processes named by their places.
+#[derive(Clone, Default)]
 pub struct Instruction {
     pub size: Option<u32>,
     pub remove: Vec<usize>,
     pub quieten: Vec<usize>,
+    pub protect: Vec<usize>,
+    pub release: Vec<usize>,
+    pub idle: Vec<usize>,
+    pub found: Vec<usize>,
+    pub forget: Vec<String>,
+    pub sheds: bool,
 }
 
 impl From<Option<u32>> for Instruction {

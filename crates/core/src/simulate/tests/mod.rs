@@ -1,3 +1,5 @@
+mod drill;
+
 use super::trace::{self, Message, burst};
 use super::*;
 use crate::config::tests::{scaler_every, scaler_on};

@@ -1,0 +1,43 @@
+//! Whether something has kept spare workers for too long: a deployment, protection, or hosts that cannot be drained.
+
+use super::beliefs::{Beliefs, LEEWAY};
+use super::learn::Memory;
+use crate::model::{Code, Reason, Scaler, Snapshot, Time};
+
+/// Spare workers may stay for two of the longest jobs, and for this many seconds at least.
+const LEAST_PATIENCE: f64 = 2700.0;
+
+/// Returns since when the fleet has been too large, if it is. `needed` is its size if nothing were in the way.
+pub fn check(
+    scaler: &Scaler,
+    seen: &Snapshot,
+    beliefs: &Beliefs,
+    memory: &Memory,
+    needed: Option<u32>,
+) -> (Option<Time>, Option<Reason>) {
+    let (Some(fleet), now) = (seen.fleet, seen.now) else { return (None, None) };
+    if seen.is_partial(&scaler.counted) {
+        return (memory.surplus_since, None);
+    }
+    // Whoever else sizes the fleet knows best, but for a deployment, in which they cannot shrink it.
+    let work = || beliefs.workers_for(seen.counts().total(&scaler.counted)).min(fleet.desired);
+    let needed = if scaler.writes_size() || fleet.deploying { needed.unwrap_or_else(work) } else { fleet.desired };
+    // Each running job may have a worker to itself.
+    let most =
+        LEEWAY * f64::from(needed.max(fleet.min)).max(seen.counts().running.floor()) + f64::from(fleet.overshoot);
+    if f64::from(fleet.serving) <= most {
+        return (None, None);
+    }
+    let (since, patience) =
+        (memory.surplus_since.unwrap_or(now), LEAST_PATIENCE.max(2.0 * beliefs.longest_job(scaler)));
+    let has_lasted =
+        now - since >= patience && memory.least_workers(now - patience, now).is_some_and(|it| f64::from(it) > most);
+    let (cause, fix) = match (fleet.deploying, fleet.serving > fleet.desired + fleet.overshoot) {
+        (true, _) => ("A deployment", "See what it waits for in the service's events"),
+        (false, true) => ("Protection", "See who protects them, and whether scaling is suspended"),
+        (false, false) => ("Something", "Look for protected, unmatched or never idle workers"),
+    };
+    let (serving, minutes) = (fleet.serving, ((now - since) / 60.0).round());
+    let text = format!("{cause} has kept {serving} workers for {minutes} minutes, where {needed} would do. {fix}.");
+    (Some(since), has_lasted.then(|| Code::Stuck.because(text)))
+}

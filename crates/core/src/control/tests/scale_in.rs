@@ -1,0 +1,130 @@
+//! What a shrink may rest on, and what is said when none comes.
+
+use super::*;
+
+/// The size that a policy is asked for, with one job running on four workers.
+fn need(story: &mut Story) -> (u32, bool) {
+    let plan = story.tick(0, 1);
+    assert!(says(&plan, Code::ScaleInAssumed));
+    (plan.wanted.unwrap(), plan.seeks_safeguards)
+}
+
+#[test]
+fn with_scale_in_left_out_jobs_are_measured() {
+    let tracked = || Story::new("target: 12", 4);
+    assert_eq!(need(&mut tracked()), (4, true), "nothing is known");
+    assert_eq!(need(&mut tracked().after(30, 6.0, 1.0)), (1, false), "10 s");
+    assert_eq!(need(&mut tracked().after(50, 0.5, 4.0)), (4, true), "8 minutes");
+    assert_eq!(need(&mut tracked().after(50, 60.0, 1.0).after(5, 0.0, 4.0)), (4, true), "short until lately");
+    assert!(tracked().tick(0, 1).history_request.is_some() && tracked().tick(0, 0).history_request.is_none());
+    assert_eq!(Story::new("", 4).tick(0, 1).measure.unwrap().value, 0.25, "the plain quotient");
+}
+
+#[test]
+fn a_brokers_jobs_are_measured_by_its_totals() {
+    let sources = "[{redis: {url: 'redis://a', layout: sidekiq, queue: q}}]";
+    let mut story = Story::of(scaler_on(sources, "{asg: {name: g}}", "target: 12"), 4);
+    let needs = (0..6).map(|minute| {
+        story.reading.totals = Some(Totals { completed: Some(10 * minute), ..Totals::default() });
+        need(&mut story).0
+    });
+    assert_eq!(needs.collect::<Vec<_>>(), [4, 4, 4, 1, 1, 1]);
+}
+
+#[test]
+fn long_jobs_may_be_shrunk_among_where_something_protects_them() {
+    for (protected, time_to_finish, workers) in [(0, 0.0, 4), (1, 0.0, 1), (0, 300.0, 4), (0, 900.0, 1)] {
+        let mut story = Story::new("target: 12; duration: 600", 4);
+        story.seen.safeguards = Safeguards { protected, time_to_finish };
+        assert_eq!(need(&mut story).0, workers);
+    }
+}
+
+#[test]
+fn direct_goes_by_the_duration_that_it_has_learned() {
+    let sizes =
+        |running| Story::new(&format!("{DIRECT}; duration: 25"), 9).after(50, 1.0, running).sizes([(0, 1); 4])[3];
+    assert_eq!((sizes(0.4), sizes(4.0)), (1, 9));
+}
+
+#[test]
+fn a_hold_with_room_to_spare_still_keeps_busy_workers() {
+    for (max, workers) in [(50, 5), (3, 3)] {
+        let mut story = Story::new("target: 12; scale_in: when-idle", 5);
+        story.hold = Some(Hold { kind: HoldKind::Between { min: None, max: Some(max) }, until: f64::MAX, note: None });
+        assert_eq!(story.tick(0, 5).wanted, Some(workers));
+    }
+}
+
+#[test]
+fn the_first_reading_after_blindness_is_not_enough_to_shrink_on() {
+    let blindnesses: [fn(&mut Story); 4] = [
+        |story| _ = story.see(Counts::FAILED),
+        |story| story.seen.now += HOUR,
+        |story| {
+            story.seen.now += 60.0;
+            story.memory = story.memory.clone().blinded(story.seen.now);
+        },
+        |story| {
+            let now = story.seen.now;
+            let extras = vec![(Extra::Demand, vec![(now - 120.0, 0.0)]), (Extra::Workers, vec![(now, 9.0)])];
+            story.memory =
+                Memory::default().recalling(&story.scaler, now + 60.0, Recalled { extras, ..Recalled::default() });
+        },
+    ];
+    for blind in blindnesses {
+        let mut story = Story::direct("duration: 25", 0);
+        story.sizes([(0, 0); 3]);
+        *story.fleet() = FleetState { desired: 9, serving: 9, all: 9, ..*story.fleet() };
+        blind(&mut story);
+        story.seen.now += 180.0;
+        assert_eq!(story.sizes([(0, 0); 2]), [9, 0]);
+    }
+}
+
+#[test]
+fn jobs_on_workers_that_have_left_the_fleet_are_no_reason_to_shrink() {
+    let mut story = Story::new("control: direct; scale_in: gradual; latency: 3h; duration: 1h; startup: 90", 4)
+        .after(50, 0.0, 10.0);
+    assert!(story.sizes([(0, 10); 8]).into_iter().all(|size| size >= 4));
+}
+
+/// The minute at which 30 workers for so many jobs are first called stuck.
+fn stuck_at(settings: &str, fleet: FleetState, running: u64) -> Option<u32> {
+    let mut story = Story::new(settings, 30);
+    (0..180).find(|_| {
+        *story.fleet() = FleetState { serving: 30, all: 30, ..fleet };
+        let plan = story.tick(0, running);
+        plan.unhealthy && says(&plan, Code::Stuck)
+    })
+}
+
+#[test]
+fn spare_workers_that_a_deployment_or_protection_keeps_for_long_are_a_trouble() {
+    let deployment = FleetState { desired: 30, deploying: true, ..FleetState::default() };
+    let protection = FleetState { desired: 1, ..FleetState::default() };
+    let direct = format!("{DIRECT}; duration: 25; scale_in: gradual");
+    let steps = "control: {steps: {max: 30, scale_out_above: 9, scale_in_below: 2, increment: 29}}; scale_in: gradual";
+    for settings in [&direct, steps, "target: 10; duration: 25", ""] {
+        for fleet in [deployment, protection] {
+            assert!(
+                stuck_at(settings, fleet, 1).is_some_and(|minute| (45..50).contains(&minute)),
+                "{settings} {fleet:?}"
+            );
+            assert_eq!(stuck_at(settings, fleet, 30), None, "each may hold a job");
+        }
+    }
+    let calm = FleetState { desired: 30, ..FleetState::default() };
+    assert_eq!(stuck_at(&format!("{DIRECT}; duration: 25; scale_in: when-idle"), calm, 1), None);
+    assert_eq!(stuck_at(&format!("{direct}; shadow: true"), calm, 1), None);
+}
+
+#[test]
+fn a_cold_start_knows_that_it_is_stuck() {
+    let mut story = Story::direct("duration: 25", 30);
+    story.fleet().deploying = true;
+    let hour = |value| (1..60).rev().map(|minutes| (START - 60.0 * f64::from(minutes), value)).collect();
+    let extras = vec![(Extra::Demand, hour(1.0)), (Extra::Workers, hour(30.0))];
+    story.memory = story.memory.recalling(&story.scaler, START + 60.0, Recalled { extras, ..Recalled::default() });
+    assert!(says(&story.tick(0, 1), Code::Stuck));
+}

@@ -1,0 +1,47 @@
+//! How AWS runs the model fleet, and how its workers take an order to stop. Both follow documentation, and are not measured.
+
+use crate::model::{Exit, Fleet, Scaler};
+
+#[derive(Debug, Clone, Default)]
+pub struct Platform {
+    /// An ECS service: it shows its deployments, and limits protection. Otherwise a group.
+    pub is_service: bool,
+    /// With two or more, they are kept even.
+    pub zones: usize,
+    /// Of each launch in turn. All weigh 1 if there are none.
+    pub weights: Vec<u32>,
+    /// The share of the fleet that a deployment stops before new workers are up.
+    pub stops_first: f64,
+    /// A deployment never runs more than the desired size.
+    pub has_no_room: bool,
+    /// The seconds for which a lifecycle hook keeps an instance that AWS is replacing.
+    pub hook: f64,
+    /// What serves the hook has the worker take no more.
+    pub hook_quietens: bool,
+    pub manners: Manners,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Manners {
+    /// A worker hears an order after this many seconds, and shows that after as many again.
+    pub beat: f64,
+    /// Its process ends once it has heard and holds nothing, and a service's task with it.
+    pub ends: bool,
+    /// A supervisor then starts another.
+    pub is_restarted: bool,
+}
+
+impl Platform {
+    pub fn of(scaler: &Scaler) -> Self {
+        Self {
+            is_service: scaler.fleet().is_some_and(Fleet::picks_whom_to_stop),
+            manners: Manners { ends: scaler.exit() == Some(Exit::Shutdown), ..Manners::default() },
+            ..Self::default()
+        }
+    }
+
+    /// The workers that a deployment may stop before any new one is up.
+    pub fn may_stop(&self, desired: usize) -> usize {
+        (desired as f64 * self.stops_first) as usize
+    }
+}

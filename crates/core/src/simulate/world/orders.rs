@@ -1,0 +1,87 @@
+//! A rule's instruction, carried out in the order in which the function makes its calls.
+
+use super::{Event, Instruction, World};
+use crate::model::{Departures, Note, NoteKind};
+use crate::simulate::score::Cause;
+
+/// The seconds that a supervisor takes to start a process again.
+const RESTART: f64 = 2.0;
+
+impl World<'_> {
+    pub(super) fn obey(&mut self, order: Instruction) {
+        order.release.iter().for_each(|&id| self.machines.all[id].protected_until = 0.0);
+        let is_protected = self.protect(&order.protect, Departures::LEASE);
+        self.machines.ended.retain(|worker| !order.forget.contains(&worker.id));
+        order.found.iter().for_each(|&id| self.note(id, NoteKind::Found));
+        for &id in &order.quieten {
+            self.note(id, NoteKind::Told);
+            self.quieten(id);
+        }
+
+        let size = order.size.map(|size| size.clamp(self.conditions.min, self.conditions.max) as usize);
+        let lowers = size.is_some_and(|size| size < self.machines.desired);
+        // A last look finds a job; or a second copy of the function is too late to end an instance.
+        let is_service = self.conditions.platform.is_service;
+        let is_off = order.idle.iter().any(|&id| self.machines.all[id].holds() > 0)
+            || (!is_service && order.remove.iter().any(|id| !self.machines.fleet.contains(id)));
+        let may_shrink = order.sheds || (is_protected && !is_off);
+        if may_shrink || !lowers {
+            self.is_lowered |= lowers;
+            self.machines.desired = size.unwrap_or(self.machines.desired);
+        }
+        if may_shrink && !(is_service && lowers) {
+            order.remove.iter().for_each(|&id| self.remove(id, Cause::ScaleIn));
+        }
+        self.reconcile();
+        self.hand_out();
+    }
+
+    /// For so many seconds from now. A service refuses to protect more than its desired count.
+    pub(super) fn protect(&mut self, ids: &[usize], seconds: f64) -> bool {
+        let (machines, now) = (&mut self.machines, self.now);
+        let is_protected = |id: &&usize| ids.contains(id) || machines.all[**id].protected_until > now;
+        let is_limited = self.conditions.platform.is_service && !ids.is_empty();
+        if is_limited && machines.fleet.iter().filter(is_protected).count() > machines.desired {
+            self.score.refusals += 1;
+            return false;
+        }
+        ids.iter().for_each(|&id| machines.all[id].protected_until = now + seconds);
+        true
+    }
+
+    fn note(&mut self, id: usize, kind: NoteKind) {
+        self.machines.all[id].process.note = Some(Note { kind, at: self.now, fleet: None });
+    }
+
+    pub(super) fn quieten(&mut self, id: usize) {
+        let hears = self.now + self.conditions.platform.manners.beat;
+        self.machines.all[id].process.hears.get_or_insert(hears);
+        if hears > self.now { self.events.add(hears, Event::Hears(id)) } else { self.hear(id) }
+    }
+
+    pub(super) fn hear(&mut self, id: usize) {
+        self.machines.update_free(id, self.now, self.conditions);
+        self.end_if_done(id);
+    }
+
+    pub(super) fn end_if_done(&mut self, id: usize) {
+        let (platform, machine) = (&self.conditions.platform, &mut self.machines.all[id]);
+        let is_done = machine.process.is_quiet(self.now) && machine.holds() == 0 && !machine.process.has_ended;
+        if platform.manners.ends && is_done {
+            machine.process.has_ended = true;
+            self.machines.note_the_end(id, self.now);
+            // A service notices a moment later, and so after a change of size that is made at once.
+            self.events.add(self.now + RESTART, Event::Ended(id));
+        }
+    }
+
+    pub(super) fn follow_the_end(&mut self, id: usize) {
+        let platform = &self.conditions.platform;
+        if platform.manners.is_restarted && self.machines.fleet.contains(&id) {
+            self.machines.restart(id, self.now, self.conditions);
+        } else if platform.is_service {
+            self.remove(id, Cause::Mishap);
+            self.reconcile();
+        }
+    }
+}

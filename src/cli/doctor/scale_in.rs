@@ -1,0 +1,52 @@
+//! Whether scale-in can cost a job, and what that means where `scale_in` is left out.
+
+use super::finding::Findings;
+use crate::control::safety::{self, Safety};
+use crate::fleet::{Inspection, KnownMembers, safeguards};
+use crate::io::{Services, clock};
+use crate::model::{Fleet, HOUR, Queue, Result, SHORT_JOB, Safeguards, ScaleIn, Scaler, Seconds};
+use crate::source::{Round, Wishes, sqs};
+
+pub async fn check(
+    (services, round, fleets): (&Services, &Round<'_>, &Inspection<'_>),
+    scaler: &Scaler,
+    fleet: &Fleet,
+    findings: &mut Findings<'_>,
+) -> Result<()> {
+    let look = async || -> Result<Safeguards> {
+        let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
+        Ok(reading.with(safeguards::read(&services.aws, fleet).await?))
+    };
+    if scaler.is_scale_in_assumed {
+        let mut job = Some(0.0_f64);
+        for queue in &scaler.queues {
+            job = job.zip(job_length(services, round, scaler, queue).await?).map(|(a, b)| a.max(b));
+        }
+        let seen = if job.is_some_and(|job| job <= SHORT_JOB) { Safeguards::default() } else { look().await? };
+        match Safety::of(job, seen, 0.0) {
+            it @ Safety::Exposed(Some(_)) => {
+                findings.warning("scale_in_assumed", it.finding(), it.advice().unwrap_or_default())
+            }
+            safety => findings.note("scale_in_assumed", safety.reason().text),
+        }
+    } else if let Some(job) = scaler.slowest().filter(|&job| job > SHORT_JOB && scaler.scale_in == ScaleIn::Gradual) {
+        // Whoever chose `gradual` is trusted to keep a short hook alive.
+        let seen = look().await?;
+        let has_hook = matches!(fleet, Fleet::Asg(_)) && seen.time_to_finish > 0.0;
+        if !has_hook && matches!(Safety::of(Some(job), seen, 0.0), Safety::Exposed(_)) {
+            let text = format!("A job may take {}, and nothing in sight keeps scale-in from killing it.", Seconds(job));
+            let fix = "Have busy workers protect themselves, add a lifecycle hook or a stopTimeout, or use `scale_in: drain` or `when-idle`.";
+            findings.warning("unprotected_jobs", text, fix);
+        }
+    }
+    Ok(())
+}
+
+async fn job_length(services: &Services, round: &Round<'_>, scaler: &Scaler, queue: &Queue) -> Result<Option<f64>> {
+    let now = clock::now();
+    Ok(match (queue.slowest(), queue.source.sqs()) {
+        (Some(stated), _) => Some(stated),
+        (None, Some(queue)) => safety::measured(None, &sqs::history(&services.aws, queue, now - HOUR, now).await?),
+        (None, None) => safety::measured(round.read(&queue.source, Wishes::of(scaler)).await?.timing, &[]),
+    })
+}

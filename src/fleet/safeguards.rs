@@ -1,0 +1,38 @@
+//! What stands between a fleet's scale-in and its running jobs.
+
+use super::{asg, ecs_service};
+use crate::io::aws::{Aws, Explain, Quota};
+use crate::model::{EcsTasks, Fleet, Result, Safeguards};
+
+/// The seconds that a hook waits, unless it says otherwise.
+const USUAL_HEARTBEAT: i32 = 3600;
+
+/// But for a group's protected instances, which each reading of it shows.
+pub async fn read(aws: &Aws, fleet: &Fleet) -> Result<Safeguards> {
+    let none = Safeguards::default();
+    Ok(match fleet {
+        Fleet::Asg(name) => Safeguards { time_to_finish: hook(aws, name).await?, ..none },
+        Fleet::EcsService(service) => {
+            let tasks = aws.list_tasks(&service.cluster, |list| list.service_name(&service.name.0)).await?;
+            Safeguards { protected: ecs_service::protections(aws, service, &tasks).await?.len() as u32, ..none }
+        }
+        Fleet::EcsTasks(tasks) => Safeguards { time_to_finish: stop_timeout(aws, tasks).await?, ..none },
+    })
+}
+
+async fn hook(aws: &Aws, group: &str) -> Result<f64> {
+    let request = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
+    let reply = aws.paced(Quota::Scaling, || request.send()).await;
+    let reply = reply.explain("autoscaling:DescribeLifecycleHooks", asg::label(&[group]))?;
+    let hooks = reply.lifecycle_hooks().iter();
+    let hooks = hooks.filter(|hook| hook.lifecycle_transition() == Some("autoscaling:EC2_INSTANCE_TERMINATING"));
+    Ok(hooks.map(|hook| hook.heartbeat_timeout.unwrap_or(USUAL_HEARTBEAT)).max().unwrap_or(0).into())
+}
+
+async fn stop_timeout(aws: &Aws, tasks: &EcsTasks) -> Result<f64> {
+    let request = aws.ecs().describe_task_definition().task_definition(&tasks.task_definition.0);
+    let reply = aws.paced(Quota::TaskReads, || request.send()).await;
+    let definition = reply.explain("ecs:DescribeTaskDefinition", &tasks.task_definition)?.task_definition;
+    let containers = definition.and_then(|definition| definition.container_definitions).unwrap_or_default();
+    Ok(containers.iter().filter_map(|container| container.stop_timeout).max().unwrap_or(0).into())
+}
