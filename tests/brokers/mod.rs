@@ -1,5 +1,6 @@
 //! Real Redis and RabbitMQ servers, with queues filled by the frameworks' own clients.
 
+mod deployment;
 mod drain;
 mod layouts;
 mod rabbitmq;
