@@ -21,10 +21,17 @@ jobs:
     needs: function
     strategy:
       matrix:
-        # An older Linux, so that the program runs on older C libraries.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
+    # An older Linux than the runner's, so that the program runs on older C libraries.
+    container: ${{ startsWith(matrix.runner, 'ubuntu') && 'buildpack-deps:jammy' || '' }}
     steps:
+      - if: runner.os == 'Linux'
+        run: |
+          curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+          echo "$HOME/.cargo/bin" >> "$GITHUB_PATH"
+      - uses: actions/setup-node@v4
+        with: {node-version: 24}
       - uses: actions/checkout@v4
       - uses: actions/download-artifact@v4
         with: {name: function, path: dist}
