@@ -58,7 +58,10 @@ fn host_and_port(url: &str) -> Option<&str> {
     let (before, after) = rest.rsplit_once('@').unwrap_or(("", rest));
     let host = after.split(['/', '?', '#']).next()?;
     // In a parameter, what follows the `@` may be one too.
-    (!before.contains('?') && !host.contains('=')).then_some(host)
+    let is_parameter = before.contains('?') || host.contains('=');
+    // With the host left out, `user:password` stands where it would.
+    let port = host.rsplit(']').next()?.split_once(':').map_or("", |(_, port)| port);
+    (!is_parameter && (port.is_empty() || port.parse::<u16>().is_ok())).then_some(host)
 }
 
 impl fmt::Debug for Secret {
@@ -77,6 +80,9 @@ mod tests {
             ("redis://:hunter2/x@host:1/2", "host:1"),
             ("postgres://host/db?password=hunter2", "host"),
             ("postgres://host/db?password=a@hunter2", "(hidden)"),
+            ("redis://me:hunter2", "(hidden)"),
+            ("redis://:hunter2/0", "(hidden)"),
+            ("redis://[::1]:6379", "[::1]:6379"),
             ("redis://host,password=hunter2", "(hidden)"),
         ] {
             assert_eq!(Secret::from(url.to_owned()).to_string(), shown);
