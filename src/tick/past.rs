@@ -17,6 +17,9 @@ const AGE_WHEN_CALM: f64 = 290.0;
 /// An age only adds to a decision, so it is not waited for longer than this.
 const AGE_PATIENCE: f64 = 1.5;
 
+/// So many failed reads of an age in a row are an error, since `late` is off meanwhile.
+const AGE_TRIES: u32 = 3;
+
 #[derive(Default)]
 pub struct Past {
     read_at: Option<Time>,
@@ -31,6 +34,7 @@ struct Age {
     /// The last that was known, and of when.
     known: Option<(Time, f64)>,
     read_at: Time,
+    failures_in_a_row: u32,
 }
 
 impl Past {
@@ -72,7 +76,7 @@ impl Past {
     }
 
     /// Reads the age of the oldest message, if it can have reached half the promise. A slow or failed read is
-    /// made again soon, so only a refusal is an error.
+    /// made again soon, so only a refusal or a run of failures is an error. That is then tried, and reported, at each tick.
     pub async fn update_age(
         &mut self,
         tick: &Tick<'_>,
@@ -94,8 +98,12 @@ impl Past {
         }
         let read = sqs::metric(&tick.services.aws, queue, sqs::AGE, Statistic::Maximum, now - 600.0, now);
         let read = tick.read_by.within(AGE_PATIENCE).limit(READ, "", read).await;
+        age.failures_in_a_row = if read.is_ok() { 0 } else { age.failures_in_a_row + 1 };
+        let points = match read {
+            Err(failure) if failure.denied || age.failures_in_a_row >= AGE_TRIES => return Err(failure),
+            read => read.unwrap_or_default(),
+        };
         age.read_at = now;
-        let points = read.or_else(|failure| if failure.denied { Err(failure) } else { Ok(Vec::new()) })?;
         // A point from before the queue was last seen empty is of a message that has gone.
         let newest = points.last().copied();
         age.known = newest.filter(|&(at, _)| age.known.is_none_or(|(known, _)| at >= known)).or(age.known);
