@@ -86,6 +86,12 @@ fn resource(kind: &str, name: &str) -> Block {
     Block::new(format!("resource \"{kind}\" \"{name}\""))
 }
 
+/// For IAM and dashboards, whose names all regions of an account share.
+fn global_name(suffix: &str) -> String {
+    let suffix = if suffix.is_empty() { String::new() } else { format!("-{}", suffix.replace('_', "-")) };
+    format!("\"${{var.name}}-${{local.region}}{suffix}\"")
+}
+
 struct Translator<'a>(&'a Template);
 
 impl Translator<'_> {
@@ -103,11 +109,13 @@ impl Translator<'_> {
             "aws_iam_role" => return Ok(self.role(block, properties)),
             "aws_lambda_function" => return Ok(self.function(block, definition)),
             "aws_iam_policy" => {
-                return Ok(vec![block.set("name", own_name).set("policy", self.json(&properties["PolicyDocument"]))]);
+                return Ok(vec![
+                    block.set("name", global_name(&name)).set("policy", self.json(&properties["PolicyDocument"])),
+                ]);
             }
             "aws_cloudwatch_log_group" => block.set("name", "\"/aws/lambda/${var.name}\""),
             "aws_cloudwatch_metric_alarm" => block.set("alarm_name", own_name),
-            "aws_cloudwatch_dashboard" => block.set("dashboard_name", "var.name"),
+            "aws_cloudwatch_dashboard" => block.set("dashboard_name", global_name("")),
             "aws_autoscaling_policy" => {
                 block.set("name", self.0.retargeted.get(id).map_or(own_name, |name| hcl::string(name)))
             }
@@ -156,7 +164,7 @@ impl Translator<'_> {
 
     fn role(&self, block: Block, role: &Value) -> Vec<Block> {
         let block =
-            block.set("name", "var.name").set("assume_role_policy", self.json(&role["AssumeRolePolicyDocument"]));
+            block.set("name", global_name("")).set("assume_role_policy", self.json(&role["AssumeRolePolicyDocument"]));
         let inline =
             resource("aws_iam_role_policy", "role").set("name", self.expression(&role["Policies"][0]["PolicyName"]));
         let inline = inline
@@ -191,15 +199,14 @@ impl Translator<'_> {
         let block = plain.into_iter().fold(block, |block, key| block.set(&snake(key), self.expression(&function[key])));
         let parameters =
             items(&definition["DependsOn"]).iter().map(|id| format!("aws_ssm_parameter.{}", snake(text(id))));
-        // Lambda finds the log group by its name.
-        let first = ["aws_cloudwatch_log_group.log", "aws_iam_role_policy.role", "aws_iam_role_policy_attachment.vpc"]
-            .map(str::to_owned);
+        let first = ["aws_iam_role_policy.role", "aws_iam_role_policy_attachment.vpc"].map(str::to_owned);
         let network = Block::new("content")
             .set("subnet_ids", "var.subnet_ids")
             .set("security_group_ids", "var.security_group_ids");
         let block = block
             .set("depends_on", hcl::list(first.into_iter().chain(parameters).collect()))
             .with(Block::new("environment").set("variables", self.expression(&function["Environment"]["Variables"])))
+            .with(self.properties("", Block::new("logging_config"), &function["LoggingConfig"]))
             .with(Block::new("dynamic \"vpc_config\"").set("for_each", "local.in_vpc ? [1] : []").with(network));
 
         let (name, rule) = ("aws_lambda_function.function.function_name", "aws_cloudwatch_event_rule.each_minute");
