@@ -47,7 +47,7 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: ^(\d+)?$
-    Description: From an instance's launch until it takes its first message.
+    Description: From an instance's launch until it takes its first message. Left empty, direct starts from 120.
   MessagesAtOncePerInstance:
     Type: String
     Default: "1"
@@ -252,6 +252,14 @@ Resources:
                 - {Effect: Allow, Action: cloudwatch:GetMetricStatistics, Resource: "*"}
                 - !Ref AWS::NoValue
               - !If
+                - Learns
+                - Effect: Allow
+                  Action: ssm:GetParametersByPath
+                  Resource:
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/backlog-scaler-holds/BacklogScaler
+                    - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/backlog-scaler-holds/BacklogScaler/*
+                - !Ref AWS::NoValue
+              - !If
                 - IsRetarget
                 - {Effect: Allow, Action: autoscaling:DescribePolicies, Resource: "*"}
                 - !Ref AWS::NoValue
@@ -307,6 +315,23 @@ Resources:
       EvaluationPeriods: 5
       ComparisonOperator: LessThanThreshold
       Threshold: 1
+      TreatMissingData: breaching
+      AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  HealthAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: IsDirect
+    Properties:
+      AlarmDescription: !Sub The scaler ${AWS::StackName} is unhealthy. The function's log says why.
+      Namespace: BacklogScaler
+      MetricName: Unhealthy
+      Dimensions: [{Name: Scaler, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
       TreatMissingData: breaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 

@@ -6,7 +6,22 @@ use crate::support::*;
 fn healthy() -> Aws {
     let aws = Aws::start();
     aws.pair("a", [5, 0, 0], 2).history("BacklogPerInstance", 1.0).policies(&policy("p", "a", 23.0));
+    with_alarms(&aws, json!({"MetricAlarms": [alarm(json!({}))]}));
     aws
+}
+
+/// One that pages on the health of `a`, with the fields in `more`.
+fn alarm(more: Value) -> Value {
+    let mut alarm = json!({
+        "AlarmName": "health", "Namespace": "BacklogScaler", "MetricName": "Unhealthy",
+        "Dimensions": [{"Name": "Scaler", "Value": "a"}], "AlarmActions": ["topic"], "ActionsEnabled": true,
+    });
+    alarm.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    alarm
+}
+
+fn with_alarms(aws: &Aws, alarms: Value) -> &Aws {
+    aws.on("DescribeAlarms", move |call| Some(call.cbor(&alarms)))
 }
 
 fn tracked(more: Value) -> Value {
@@ -41,6 +56,29 @@ fn a_healthy_deployment_has_no_findings() {
 }
 
 #[test]
+fn trouble_that_would_reach_nobody() {
+    let (aws, silent) = (healthy(), alarm(json!({"AlarmActions": []})));
+    aws.policies("");
+    let over = |rule| json!([{"AlarmRule": rule, "AlarmActions": ["topic"], "ActionsEnabled": true}]);
+    let query = json!([{"Id": "all", "Expression": "SELECT MAX(Unhealthy) FROM BacklogScaler"}]);
+    for (alarms, composites, expected) in [
+        (json!([]), json!([]), &["warning no_alarm", "No alarm"][..]),
+        (json!([alarm(json!({"Dimensions": [{"Name": "Scaler", "Value": "b"}]}))]), json!([]), &["No alarm"]),
+        (json!([silent]), over("ALARM(health-of-b)"), &["warning no_alarm", "has no action"]),
+        (json!([alarm(json!({"ActionsEnabled": false}))]), json!([]), &["warning no_alarm", "disabled"]),
+        (json!([silent, alarm(json!({}))]), json!([]), &[]),
+        (json!([silent]), over("ALARM(x) OR ALARM(\"health\")"), &[]),
+        (json!([alarm(json!({"MetricName": "", "Metrics": query}))]), json!([]), &[]),
+    ] {
+        with_alarms(&aws, json!({"MetricAlarms": alarms, "CompositeAlarms": composites}));
+        assert_finds(&aws, "", direct("a", json!({})), expected);
+    }
+    aws.on("DescribeAlarms", |call| Some(call.refuse("AccessDenied")));
+    assert_finds(&aws, "", direct("a", json!({})), &["warning alarms_unread", "cloudwatch:DescribeAlarms"]);
+    assert_finds(&aws, "", direct("a", json!({"health": false})), &[]);
+}
+
+#[test]
 fn the_file_alone() {
     let celery = |url| json!({"redis": {"url": url, "layout": "celery", "queue": "q"}});
     let aws = Aws::start();
@@ -48,6 +86,7 @@ fn the_file_alone() {
         (tracked(json!({"startup": null})), &["warning no_startup"][..]),
         (tracked(json!({"sources": {"sqs": {"queue": "a.fifo"}}})), &["warning fifo_without_max"]),
         (tracked(json!({"sources": {"sqs": {"queue": "a.fifo"}}, "max": 4})), &[]),
+        (direct("a", json!({"startup": null})), &["warning no_startup", "120 s is assumed"]),
         (tracked(json!({"target": 36})), &["error promise_cannot_be_met", "allows 23 at most"]),
         (tracked(json!({"longest": "20m", "scale_in": "when-idle"})), &["error promise_cannot_be_met", "1200 s"]),
         (direct("a", json!({"startup": "4m"})), &["error promise_cannot_be_met", "325 s"]),
@@ -184,5 +223,5 @@ fn the_cost_is_stated_by_line() {
 #[test]
 fn a_quiet_direct_scaler_costs_little() {
     let cost = &Aws::start().cli("doctor --offline --json", &config([direct("a", json!({}))])).ok().json()["cost"];
-    assert!((2.0..=2.4).contains(&cost["usd"].as_f64().unwrap()) && cost["busiest_usd"].as_f64() > Some(4.0), "{cost}");
+    assert!((2.4..=2.8).contains(&cost["usd"].as_f64().unwrap()) && cost["busiest_usd"].as_f64() > Some(4.0), "{cost}");
 }

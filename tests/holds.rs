@@ -81,3 +81,78 @@ fn a_hold_may_be_typed_and_a_mistake_in_one_loses_no_other() {
         assert_mentions(aws.cli(&format!("hold {arguments}"), &settings).stderr, &[cause]);
     }
 }
+
+/// As [`direct`], on the queue and the group `fleet`.
+fn jobs_on(fleet: &str) -> Value {
+    direct(fleet, json!({"name": "jobs"}))
+}
+
+#[test]
+fn with_holds_left_out_a_hold_reaches_only_its_own_deployment_and_outlives_edits() {
+    let (aws, live, staging) = (Aws::start(), config([jobs_on("live")]), config([jobs_on("staging")]));
+    aws.pair("live", [200, 5, 0], 5).pair("staging", [200, 5, 0], 5).pair("new", [0, 0, 0], 0);
+    let function = Lambda::start(&aws, &live);
+    assert!(function.outcome()["wanted"].as_u64() > Some(20));
+    aws.assert_least_privilege(&live);
+
+    aws.cli("hold --size 7 --for 1h", &live).ok();
+    assert!(aws.state().parameters.contains_key("/backlog-scaler-holds/BacklogScaler/live/jobs"));
+    assert_eq!(function.outcome()["wanted"], 7);
+    assert_eq!(aws.run(&config([direct("new", json!({})), jobs_on("live")]))["scalers"][1]["wanted"], 7);
+    assert!(!says(&aws.run(&staging)["scalers"][0], "hold"));
+    assert_mentions(aws.cli("hold", &live).ok().stdout, &["jobs is held at 7"]);
+    assert_mentions(aws.cli("hold", &staging).ok().stdout, &["Nothing is held"]);
+
+    for _ in 0..2 {
+        aws.cli("hold --release", &live).ok();
+    }
+    assert!(aws.state().parameters.is_empty() && !says(&function.outcome(), "hold"));
+}
+
+#[test]
+fn any_name_has_a_parameter_of_its_own_and_a_line_for_another_is_a_mistake() {
+    let aws = Aws::start();
+    for (name, size) in [("a/b", 3), ("a*b", 4), (&"x".repeat(255), 5)] {
+        let settings = json!({"namespace": "Shop: #1", "scalers": direct("a", json!({"name": name}))});
+        aws.pair("a", [0, 0, 0], 1).cli(&format!("hold --size {size} --for 1h"), &settings).ok();
+        assert_eq!(aws.run(&settings)["scalers"][0]["wanted"], size);
+    }
+    let names: Vec<_> = aws.state().parameters.keys().cloned().collect();
+    assert!(names.len() == 3 && names.concat().chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c)));
+
+    let typed = "A: {freeze: true, until: 2099-01-01T00:00:00Z}";
+    aws.state().parameters.insert("/backlog-scaler-holds/BacklogScaler/a/a".into(), typed.into());
+    assert_mentions(aws.failing(&config([direct("a", json!({}))])), &["expected one line"]);
+}
+
+#[test]
+fn holds_that_nobody_asked_for_and_that_cannot_be_read_stop_only_a_scaler_that_was_held() {
+    for refusal in ["AccessDeniedException", "UnknownOperationException"] {
+        let (aws, settings) = (Aws::start(), config([direct("a", json!({}))]));
+        aws.pair("a", [0, 0, 0], 4).history("WorkersInDemand", 0.0).traffic(0.0, 0.0);
+        aws.on("GetParametersByPath", move |call| Some(call.refuse(refusal)));
+        let function = Lambda::start(&aws, &settings);
+        assert!(says(&function.outcome(), "holds_unread"));
+        assert_mentions(function.log().pop().unwrap(), &["WARN", refusal, "ssm:GetParametersByPath", "holds: false"]);
+        assert_eq!((aws.sizes_set(), aws.values("Unhealthy", "a")), (vec!["0".to_owned()], vec![0.0]));
+
+        assert_mentions(aws.history("Held", 1.0).failing(&settings), &[refusal]);
+        assert_eq!((aws.sizes_set().len(), aws.values("Unhealthy", "a")), (1, vec![0.0, 1.0]));
+    }
+}
+
+#[test]
+fn no_hold_is_looked_for_where_they_are_off_or_a_scaler_only_publishes() {
+    for (settings, way_out) in [
+        (json!({"holds": false, "scalers": direct("a", json!({}))}), "`holds: false`"),
+        (json!({"holds": "Off", "scalers": direct("a", json!({}))}), "`holds: false`"),
+        (config([scaler("a", json!({"target": 10}))]), "suspend its policy"),
+    ] {
+        let aws = Aws::start();
+        let stack = cloudformation::resources(&aws.cli("stack", &settings).ok().stdout, json!({}));
+        aws.pair("a", [200, 0, 0], 1).run(&stack["Function"]["Environment"]["Variables"]["CONFIG"]);
+        assert_mentions(aws.cli("hold --freeze --for 1h", &settings).stderr, &[way_out]);
+        assert!(!aws.actions_called().iter().any(|action| action.starts_with("ssm:")));
+        aws.assert_least_privilege(&settings);
+    }
+}

@@ -10,6 +10,7 @@ mod cli;
 mod closed_loop;
 mod control;
 mod databases;
+mod defaults;
 mod docs;
 mod doctor;
 mod ecs;

@@ -25,7 +25,10 @@ fn templates_keep_their_parameters_logical_ids_and_grants() {
     for name in NAMES {
         let (then, now) = (parse(&recorded(name, "template")), parse(&printed(name, "stack --dashboard")));
         for section in ["Parameters", "Resources", "Outputs"] {
-            assert_eq!(keys(&then[section]), keys(&now[section]), "{name}");
+            // A scaler that resizes its fleet has a health alarm unless it says otherwise.
+            let (then, mut now) = (keys(&then[section]), keys(&now[section]));
+            now.retain(|id| then.contains(id) || !id.starts_with("HealthOf"));
+            assert_eq!(then, now, "{name}");
         }
         let [then, now] = [recorded(name, "iam.json"), printed(name, "stack --iam")]
             .map(|text| grants(&serde_json::from_str(&text).unwrap()));
@@ -86,7 +89,7 @@ fn each_example_runs_under_the_policy_that_was_printed_for_it() {
         aws.on("RunTask", |call| {
             Some(Reply::ok(json!({"tasks": vec![json!({"taskArn": "a"}); call.input["count"].as_u64()? as usize]})))
         });
-        // The changelog's one upgrade step for a role.
+        // The one upgrade step that a role cannot do without.
         let mut role: Value = serde_json::from_str(&recorded(name, "iam.json")).unwrap();
         let history = json!({"Effect": "Allow", "Action": ["cloudwatch:GetMetricStatistics"], "Resource": ["*"]});
         role["Statement"].as_array_mut().unwrap().push(history);
@@ -106,4 +109,16 @@ fn a_role_that_may_not_read_an_age_is_reported_and_the_metric_still_published() 
     aws.on("GetMetricStatistics", |call| Some(call.refuse("AccessDenied")));
     assert_mentions(aws.failing(&settings), &["cloudwatch:GetMetricStatistics"]);
     assert_eq!(aws.backlog("a").len(), published + 1);
+}
+
+#[test]
+fn an_age_that_keeps_failing_is_reported() {
+    let (aws, settings) = (Aws::start(), config([scaler("a", json!({"latency": 300, "duration": 10}))]));
+    aws.pair("a", [5, 0, 0], 1).on("GetMetricStatistics", |call| Some(call.refuse("OptInRequired")));
+    let function = Lambda::ahead(&aws, &settings.to_string(), 0.0);
+    let failed = [0.0, 60.0, 120.0, 130.0].map(|seconds| {
+        function.set_clock(seconds);
+        function.invoke().is_err()
+    });
+    assert_eq!((failed, aws.backlog("a").len()), ([false, false, true, true], 4));
 }

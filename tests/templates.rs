@@ -85,6 +85,8 @@ fn the_template_is_in_step_with_stack() {
         let mut generated = stack(deployed_config(&written));
         assert_eq!(role_grants(&written), role_grants(&generated), "{parameters}");
         assert_eq!(loosely(&written["Policy"]), loosely(&generated["PolicyOfJobs"]), "{parameters}");
+        assert_eq!(written["HealthAlarm"], generated["HealthOfJobs"], "{parameters}");
+        assert_eq!(written["HealthAlarm"].is_object(), parameters["Control"] == "direct");
         for resources in [&mut written, &mut generated] {
             resources["Function"]["Environment"].take();
         }
@@ -161,14 +163,73 @@ fn sixty_queues_fit_one_stack_and_its_roles_limits() {
     let granted = documents.inspect(|document| assert!(document.to_string().len() <= 6144)).flat_map(grants);
     let writes = granted
         .filter(|[action, ..]| action == "autoscaling:SetDesiredCapacity" || action == "ssm:GetParametersByPath");
-    assert_eq!(writes.count(), 60 + 2);
+    assert_eq!(writes.count(), 60 + 4);
+}
+
+#[test]
+fn hundreds_of_scalers_share_parameters_that_the_function_reads_whole() {
+    let name = |number| format!("queue-{number}");
+    let publishing = config((0..400).map(|number| scaler(&name(number), json!({"target": 5}))));
+    for settings in [publishing, config((0..300).map(|number| direct(&name(number), json!({}))))] {
+        let aws = Aws::start();
+        let resources = resources(&aws.cli("stack", &settings).ok().stdout, json!({}));
+        for resource in resources.as_object().unwrap().values() {
+            aws.state()
+                .parameters
+                .extend(resource.get("Tier").map(|_| (text(&resource["Name"]), text(&resource["Value"]))));
+            assert!(resource["PolicyDocument"].to_string().len() <= 6144);
+        }
+        let granted = |origin: &str, settings| grants(&aws.cli(&format!("stack --iam {origin}"), settings).ok().json());
+        let read_back = granted(&format!("--config {}", text(deployed_config(&resources))), &Value::Null);
+        assert!(granted("", &settings).is_subset(&read_back));
+    }
+}
+
+#[test]
+fn grants_name_what_iam_checks() {
+    let database = |url| json!({"postgres": {"url": url, "username": "me", "iam": true, "layout": "oban"}});
+    let redis = |url| json!({"redis": {"url": url, "layout": "list", "queue": "q"}});
+    for (source, arn) in [
+        (redis("ssm:/x:3"), "ssm:eu-west-1:1:parameter/x"),
+        (redis("ssm:x:live"), "ssm:eu-west-1:1:parameter/x"),
+        (redis("ssm:arn:aws:ssm:us-east-2:2:parameter/x"), "ssm:us-east-2:2:parameter/x"),
+        (redis("ssm:arn:aws:ssm:us-east-2:2:parameter/x:3"), "ssm:us-east-2:2:parameter/x"),
+        (redis("ssm:/aws/reference/secretsmanager/x:AWSPREVIOUS"), "secretsmanager:eu-west-1:1:secret:x-??????"),
+        (database("postgres://a.b.us-east-2.rds.amazonaws.com/db"), "rds-db:us-east-2:1:dbuser:*/me"),
+        (database("ssm:/url"), "rds-db:*:1:dbuser:*/me"),
+    ] {
+        let settings = config([scaler("a", json!({"sources": source}))]);
+        let policy = Aws::start().cli("stack --iam --region eu-west-1 --account 1", &settings).ok().stdout;
+        assert_mentions(policy, &[&format!("\"arn:aws:{arn}\"")]);
+    }
+}
+
+#[test]
+fn terraform_logs_as_sam_does_and_can_be_applied_in_each_region() {
+    let terraform = |settings| Aws::start().cli("stack --format terraform --dashboard", &settings);
+    let module = terraform(config([direct("a", json!({}))])).ok().stdout;
+    let module = module.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_mentions(
+        module,
+        &[
+            "logging_config { log_group = aws_cloudwatch_log_group.log.name log_format = \"JSON\" }",
+            "\"role\" { name = \"${var.name}-${local.region}\"",
+            "dashboard_name = \"${var.name}-${local.region}\"",
+            "parameter/backlog-scaler-holds/BacklogScaler/*",
+            "\"health_of_a\"",
+        ],
+    );
+    let refused = terraform(config(
+        (0..40).map(|number| direct(&format!("q{number}"), json!({"name": format!("{{{{{number}")}))),
+    ));
+    assert_mentions(refused.stderr, &["Parameter Store refuses `{{`"]);
 }
 
 #[test]
 fn what_cannot_be_deployed_is_refused_with_the_way_out() {
     let redis = json!({"redis": {"url": "redis://:hunter2@host", "layout": "list", "queue": "q"}});
     for (settings, cause) in [
-        (config((0..300).map(|number| scaler(&format!("q{number}"), json!({"target": 5})))), "deploy a stack for each"),
+        (config((0..600).map(|number| scaler(&format!("q{number}"), json!({"target": 5})))), "deploy a stack for each"),
         (config([scaler("a", json!({"sources": redis}))]), "holds a password"),
         (config([scaler("a", json!({"name": "{{resolve:ssm:x}}"}))]), "rename"),
     ] {

@@ -54,6 +54,27 @@ Resources:
               Value: orders
           Statistic: Average
         ScaleOutCooldown: 45
+  HealthOfReports:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: BacklogScaler
+      MetricName: Unhealthy
+      Dimensions:
+        - Name: Scaler
+          Value: reports
+      Period: 60
+      AlarmDescription: The scaler reports is unhealthy. The function's log says why.
+      Statistic: Maximum
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: breaching
+      AlarmActions:
+        "Fn::If":
+          - HasTopic
+          - - Ref: AlarmTopicArn
+          - Ref: AWS::NoValue
   AddHostsOfShop:
     Type: AWS::AutoScaling::ScalingPolicy
     Properties:
@@ -227,6 +248,12 @@ Resources:
                 Resource:
                   - "Fn::Sub": arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:orders
                   - "Fn::Sub": arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:reports
+              - Effect: Allow
+                Action:
+                  - ssm:GetParametersByPath
+                Resource:
+                  - "Fn::Sub": arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/backlog-scaler-holds/BacklogScaler
+                  - "Fn::Sub": arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/backlog-scaler-holds/BacklogScaler/*
               - Effect: Allow
                 Action:
                   - ssm:GetParameter

@@ -5,9 +5,10 @@ use clap::{ArgGroup, Args};
 
 use super::output::print;
 use super::{Account, ConfigFlag, Verdict};
-use crate::config::holds;
+use crate::config::{Config, holds};
+use crate::io::aws::Aws;
 use crate::io::clock;
-use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds};
+use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds, Time};
 
 /// A parameter holds 4 KB at no charge.
 const LONGEST_NOTE: usize = 200;
@@ -49,32 +50,26 @@ pub struct HoldCommand {
 impl HoldCommand {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
         let (config, now) = (self.config.load(account).await?, clock::now());
-        let no_parameter = "the configuration has no `holds`; add `holds: /backlog-scaler/holds` and deploy it again";
-        let (parameter, hold) = (config.holds.as_deref().context(no_parameter)?, self.hold(now)?);
+        let switched_off =
+            "the configuration has `holds: false`; remove that and deploy it again, or stop the function";
+        let (place, hold) = (config.holds.as_deref().context(switched_off)?, self.hold(now)?);
         let changed = match &config.scalers[..] {
             _ if hold.is_none() && !self.release => None,
             [scaler] => Some(scaler),
             _ => bail!("choose one scaler with --scaler"),
         };
-        changed.filter(|_| hold.is_some()).map(check_can_hold).transpose()?;
+        changed.filter(|_| hold.is_some()).map(|scaler| check_can_hold(&config, scaler)).transpose()?;
 
         let aws = account.connect().await?;
-        let update = async {
-            let mut typed = holds::parse(parameter, aws.parameter_if_any(parameter).await?.as_deref().unwrap_or("{}"))?;
-            let before = changed.and_then(|scaler| typed.remove(&scaler.name));
-            // Writing back what cannot be read would lose it.
-            let others = typed.into_iter().map(|(name, hold)| Ok((name, hold?)));
-            let mut holds: BTreeMap<_, _> = others.collect::<Result<_, Failure>>()?;
-            holds.retain(|_, hold| hold.until > now);
-            holds.extend(changed.map(|scaler| scaler.name.clone()).zip(hold.clone()));
-            if hold.is_some() || before.is_some() {
-                aws.put_parameter(parameter, &holds::render(&holds)).await?;
-            }
-            Ok::<_, Failure>(holds)
+        let change = changed.map(|scaler| (scaler, hold.clone()));
+        let holds = match config.holds_path() {
+            Some(path) => update_own(&aws, &config, path, change).await,
+            None => update_shared(&aws, place, change, now).await,
         };
-        let Ok(holds) = update.await.inspect_err(|failure| eprintln!("error: {failure}")) else {
+        let Ok(mut holds) = holds.inspect_err(|failure| eprintln!("error: {failure}")) else {
             return Ok(Verdict::Failed);
         };
+        holds.retain(|_, hold| hold.until > now);
         let shown = holds.iter().filter(|(name, _)| changed.is_none_or(|scaler| scaler.name == **name));
         let lines: Vec<_> = shown.map(|(name, hold)| format!("{name} is {hold}.")).collect();
         match changed {
@@ -102,11 +97,66 @@ impl HoldCommand {
     }
 }
 
-fn check_can_hold(scaler: &Scaler) -> Result<()> {
+/// A scaler, and its new hold; none releases it.
+type Change<'a> = Option<(&'a Scaler, Option<Hold>)>;
+
+/// Where each scaler has its own parameter. Returns the hold that was set, or with no change all that are there.
+async fn update_own(
+    aws: &Aws,
+    config: &Config,
+    path: &str,
+    change: Change<'_>,
+) -> Result<BTreeMap<String, Hold>, Failure> {
+    let Some((scaler, hold)) = change else {
+        let own =
+            config.scalers.iter().filter_map(|scaler| Some((scaler.name.as_str(), config.hold_parameter(scaler)?)));
+        let typed = holds::among(aws.parameters(path, usize::MAX).await?, own);
+        return typed.into_iter().map(|(name, hold)| Ok((name, hold?))).collect();
+    };
+    let holds = BTreeMap::from_iter(hold.map(|hold| (scaler.name.clone(), hold)));
+    match config.hold_parameter(scaler) {
+        // The function pages through all that are left.
+        Some(parameter) if holds.is_empty() => aws.delete_parameter(&parameter).await?,
+        Some(parameter) => {
+            aws.put_parameter(&parameter, &holds::render(&holds)).await?;
+            eprintln!("note: it is kept in {parameter}; a function that cannot read that logs `holds_unread`");
+        }
+        None => {}
+    }
+    Ok(holds)
+}
+
+/// Where `holds` names one parameter for all. Returns the holds that are in it afterwards.
+async fn update_shared(
+    aws: &Aws,
+    parameter: &str,
+    change: Change<'_>,
+    now: Time,
+) -> Result<BTreeMap<String, Hold>, Failure> {
+    let mut typed = holds::parse(parameter, aws.parameter_if_any(parameter).await?.as_deref().unwrap_or("{}"))?;
+    let before = change.as_ref().and_then(|(scaler, _)| typed.remove(&scaler.name));
+    // Writing back what cannot be read would lose it.
+    let others = typed.into_iter().map(|(name, hold)| Ok((name, hold?)));
+    let mut holds: BTreeMap<_, _> = others.collect::<Result<_, Failure>>()?;
+    holds.retain(|_, hold| hold.until > now);
+    let added = change.and_then(|(scaler, hold)| Some((scaler.name.clone(), hold?)));
+    if added.is_some() || before.is_some() {
+        holds.extend(added);
+        aws.put_parameter(parameter, &holds::render(&holds)).await?;
+    }
+    Ok(holds)
+}
+
+fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<()> {
     let name = &scaler.name;
     ensure!(scaler.fleet().is_some(), "{name} has no fleet to hold");
     let no_target = "has no `target`, so no value is known that would hold its policy; suspend the policy instead";
     ensure!(scaler.sets_size() || scaler.metric.target.is_some(), "{name} {no_target}");
+    ensure!(
+        config.hold_parameter(scaler).is_some(),
+        "{name} only publishes, so it looks for no hold unless `holds` names a parameter; suspend its policy for now, \
+         or add `holds: /PATH` and deploy it again"
+    );
     if !scaler.sets_size() {
         eprintln!("note: a policy follows in its own time, some 3 minutes up and 15 down, and only roughly");
     } else if scaler.shadow {

@@ -85,9 +85,9 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     let seconds = 60.0 - config.interval + TICK + TICK_PER_ENTRY * entries;
     // A metric is billed by the hours in which it is published.
     let is_billed = |scaler: &Scaler, extra: &Extra| match extra {
-        Extra::Held => is_busiest && config.holds.is_some(),
+        Extra::Held => is_busiest && config.hold_parameter(scaler).is_some(),
         Extra::Ceiling(_) | Extra::Trouble(_) | Extra::Untaken | Extra::Concurrency => is_busiest,
-        Extra::Startup => is_busiest || scaler.startup.is_none(),
+        Extra::Startup => is_busiest || scaler.assumes_startup,
         _ => true,
     };
     let metrics = entries + sum(&|scaler| scaler.extras().filter(|extra| is_billed(scaler, extra)).count() as f64);

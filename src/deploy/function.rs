@@ -9,7 +9,7 @@ use super::template::{SPLIT, Template, merged, notify};
 use crate::config::Config;
 
 /// A managed policy holds 6,144 characters and a role ten of them, one being for the VPC.
-const POLICY_CHARACTERS: usize = 5800;
+const POLICY_CHARACTERS: usize = 6000;
 const MOST_MANAGED_POLICIES: usize = 9;
 
 pub enum Package<'a> {
@@ -69,13 +69,11 @@ fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) 
         "Action": ["logs:CreateLogStream", "logs:PutLogEvents"],
         "Resource": [{"Fn::GetAtt": ["Log", "Arn"]}],
     });
-    // A stack's name stands in the parameters' ARNs, and may be much longer than its reference.
-    let size = |statement: &Value| statement.to_string().replace("${AWS::StackName}", &" ".repeat(128)).len();
     let mut policies = vec![vec![logging]];
     for statement in iam::statements(config, Scope::Stack, parameters) {
         match policies
             .last_mut()
-            .filter(|last| last.iter().chain([&statement]).map(size).sum::<usize>() <= POLICY_CHARACTERS)
+            .filter(|last| last.iter().chain([&statement]).map(deployed_size).sum::<usize>() <= POLICY_CHARACTERS)
         {
             Some(last) => last.push(statement),
             None => policies.push(vec![statement]),
@@ -99,6 +97,15 @@ fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) 
     });
     template.resource("Role", "AWS::IAM::Role", role);
     Ok(())
+}
+
+/// The most characters that IAM counts, once the references are filled in.
+fn deployed_size(statement: &Value) -> usize {
+    let text = statement.to_string();
+    let longest = [("StackName", 128), ("Partition", 10), ("Region", 15), ("AccountId", 12)];
+    let fill = |text: String, (name, length)| text.replace(&format!("${{AWS::{name}}}"), &" ".repeat(length));
+    let wrappers = text.matches(r#"{"Fn::Sub":"#).count() * r#"{"Fn::Sub":}"#.len();
+    longest.into_iter().fold(text, fill).len() - wrappers
 }
 
 fn add_alarms(template: &mut Template, function: &Value) {

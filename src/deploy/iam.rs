@@ -6,13 +6,15 @@ use serde_json::{Value, json};
 
 use super::template::literal;
 use crate::config::Config;
-use crate::model::{Cluster, Database, EcsName, EcsService, EcsTasks, Fleet, Need, Secret, Server, Source, Sqs};
+use crate::model::{
+    Cluster, Database, EcsName, EcsService, EcsTasks, Fleet, Need, Secret, Server, Source, Sqs, rds_region,
+};
 
 const READ_METRICS: &str = "cloudwatch:GetMetricStatistics";
 const DESCRIBE_GROUPS: &str = "autoscaling:DescribeAutoScalingGroups";
 
-/// Keeps each statement well within the 6,144 characters of one managed policy.
-const CHARACTERS_PER_STATEMENT: usize = 2500;
+/// Small beside the 6,144 characters of one managed policy, so that statements fill each.
+const CHARACTERS_PER_STATEMENT: usize = 1500;
 
 /// Where the function's own partition, region and account come from.
 #[derive(Clone, Copy)]
@@ -51,7 +53,8 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
             }
         }
     }
-    config.holds.iter().for_each(|name| grants.parameter(name));
+    let looks_for_holds = config.scalers.iter().any(|scaler| config.hold_parameter(scaler).is_some());
+    config.holds.iter().filter(|_| looks_for_holds).for_each(|place| grants.parameter_or_path(place));
     config.clusters.iter().for_each(|cluster| grants.cluster(config, cluster));
     if config.gauges.iter().any(|gauge| gauge.fallback.is_some()) {
         grants.anywhere(READ_METRICS);
@@ -61,16 +64,7 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
             grants.parameter(name);
         }
     }
-    match parameters.map(|name| (name, name.strip_suffix('/'))) {
-        // The path is ours, and may hold a reference to the stack's name.
-        Some((_, Some(path))) => {
-            for resource in [format!("parameter{path}"), format!("parameter{path}/*")] {
-                grants.on(&["ssm:GetParametersByPath"], "ssm", &resource);
-            }
-        }
-        Some((name, None)) => grants.parameter(name),
-        None => {}
-    }
+    parameters.iter().for_each(|place| grants.parameter_or_path(place));
     grants.into_statements()
 }
 
@@ -122,8 +116,12 @@ impl Grants<'_> {
             Source::Sqs(sqs) => self.queue(sqs),
             Source::Cloudwatch(_) | Source::Msk(_) => self.anywhere(READ_METRICS),
             // The database's resource id is not in its URL.
-            Source::Database(Database { iam: true, server: Server { username: Some(user), .. }, .. }) => {
-                self.on(&["rds-db:connect"], "rds-db", &format!("dbuser:*/{}", self.text(user)));
+            Source::Database(Database { iam: true, server: Server { username: Some(user), url, .. }, .. }) => {
+                let url = url.literal_url();
+                // Behind a reference, it may be in any region.
+                let region = url.as_ref().map_or(Some("*"), |url| rds_region(url.host_str()?));
+                let arn = self.arn("rds-db", region, None, &format!("dbuser:*/{}", self.text(user)));
+                self.add(&["rds-db:connect"], None, arn);
             }
             Source::Redis(_) | Source::Rabbitmq(_) | Source::Database(_) => {}
         }
@@ -180,7 +178,16 @@ impl Grants<'_> {
         }
     }
 
+    fn parameter_or_path(&mut self, place: &str) {
+        let Some(path) = place.strip_suffix('/') else { return self.parameter(place) };
+        // A path is not escaped, since it may hold a reference to the stack's name.
+        for resource in [format!("parameter{path}"), format!("parameter{path}/*")] {
+            self.on(&["ssm:GetParametersByPath"], "ssm", &resource);
+        }
+    }
+
     fn parameter(&mut self, name: &str) {
+        let name = without_selector(name);
         let arn = |grants: &Self, service, resource: String| match name.starts_with("arn:") {
             true => grants.text(name),
             false => grants.arn(service, None, None, &resource),
@@ -262,6 +269,14 @@ impl Grants<'_> {
         });
         statements.collect()
     }
+}
+
+/// A version or a label, as in `/x:3`, is no part of a parameter's ARN.
+fn without_selector(name: &str) -> &str {
+    let own_colons = if name.starts_with("arn:") { 5 } else { 0 };
+    name.rsplit_once(':')
+        .filter(|(before, _)| before.matches(':').count() == own_colons)
+        .map_or(name, |(before, _)| before)
 }
 
 /// IAM takes no wildcard for the partition.

@@ -4,14 +4,20 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::scaling::PolicyIds;
-use super::template::{Template, literal, logical_id, yaml};
+use super::template::{MOST_RESOURCES, SPLIT, Template, literal, logical_id, yaml};
 use crate::config::{Config, Entry};
-use crate::model::Secret;
+use crate::model::{Secret, stable_hash};
 
 /// Lambda's environment holds 4,096 bytes in all; some are kept for secrets and policy names.
 const MOST_IN_ENVIRONMENT: usize = 3000;
 const STANDARD_PARAMETER: usize = 4000;
 const ADVANCED_PARAMETER: usize = 8000;
+
+/// The most that are added after the entries' parameters: the function, its role, its alarms and so on.
+const OTHER_RESOURCES: usize = 16;
+
+/// Where a stack has no room for a parameter for each entry, they share this many.
+const SHARED_PARAMETERS: u32 = 50;
 
 const PATH: &str = "/backlog-scaler/${AWS::StackName}/";
 
@@ -35,7 +41,9 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_
         return Ok(Delivery { variables, parameters: Some((name.to_owned(), Vec::new())) });
     }
     let mut header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
-    config.holds.iter().for_each(|name| header["holds"] = name.as_str().into());
+    if config.holds_path().is_none() {
+        header["holds"] = config.holds.as_deref().map_or(false.into(), Value::from);
+    }
     let entries = config.entries.iter().map(|entry| (entry, as_deployed(entry, policies)));
 
     let mut whole = header.clone();
@@ -52,18 +60,28 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_
         return Ok(Delivery { variables, parameters: None });
     }
 
-    let parts = entries.map(|(entry, value)| {
+    let has_room = template.resources.len() + config.entries.len() + OTHER_RESOURCES <= MOST_RESOURCES;
+    let mut parts = Map::new();
+    for (entry, value) in entries {
         let kind = match entry.section {
             "scalers" => "Scaler",
             "clusters" => "Cluster",
             _ => "Gauge",
         };
-        (logical_id(&format!("{kind}Settings"), &entry.name), json!({entry.section: [value]}))
-    });
+        let id = match has_room {
+            true => logical_id(&format!("{kind}Settings"), &entry.name),
+            // By name, so that no entry moves when another is added.
+            false => format!("Settings{}", stable_hash(&entry.name) % SHARED_PARAMETERS),
+        };
+        let section = &mut parts.entry(id).or_insert(json!({}))[entry.section];
+        *section = section.as_array().into_iter().flatten().cloned().chain([value]).collect();
+    }
     let mut ids = Vec::new();
     for (id, part) in [("SharedSettings".to_owned(), header)].into_iter().chain(parts) {
         let text = yaml(&part)?;
-        ensure!(text.len() <= ADVANCED_PARAMETER, "{id} is past a parameter's limit of 8 KB; give it fewer sources");
+        let fix = if has_room { "give it fewer sources" } else { SPLIT };
+        ensure!(text.len() <= ADVANCED_PARAMETER, "{id} is past a parameter's limit of 8 KB; {fix}");
+        ensure!(!text.contains("{{"), "Parameter Store refuses `{{{{`; rename what holds it in {id}");
         let properties = json!({
             "Name": {"Fn::Sub": format!("{PATH}{id}")},
             "Type": "String",

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::model::Series;
+use crate::model::{Series, stable_hash};
 
 pub const SPLIT: &str = "split the configuration into smaller files, and deploy a stack for each";
 
 /// CloudFormation takes 500; SAM adds three for the schedule.
-const MOST_RESOURCES: usize = 497;
+pub(super) const MOST_RESOURCES: usize = 497;
 const MOST_PARAMETERS: usize = 200;
 const MOST_BYTES: usize = 1_000_000;
 
@@ -122,9 +122,7 @@ pub fn logical_id(kind: &str, name: &str) -> String {
             && word.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
     };
     if id.len() > 64 || !name.split('-').all(is_recoverable) {
-        // FNV-1a: unlike the standard library's hash, it is the same in every release.
-        let hash = name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-        id = format!("{id:.64}X{hash:08x}");
+        id = format!("{id:.64}X{:08x}", stable_hash(name));
     }
     format!("{kind}Of{id}")
 }

@@ -63,7 +63,7 @@ impl Engine {
         self.follow(config);
         let Self { services, connections, states, holds } = self;
         let (now, read_by) = (clock::now(), Deadline::after(options.seconds * READ_SHARE));
-        holds.open();
+        holds.open(config);
         let tick = &Tick {
             services,
             connections,
@@ -90,6 +90,7 @@ impl Engine {
 
         let gauges = scalers.split_off(config.scalers.len() + config.clusters.len());
         let clusters = scalers.split_off(config.scalers.len());
+        scalers.iter_mut().for_each(|outcome| outcome.reasons.extend(holds.warning(&outcome.name)));
         scalers.extend(config.rejected.iter().map(|(name, problem)| Outcome::failed(name, problem.clone().into())));
         scalers.extend(holds.failure().map(|failure| Outcome::failed("holds", failure)));
         Report { dry_run: options.dry_run, namespace: config.namespace.clone(), scalers, clusters, gauges }

@@ -204,6 +204,11 @@ impl State {
                 self.parameters.insert(text(&input["Name"]), text(&input["Value"]));
                 Reply::ok("{}")
             }
+            "DeleteParameter" => match self.parameters.remove(&text(&input["Name"])) {
+                Some(_) => Reply::ok("{}"),
+                None => call.refuse("ParameterNotFound"),
+            },
+            "DescribeAlarms" => call.cbor(&json!({})),
             "GetCallerIdentity" => call.xml("<Account>123456789012</Account>"),
             "GetParameter" => match self.parameters.get(&text(&input["Name"])) {
                 Some(value) => Reply::ok(json!({"Parameter": {"Name": input["Name"], "Value": value}})),
@@ -284,6 +289,10 @@ impl Call {
     pub fn xml(&self, result: &str) -> Reply {
         let name = self.action.split_once(':').unwrap().1;
         Reply::ok(format!("<{name}Response><{name}Result>{result}</{name}Result></{name}Response>"))
+    }
+
+    pub fn cbor(&self, result: &Value) -> Reply {
+        cbor(200, ciborium::Value::serialized(result).unwrap())
     }
 
     /// Each minute asked for has this value: as its sum if the metric counts events, and otherwise as its level.

@@ -1,7 +1,7 @@
 //! The checks that read the account.
 
 use super::finding::{Finding, Findings};
-use super::{queues, wiring};
+use super::{alarms, queues, wiring};
 use crate::config::Config;
 use crate::fleet::Inspection;
 use crate::fleet::{asg, policy};
@@ -49,6 +49,7 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
         findings.found
     });
     let mut found: Vec<_> = found.await.into_iter().flatten().collect();
+    found.extend(alarms::check(&services.aws, config).await);
     // After the scalers' own outcomes comes that of the holds, if they could not be read.
     for outcome in &report.scalers[config.scalers.len()..] {
         let mut findings = Findings::about(&outcome.name);
@@ -64,6 +65,9 @@ fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
         match reason.code {
             Code::Fallback => findings.warning("on_fallback", &reason.text, "Mend the reading from New Relic."),
             Code::Hold => findings.warning("hold", &reason.text, "It ends by itself; `hold --release` ends it sooner."),
+            Code::HoldsUnread => {
+                findings.warning("holds_unread", &reason.text, "Check the function's log for the same.")
+            }
             _ => {}
         }
     }

@@ -1,6 +1,7 @@
 //! Checks a configuration, and the account behind it, without writing anything.
 
 mod account;
+mod alarms;
 mod finding;
 mod queues;
 mod settings;

@@ -10,7 +10,11 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
     check_promises(scaler, &mut findings);
     if scaler.lacks_startup() {
         let fix = "Set `startup` to the time from a worker's launch to its first message.";
-        findings.warning("no_startup", "Boot time is not allowed for, so messages will be late.", fix);
+        let text = match scaler.startup.map(Seconds) {
+            Some(assumed) => format!("A start-up of {assumed} is assumed until it proves wrong."),
+            None => "Boot time is not allowed for, so messages will be late.".to_owned(),
+        };
+        findings.warning("no_startup", text, fix);
     }
     if scaler.assumes_when_idle {
         let text = "Jobs are long and `scale_in` is left out, so the fleet shrinks only while nothing runs.";
@@ -61,14 +65,16 @@ fn check_promises(scaler: &Scaler, findings: &mut Findings) {
 }
 
 fn check_time_to_boot(scaler: &Scaler, group: &QueueGroup, findings: &mut Findings) {
-    let from_zero = scaler.interval + scaler.startup.unwrap_or(0.0) + group.longest.unwrap_or(group.guess);
+    let without_boot = scaler.interval + group.longest.unwrap_or(group.guess);
+    let (from_zero, is_met_without_boot) =
+        (without_boot + scaler.startup.unwrap_or(0.0), without_boot <= group.latency);
     if from_zero <= group.latency {
         return;
     }
     let (from_zero, latency, queue) = (Seconds(from_zero), Seconds(group.latency), &group.label);
     let text = format!("A tick, a start-up and one message take {from_zero}, and the promise of {queue} is {latency}.");
     let fix = "Set `on_time: 99%` to keep spare workers; or raise `latency`, or shorten `interval` or the start-up.";
-    if scaler.bounds.min == 0 {
+    if scaler.bounds.min == 0 && !(scaler.assumes_startup && is_met_without_boot) {
         findings.error(CANNOT_BE_MET, text, fix)
     } else {
         findings.warning(CANNOT_BE_MET, text, fix)

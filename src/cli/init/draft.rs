@@ -13,7 +13,6 @@ const HEAD: &str = "\
 # Drafted by `backlog-scaler init`. Check each line marked `guess`.
 # In shadow a scaler only publishes what it would do. To cut one over, suspend its fleet's
 # policies and delete its `shadow` line.
-holds: /backlog-scaler/holds  # where `hold` writes
 defaults:
   control: direct
 ";

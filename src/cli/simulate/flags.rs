@@ -66,7 +66,9 @@ impl WorldFlags {
             queues: queues
                 .collect::<Option<_>>()
                 .context("set the scaler's `latency`: it says which messages are on time")?,
-            startup: seconds(self.real_startup).or(scaler.startup).unwrap_or(usual_startup),
+            startup: seconds(self.real_startup)
+                .or(scaler.startup.filter(|_| !scaler.assumes_startup))
+                .unwrap_or(usual_startup),
             concurrency: scaler.slots as usize,
             min,
             max,

@@ -10,7 +10,7 @@ use aws_sigv4::sign::v4;
 use url::Url;
 
 use super::Aws;
-use crate::model::causes;
+use crate::model::{causes, rds_region};
 
 impl Aws {
     pub(super) async fn sign(
@@ -34,9 +34,7 @@ impl Aws {
         (settings.signature_location, settings.expires_in) =
             (SignatureLocation::QueryParams, Some(Duration::from_secs(900)));
         let request = SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[]));
-        // An endpoint ends in REGION.rds.amazonaws.com.
-        let region =
-            host.strip_suffix(".rds.amazonaws.com").and_then(|rest| rest.rsplit('.').next()).unwrap_or(self.region());
+        let region = rds_region(host).unwrap_or(self.region());
         let signature = self.sign(("rds-db", region), request.map_err(|error| causes(&error))?, settings).await?;
         url.query_pairs_mut().extend_pairs(signature.params());
         Ok(url.as_str().trim_start_matches("https://").to_owned())

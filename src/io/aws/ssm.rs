@@ -33,6 +33,14 @@ impl Aws {
         request.tier(ParameterTier::IntelligentTiering).send().await.explain("ssm:PutParameter", label(name)).map(drop)
     }
 
+    /// One that does not exist is no error.
+    pub async fn delete_parameter(&self, name: &str) -> Result<()> {
+        match self.ssm().delete_parameter().name(name).send().await {
+            Err(error) if error.as_service_error().is_some_and(|error| error.is_parameter_not_found()) => Ok(()),
+            reply => reply.explain("ssm:DeleteParameter", label(name)).map(drop),
+        }
+    }
+
     /// Names and values of the parameters under `path`, sorted by name. Stops once it has more than `most`.
     pub async fn parameters(&self, path: &str, most: usize) -> Result<Vec<(String, String)>> {
         let request = self.ssm().get_parameters_by_path().path(path).recursive(true).with_decryption(true);

@@ -1,6 +1,6 @@
 //! What to do when a database's TLS fails.
 
-use crate::model::Database;
+use crate::model::{Database, rds_region};
 
 /// The drivers give these causes only as text. `None` where the cause is another.
 pub fn fix(source: &Database, host: &str, message: &str) -> Option<String> {
@@ -28,8 +28,7 @@ pub fn fix(source: &Database, host: &str, message: &str) -> Option<String> {
 
 /// Where AWS publishes the authorities of an RDS endpoint's region. The packed ones lack some regions.
 fn rds_bundle(host: &str) -> Option<String> {
-    let labels = host.strip_suffix(".cn").unwrap_or(host).strip_suffix(".amazonaws.com")?;
-    let (["rds", region] | [region, "rds"]) = labels.rsplit('.').take(2).collect::<Vec<_>>()[..] else { return None };
+    let region = rds_region(host)?;
     let store = match region {
         _ if region.starts_with("cn-") => "rds-truststore.s3.cn-north-1.amazonaws.com.cn",
         _ if region.starts_with("us-gov-") => "truststore.pki.us-gov-west-1.rds.amazonaws.com",

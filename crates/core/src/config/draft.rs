@@ -11,11 +11,15 @@ use super::gauge::GaugeKeys;
 use super::problem::{Problem, require};
 use super::scaler::ScalerKeys;
 use super::series::check_namespace;
-use super::{Config, Entry, MOST_ENTRIES};
+use super::{Config, Entry, MOST_ENTRIES, holds};
 use crate::model::Seconds;
 
 const SECTIONS: [&str; 3] = ["scalers", "clusters", "gauges"];
 const SHARED: [&str; 4] = ["namespace", "interval", "holds", "defaults"];
+
+/// Words that are meant as a switch, not as a parameter's name.
+const OFF: &[&str] = &["false", "off", "no", "none"];
+const ON: &[&str] = &["true", "on", "yes"];
 
 /// The configuration of backlog-scaler.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -26,7 +30,9 @@ struct Header {
     namespace: Option<String>,
     /// The time between ticks: 60s, 30s or 10s.
     interval: Option<Seconds>,
-    /// The parameter that `hold` writes, and the function reads at every tick.
+    /// The parameter that `hold` writes, and the function reads at every tick; or false, for no holds. If left out,
+    /// each scaler that does more than publish has its own, under /backlog-scaler-holds/.
+    #[schemars(extend("type" = ["string", "boolean", "null"]))]
     holds: Option<String>,
     /// Any keys of a scaler, for those that leave them out.
     #[serde(rename = "defaults")]
@@ -92,7 +98,8 @@ impl Draft {
         let holds = holds.as_deref().map(parameter_name);
         let is_name = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
         let is_name = holds.iter().all(|name| is_name(name) && !name.is_empty() && !name.ends_with('/'));
-        require(is_name, "holds", "expected a parameter's name, such as /shop/holds")?;
+        let is_name = is_name && !holds.as_deref().is_some_and(|name| is_one_of(name, ON));
+        require(is_name, "holds", "expected a parameter's name, such as /shop/holds, or false")?;
         agree("namespace", &mut self.header.namespace, namespace)?;
         agree("interval", &mut self.header.interval, interval)?;
         agree("holds", &mut self.header.holds, holds)?;
@@ -115,10 +122,12 @@ impl Draft {
         let too_many =
             format!("{count} entries are more than the limit of {MOST_ENTRIES}; split them between functions");
         require(count <= MOST_ENTRIES, "scalers", too_many)?;
+        let namespace = self.header.namespace.unwrap_or_else(|| "BacklogScaler".to_owned());
+        let holds = self.header.holds.unwrap_or_else(|| holds::usual_path(&namespace));
         let mut config = Config {
-            namespace: self.header.namespace.unwrap_or_else(|| "BacklogScaler".to_owned()),
+            namespace,
             interval: self.header.interval.map_or(60.0, |interval| interval.0),
-            holds: self.header.holds,
+            holds: (!is_one_of(&holds, OFF)).then_some(holds),
             rejected: self.rejected,
             ..Config::default()
         };
@@ -160,6 +169,10 @@ fn admit(config: &mut Config, entry: &Entry, claims: &mut Claims) -> Result<(), 
 fn is_document(node: &Node) -> bool {
     let has = |key: &&str| node.get(key).is_some();
     node.is_map() && !has(&"sources") && (!has(&"name") || SHARED.iter().chain(&SECTIONS).any(has))
+}
+
+fn is_one_of(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
 }
 
 fn parameter_name(text: &str) -> String {

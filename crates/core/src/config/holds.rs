@@ -1,14 +1,15 @@
-//! The text of the `holds` parameter: a line for each held scaler, which may also be typed in the console.
+//! Where holds are kept, and their text: a line for each held scaler, which may also be typed in the console.
 
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Config;
 use super::document::{self, Node};
 use super::problem::{Problem, require};
 use super::schedule::moment;
-use crate::model::{Hold, HoldKind, timestamp};
+use crate::model::{Fleet, Hold, HoldKind, Mode, Scaler, is_plain_name, stable_hash, timestamp};
 
 /// By scaler. A mistake in one hold leaves the others usable.
 pub type Holds = BTreeMap<String, Result<Hold, Problem>>;
@@ -23,6 +24,58 @@ struct HoldKeys {
     freeze: bool,
     until: String,
     note: Option<String>,
+}
+
+/// Apart from /backlog-scaler/, where configurations are read by path.
+pub(super) fn usual_path(namespace: &str) -> String {
+    format!("/backlog-scaler-holds/{}/", level(namespace))
+}
+
+/// A name as one level of a parameter's. Five of them fit Parameter Store's limit of 1,011 characters.
+fn level(name: &str) -> String {
+    if is_plain_name(name) && name.len() <= 128 {
+        return name.to_owned();
+    }
+    let plain: String = name.chars().take(100).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    format!("{plain}.{:08x}", stable_hash(name))
+}
+
+impl Config {
+    /// The path under which each scaler has a parameter of its own, if `holds` is left out.
+    pub fn holds_path(&self) -> Option<&str> {
+        self.holds.as_deref().filter(|name| name.ends_with('/'))
+    }
+
+    /// The parameter that has the scaler's hold, if it looks for one. Its own is named after its fleet too, since two
+    /// deployments may each have a scaler of one name; and after no other scaler, so that edits leave a hold in place.
+    pub fn hold_parameter(&self, scaler: &Scaler) -> Option<String> {
+        let fleet = scaler.fleet()?;
+        let Some(path) = self.holds_path() else { return self.holds.clone() };
+        let fleet = match fleet {
+            // One that only publishes is spared the call.
+            _ if matches!(scaler.mode, Mode::Publish { .. }) => return None,
+            Fleet::Asg(name) => level(name),
+            Fleet::EcsService(service) => format!("{}/{}", level(&service.cluster.0), level(&service.name.0)),
+            Fleet::EcsTasks(tasks) => level(&tasks.cluster.0),
+        };
+        Some(format!("{path}{fleet}/{}", level(&scaler.name)))
+    }
+}
+
+/// The holds of scalers that each have their own parameter, among the names and values `found` under the path.
+pub fn among<'a>(found: Vec<(String, String)>, scalers: impl Iterator<Item = (&'a str, String)>) -> Holds {
+    let found = BTreeMap::from_iter(found);
+    let holds = scalers.filter_map(|(scaler, parameter)| {
+        Some((scaler.to_owned(), parse_own(&parameter, found.get(&parameter)?, scaler).transpose()?))
+    });
+    holds.collect()
+}
+
+fn parse_own(origin: &str, text: &str, scaler: &str) -> Result<Option<Hold>, Problem> {
+    let mut holds = parse(origin, text)?;
+    let own = holds.remove(scaler);
+    let expected = || Problem::new(format!("expected one line, such as `{scaler}: {{size: 5, until: TIME}}`"));
+    if holds.is_empty() { own.transpose() } else { Err(expected().within(origin)) }
 }
 
 pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {

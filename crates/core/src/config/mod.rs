@@ -35,7 +35,7 @@ pub struct Config {
     pub namespace: String,
     /// Seconds between ticks.
     pub interval: f64,
-    /// The parameter that `hold` writes.
+    /// The parameter that `hold` writes; or, ending in `/`, the path with one for each scaler. None if switched off.
     pub holds: Option<String>,
     pub scalers: Vec<Scaler>,
     pub clusters: Vec<Cluster>,

@@ -11,7 +11,7 @@ use super::problem::{Problem, require};
 use super::schedule::ScheduleKeys;
 use super::series::{SeriesKeys, check_label, check_metric};
 use super::source::SourceKeys;
-use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Extra, Mode, Queue, ScaleIn, Scaler};
+use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Fleet, Mode, Queue, ScaleIn, Scaler};
 use crate::model::{SHORT_JOB, Seconds, Series, Stage, dimension};
 
 const MOST_SOURCES: usize = 100;
@@ -47,7 +47,8 @@ pub struct ScalerKeys {
     duration_from: Option<DurationFromKeys>,
     /// The slowest ordinary message, where that is far above `duration`.
     longest: Option<Seconds>,
-    /// From a worker's launch until it takes its first message; a first guess under direct.
+    /// From a worker's launch until it takes its first message; a first guess under direct, which assumes 2m for
+    /// a group and 90s for ECS.
     startup: Option<Seconds>,
     /// The policy's target, instead of deriving it from `latency` and `duration`.
     target: Option<f64>,
@@ -63,9 +64,8 @@ pub struct ScalerKeys {
     /// Publish the capacity wanted, and change no fleet or policy.
     #[serde(default)]
     shadow: bool,
-    /// Also publish Unhealthy, 0 or 1, to page on.
-    #[serde(default)]
-    health: bool,
+    /// Also publish Unhealthy, 0 or 1, to page on. If left out, true where the scaler resizes its fleet.
+    health: Option<bool>,
     metric: Option<MetricKeys>,
 }
 
@@ -163,7 +163,11 @@ impl ScalerKeys {
         // With no target the plain quotient is published, and no worker can be held.
         let has_long_jobs = queues.iter().any(|queue| queue.slowest() > Some(SHORT_JOB));
         let assumes_when_idle = self.scale_in.is_none() && target.is_some() && has_long_jobs;
-        let scaler = Scaler {
+        let assumed_startup = match &mode {
+            Mode::Direct { fleet, .. } if startup.is_none() => Some(usual_startup(fleet)),
+            _ => None,
+        };
+        let mut scaler = Scaler {
             name: self.name,
             queues,
             counted: self.count.unwrap_or_else(|| vec![Stage::Waiting, Stage::Running]),
@@ -173,11 +177,12 @@ impl ScalerKeys {
             schedules,
             scale_in: self.scale_in.unwrap_or(if assumes_when_idle { ScaleIn::WhenIdle } else { ScaleIn::Gradual }),
             assumes_when_idle,
-            startup,
+            startup: startup.or(assumed_startup),
+            assumes_startup: assumed_startup.is_some(),
             interval,
             price: self.price,
             shadow: self.shadow,
-            health: self.health,
+            health: false,
             metric: BacklogMetric {
                 series,
                 divisor: metric.workers.unwrap_or_default(),
@@ -185,6 +190,7 @@ impl ScalerKeys {
                 target,
             },
         };
+        scaler.health = self.health.unwrap_or(scaler.writes_size());
         require(!scaler.sets_size() || self.scale_in.is_some(), "scale_in", CHOOSE_SCALE_IN)?;
         check_drain(&scaler)?;
         check_metric_name(&scaler)?;
@@ -224,6 +230,15 @@ impl ScalerKeys {
     }
 }
 
+/// In seconds. An instance boots a system and then its worker; a task is placed, and pulls an image. Both lean long,
+/// since too short a guess breaks the promise, and too long a one only orders a few more workers.
+fn usual_startup(fleet: &Fleet) -> f64 {
+    match fleet {
+        Fleet::Asg(_) => 120.0,
+        Fleet::EcsService(_) | Fleet::EcsTasks(_) => 90.0,
+    }
+}
+
 fn check_drain(scaler: &Scaler) -> Result<(), Problem> {
     if scaler.scale_in != ScaleIn::Drain {
         return Ok(());
@@ -238,14 +253,6 @@ fn check_drain(scaler: &Scaler) -> Result<(), Problem> {
 }
 
 fn check_metric_name(scaler: &Scaler) -> Result<(), Problem> {
-    let is_direct = matches!(scaler.mode, Mode::Direct { .. });
-    let taken = [
-        (Extra::Demand, is_direct),
-        (Extra::Wanted, scaler.fleet().is_some() && (scaler.shadow || scaler.runs_tasks() && scaler.sets_size())),
-        (Extra::Duration(0), !scaler.groups().is_empty()),
-        (Extra::Target, matches!(scaler.mode, Mode::Retarget { .. })),
-        (Extra::Unhealthy, scaler.health),
-    ];
-    let clashes = taken.into_iter().any(|(extra, is_used)| is_used && scaler.series(extra) == scaler.metric.series);
+    let clashes = scaler.extras().any(|extra| scaler.series(extra) == scaler.metric.series);
     require(!clashes, "metric.name", "this scaler publishes another metric by that name; pick a different one")
 }

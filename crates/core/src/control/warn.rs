@@ -82,7 +82,10 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
         reasons.push(Code::NoPolicy.because(text));
     }
     if scaler.lacks_startup() && !beliefs.fleet.is_startup_measured {
-        reasons.push(Code::NoStartup.because("Boot time is not allowed for; set `startup`."));
+        reasons.push(Code::NoStartup.because(match scaler.startup.map(Seconds) {
+            Some(assumed) => format!("A start-up of {assumed} is assumed until it proves wrong; set `startup`."),
+            None => "Boot time is not allowed for; set `startup`.".to_owned(),
+        }));
     }
     if seen.queues.iter().any(|queue| queue.reading.counts.running == Count::NotOffered) {
         let text = "A queue does not show running jobs, so they hold a worker only while others are waiting.";

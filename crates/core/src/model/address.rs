@@ -56,6 +56,11 @@ pub fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
 }
 
+/// FNV-1a, for names that are stored: unlike the standard library's hash, it never changes.
+pub fn stable_hash(name: &str) -> u32 {
+    name.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
 fn region_of(host: &str) -> Option<&str> {
     let labels: Vec<_> = host.split('.').collect();
     match labels[..] {

@@ -94,10 +94,6 @@ impl Scaler {
             }
         }
         needs.extend(self.health.then_some(Need::Publish(Extra::Unhealthy)));
-        // The backlog metric may have been given the name of one that came later.
-        needs.retain(
-            |need| !matches!(need, Need::Publish(e) | Need::Recall(e) if self.series(*e) == self.metric.series),
-        );
         needs
     }
 

@@ -64,6 +64,7 @@ pub enum Code {
     Expected,
     Schedule,
     Hold,
+    HoldsUnread,
     Quieten,
     Remove,
     Unmatched,
@@ -97,7 +98,7 @@ impl Code {
         use Code::*;
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback)
-            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched | WrongConcurrency)
+            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | HoldsUnread | Unmatched | WrongConcurrency)
     }
 }
 

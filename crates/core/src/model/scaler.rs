@@ -29,6 +29,8 @@ pub struct Scaler {
     /// `scale_in` was left out, and is `when-idle` because the jobs are long.
     pub assumes_when_idle: bool,
     pub startup: Option<f64>,
+    /// `startup` was left out, and is the usual one for its kind of fleet.
+    pub assumes_startup: bool,
     pub interval: f64,
     /// Of one worker for an hour.
     pub price: Option<f64>,
@@ -281,10 +283,10 @@ impl Scaler {
         matches!(self.mode, Mode::Publish { .. } | Mode::Retarget { .. }) && !self.runs_tasks()
     }
 
-    /// True where capacity follows from the promise, yet the promise knows nothing of boot time.
+    /// True where capacity follows from the promise, yet the configuration gives no boot time.
     pub fn lacks_startup(&self) -> bool {
         let derives = matches!(self.mode, Mode::Publish { target: None, promise: Some(_), .. });
-        self.startup.is_none() && (derives || !self.groups().is_empty())
+        self.assumes_startup || (self.startup.is_none() && (derives || !self.groups().is_empty()))
     }
 
     /// Under `scale_in: drain`, the way out that all of its queues offer.

@@ -65,6 +65,13 @@ impl Database {
     }
 }
 
+/// The region of an RDS endpoint. China's name it after `rds`, or before it as all others do.
+pub fn rds_region(host: &str) -> Option<&str> {
+    let mut labels = host.strip_suffix(".cn").unwrap_or(host).strip_suffix(".amazonaws.com")?.rsplit('.');
+    let (("rds", region) | (region, "rds")) = (labels.next()?, labels.next()?) else { return None };
+    region.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-').then_some(region)
+}
+
 /// In the words of libpq, MySQL, JDBC, Prisma, and the drivers for Node and Go.
 fn ssl_mode(parameter: &UrlParameter) -> Result<SslMode, Unusable> {
     Ok(match parameter.word().as_str() {
