@@ -70,6 +70,9 @@ def apply_and_destroy(root):
     with zipfile.ZipFile(root / "backlog-scaler-lambda.zip", "w") as code:
         code.writestr("bootstrap", "")
     write(root, root / "scalers.json", "--code", "backlog-scaler-lambda.zip")
+    # Nor does it keep a function's logging settings.
+    ignored = {"resource": {"aws_lambda_function": {"function": {"lifecycle": {"ignore_changes": ["logging_config"]}}}}}
+    (root / "override.tf.json").write_text(json.dumps(ignored))
 
     tofu(root, "init", f"-plugin-dir={tools}/plugins")
     tofu(root, "apply", "-auto-approve")

@@ -153,7 +153,7 @@ fn a_service_is_left_only_the_quiet_task_to_stop() {
 #[test]
 fn doctor_shows_each_match_and_tries_the_brokers_permission_without_writing() {
     let server = Server::start();
-    let settings = service(&server, json!({}));
+    let settings = service(&server, json!({"health": false}));
     let findings =
         || server.aws.history("BacklogPerInstance", 0.0).cli("doctor --json", &settings).json()["findings"].take();
     assert_eq!(items(&findings()).iter().map(|finding| text(&finding["code"])).collect::<Vec<_>>(), ["matched"; 2]);
