@@ -64,6 +64,7 @@ pub enum Code {
     Expected,
     Schedule,
     Hold,
+    HoldsUnread,
     Quieten,
     Remove,
     Unmatched,
@@ -103,7 +104,7 @@ impl Code {
         use Code::*;
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback | SafeguardsUnread)
-            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched | WrongConcurrency)
+            || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | HoldsUnread | Unmatched | WrongConcurrency)
     }
 }
 
