@@ -7,15 +7,17 @@ pub mod new_relic;
 mod rabbitmq;
 pub mod redis;
 pub mod sqs;
+mod wishes;
 
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
+pub use self::wishes::Wishes;
 use crate::io::clock::{self, Deadline};
 use crate::io::sharing::{Gate, Once};
 use crate::io::{Services, aws};
-use crate::model::{Departures, HOUR, Reading, Result, ScaleIn, Scaler, Source, Stage, Time};
+use crate::model::{Departures, Reading, Result, Source, Time};
 
 /// What is kept from tick to tick.
 #[derive(Default)]
@@ -23,26 +25,6 @@ pub struct Connections {
     queue_urls: sqs::Urls,
     redis: redis::Links,
     databases: database::Sessions,
-}
-
-/// What a scaler wants read beyond the usual.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Wishes {
-    /// Jobs that are not yet due.
-    pub ahead: bool,
-    pub workers: bool,
-    /// Where nothing shows whether a job's worker is alive: the seconds after which it is taken for dead.
-    pub abandoned_after: u64,
-}
-
-impl Wishes {
-    pub fn of(scaler: &Scaler) -> Self {
-        Self {
-            ahead: scaler.on_time().is_some() || scaler.counted.contains(&Stage::Delayed),
-            workers: scaler.scale_in == ScaleIn::Drain,
-            abandoned_after: scaler.slowest().map_or(HOUR, |slowest| (10.0 * slowest).max(600.0)) as u64,
-        }
-    }
 }
 
 /// One look at the queues, in which whatever several share is read once.
@@ -81,16 +63,12 @@ impl<'a> Round<'a> {
                 Source::Cloudwatch(metric) => Box::pin(cloudwatch::read(self, metric)),
             }
         };
-        let wishes = if source.server().is_some() {
-            wishes
-        } else {
-            Wishes { ahead: false, workers: false, abandoned_after: 0 }
-        };
+        let wishes = if source.server().is_some() { wishes } else { Wishes::default() };
         let read = async || {
             self.deadline
                 .limit(call, source, self.gate.pass(work))
                 .await
-                .map(|reading| Rc::new(reading.unless_paused()))
+                .map(|reading| Rc::new(reading.rescued_by(source.offers().rescue).unless_paused()))
         };
         self.readings.get((source.clone(), wishes), read).await
     }

@@ -68,22 +68,74 @@ fn entries_that_were_trimmed_away_do_not_wait() {
 }
 
 #[test]
-fn what_a_dead_worker_holds_calls_for_one_worker_and_a_warning() {
+fn what_a_dead_worker_holds_calls_for_one_worker_until_that_has_had_its_chance() {
     let server = Server::start();
     server.send(&format!("XGROUP CREATE jobs g 0 MKSTREAM{}", many(300, |n| format!("\nXADD jobs {} a b", n + 1))));
-    server.send(&format!(
-        "XREADGROUP GROUP g dead STREAMS jobs >\nXCLAIM jobs g dead 0{} IDLE 7200000",
-        many(300, |n| format!(" {}", n + 1))
-    ));
     server.send(
-        r#"ZADD rq:wip:jobs 5 expired
+        r#"XREADGROUP GROUP g dead STREAMS jobs >
+        ZADD rq:wip:jobs 5 expired
+        LPUSH bull:jobs:active 1 2 3
         SADD resque:workers h:1:jobs
-        SET resque:worker:h:1:jobs {"queue":"jobs"}
-        HSET resque:workers:heartbeat h:1:jobs 2020-01-01T00:00:00+00:00"#,
+        SET resque:worker:h:1:jobs {"queue":"jobs"}"#,
     );
-    for source in [server.stream(), server.source("rq", "jobs"), server.source("resque", "jobs")] {
-        let outcome = server.outcome(source, json!({}));
-        assert!(outcome["wanted"] == 1 && outcome["running"] == 0 && says(&outcome, "abandoned"), "{outcome}");
+    for (seconds, (wanted, code)) in [(700, (1, "abandoned")), (7200, (0, "stranded"))] {
+        let (ids, beat) = (many(300, |n| format!(" {}", n + 1)), jiff::Timestamp::from_second(now() as i64 - seconds));
+        server.send(&format!("XCLAIM jobs g dead 0{ids} IDLE {seconds}000"));
+        server.send(&format!("HSET resque:workers:heartbeat h:1:jobs {}", beat.unwrap()));
+        for (source, wanted, code) in [
+            (server.stream(), wanted, code),
+            (server.source("resque", "jobs"), wanted, code),
+            (server.source("rq", "jobs"), 1, "abandoned"),
+            (server.source("bullmq", "jobs"), 1, "abandoned"),
+        ] {
+            let outcome = server.outcome(source, json!({}));
+            assert!(outcome["wanted"] == wanted && outcome["running"] == 0 && says(&outcome, code), "{outcome}");
+        }
+    }
+    server.send("SET bull:jobs:2:lock token");
+    assert_eq!(server.counts("bullmq", "jobs"), json!([0, 1, 0]));
+}
+
+#[test]
+fn a_laravel_job_outlives_its_reservation_for_as_long_as_a_job_may_take() {
+    let server = Server::start();
+    server.send(&format!("ZADD queues:jobs:reserved {} job", now() - 4200.0));
+    let counts = [json!({"latency": "9h", "longest": "3h"}), json!({})].map(|keys| {
+        let outcome = server.outcome(server.source("laravel", "jobs"), keys);
+        json!([outcome["waiting"], outcome["running"]])
+    });
+    assert_eq!(counts, [json!([0, 1]), json!([1, 0])]);
+}
+
+#[test]
+fn recurring_jobs_keep_a_worker_unless_their_scheduler_runs_elsewhere() {
+    let server = Server::start();
+    for (layout, schedule) in [
+        ("sidekiq", "SADD cron_jobs:default cron_job:default:nightly"),
+        ("sidekiq", "SADD cron_jobs cron_job:nightly"),
+        ("sidekiq", "HSET schedules nightly {}"),
+        ("sidekiq", "SET periodic-version 1"),
+        ("resque", "HSET resque:persistent_schedules nightly {}"),
+        ("rq", "ZADD rq:cron_schedulers 1 name"),
+    ] {
+        let mut source = server.source(layout, "jobs");
+        server.send("FLUSHALL");
+        assert_eq!(server.outcome(source.clone(), json!({}))["wanted"], 0);
+        server.send(schedule);
+        let outcome = server.outcome(source.clone(), json!({}));
+        assert!(outcome["wanted"] == 1 && outcome["bound_by"] == "scheduler", "{outcome}");
+        source["redis"]["scheduler"] = json!("elsewhere");
+        assert_eq!(server.outcome(source, json!({}))["wanted"], 0);
+    }
+}
+
+#[test]
+fn a_name_that_the_framework_has_never_noted_is_no_silent_zero() {
+    let server = Server::start();
+    server.send("SADD queues jobs\nSADD resque:queues jobs\nSADD rq:queues rq:queue:jobs\nSET bull:jobs:id 7");
+    for layout in ["sidekiq", "resque", "rq", "bullmq"] {
+        let is_unknown = |queue| says(&server.outcome(server.source(layout, queue), json!({})), "unknown_queue");
+        assert_eq!(["jobs", "Jobs"].map(is_unknown), [false, true], "{layout}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! Frameworks that make their own tables, and run real jobs.
 
 use super::Database;
+use super::idle::{assert_keeps_a_scheduler, is_unknown};
 use crate::support::process::{Background, Output, PYTHON, command};
 use crate::support::*;
 
@@ -30,6 +31,8 @@ fn fill_and_work(layout: &str, client: &str, times_jobs: bool) -> Database {
     assert_eq!(database.counts(layout, "jobs,other"), json!([3, 1, 2]));
     let miswritten = database.only(json!({"layout": layout, "queue": "Other"}));
     assert_mentions(database.aws.failing(&miswritten), &["unknown_queue"]);
+    let keeps_names = !matches!(layout, "delayed_job" | "laravel");
+    assert_eq!(is_unknown(&database, layout, "urgent"), keeps_names);
     database
 }
 
@@ -58,6 +61,22 @@ fn pg_boss() {
     assert_eq!(every_queue["waiting"], 1, "the rest are paused");
     assert!(every_queue["oldest_seconds"].as_f64().unwrap() >= 7200.0, "{every_queue}");
 
+    let outcome = |keys| database.outcome(&database.scaler("pg_boss", 0, keys));
+    assert_eq!(outcome(json!({"latency": "9h", "longest": "3h"}))["running"], 1, "it has expired, but may still run");
+    database.sql("update pgboss.job set heartbeat_seconds = 30, heartbeat_on = started_on where state = 'active'");
+    assert_eq!(outcome(json!({"latency": "9h", "longest": "3h"}))["running"], 0);
+
+    database.sql(
+        "insert into pgboss.job (name, policy, singleton_key) select 'other', 'singleton', n % 3 from generate_series(1, 300) n;
+         insert into pgboss.job (name, policy, singleton_key, state, started_on) values ('other', 'singleton', '0', 'active', now())",
+    );
+    assert_eq!(database.counts("pg_boss", "other"), json!([3, 1, 0]), "one of each free key, and one with no policy");
+    assert_keeps_a_scheduler(
+        &database,
+        "pg_boss",
+        "insert into pgboss.schedule (name, cron) values ('jobs', '0 * * * *')",
+    );
+
     database.sql("alter table pgboss.job drop column blocked cascade");
     assert_mentions(database.aws.failing(&database.only(json!({"layout": "pg_boss"}))), &["pg-boss 12.19 or later"]);
 }
@@ -74,6 +93,8 @@ fn graphile_worker() {
         "graphile_worker",
         "update graphile_worker._private_jobs set locked_at = locked_at - interval '5 hours'",
     );
+    let crontab = "insert into graphile_worker._private_known_crontabs values ('nightly', now())";
+    assert_keeps_a_scheduler(&database, "graphile_worker", crontab);
 }
 
 #[test]
@@ -81,11 +102,11 @@ fn procrastinate() {
     let database = fill_and_work("procrastinate", &format!("{PYTHON} tests/clients/tables.py"), true);
     database.sql("update procrastinate_jobs set lock = 'one' where status in ('todo', 'doing')");
     assert_eq!(database.counts("procrastinate", "jobs"), json!([0, 1, 2]));
-    assert_wakes(
-        &database,
-        "procrastinate",
-        "update procrastinate_workers set last_heartbeat = now() - interval '1 hour'",
-    );
+    database.sql("update procrastinate_workers set last_heartbeat = now() - interval '2 minutes'");
+    let outcome = database.outcome(&database.scaler("procrastinate", 0, json!({})));
+    assert!(outcome["running"] == 0 && outcome["wanted"] == 0 && says(&outcome, "stranded"), "{outcome}");
+    let defer = "insert into procrastinate_periodic_defers (task_name) values ('nap')";
+    assert_keeps_a_scheduler(&database, "procrastinate", defer);
     super::layouts::assert_index_is_asked_for(&database, "procrastinate");
 
     database.sql(
@@ -95,6 +116,13 @@ fn procrastinate() {
     assert_eq!(database.counts("procrastinate", "rest")[0], 0, "all stand behind one that is not due");
     database.sql("update procrastinate_jobs set priority = 1 where queue_name = 'rest'");
     assert_eq!(database.counts("procrastinate", "rest")[0], 1);
+
+    database.sql(
+        "insert into procrastinate_jobs (queue_name, task_name, scheduled_at) values ('jobs', 'nap', now() - interval '3 hours');
+         insert into procrastinate_jobs (queue_name, task_name, priority) select 'jobs', 'nap', 5 from generate_series(1, 11000)",
+    );
+    let outcome = database.outcome(&database.scaler("procrastinate", 1, json!({"max": 5})));
+    assert!(outcome["waiting"] == 10_000 && outcome["oldest_seconds"].as_f64() >= Some(10_800.0), "{outcome}");
 
     database.sql("drop table procrastinate_workers cascade");
     let settings = database.only(json!({"layout": "procrastinate"}));

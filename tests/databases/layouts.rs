@@ -4,7 +4,7 @@ use super::{Database, counts};
 use crate::support::*;
 
 /// `{-600}` stands for ten minutes ago.
-fn timed(sql: &str) -> String {
+pub fn timed(sql: &str) -> String {
     let mut parts = sql.split('{');
     let first = parts.next().unwrap().to_owned();
     parts.fold(first, |done, part| {
@@ -41,7 +41,7 @@ const SOLID_QUEUE: &str = "
     insert into solid_queue_jobs (id, queue_name, finished_at) values (3, 'jobs', null), (5, 'jobs', null), (6, 'jobs', {-5});
     insert into solid_queue_ready_executions values (1, 'jobs', 0, {-600});
     insert into solid_queue_scheduled_executions values (2, 'jobs', 0, {-30}), (4, 'jobs', 0, {120});
-    insert into solid_queue_processes values
+    insert into solid_queue_processes (id, kind, hostname, last_heartbeat_at) values
         (1, 'Worker', 'i-0', {-5}), (2, 'Worker', 'i-1', {-5}), (3, 'Worker', 'i-2', {-900}), (4, 'Dispatcher', 'i-2', {-5});
     insert into solid_queue_claimed_executions values (3, 1), (5, 3)";
 
@@ -96,9 +96,9 @@ fn good_job() {
 #[test]
 fn oban_and_river() {
     let database = Database::start("postgres");
-    for (layout, table, running, blocked, ended) in [
-        ("oban", "oban_jobs", "executing", "suspended", "completed_at"),
-        ("river", "river_job", "running", "pending", "finalized_at"),
+    for (layout, table, running, blocked, ended, orphan) in [
+        ("oban", "oban_jobs", "executing", "suspended", "completed_at", "stranded"),
+        ("river", "river_job", "running", "pending", "finalized_at", "abandoned"),
     ] {
         database.create(layout).sql(&timed(&format!(
             "insert into {table} (queue, state, scheduled_at, attempted_at) values
@@ -109,7 +109,7 @@ fn oban_and_river() {
                 select 'jobs', 'completed', {{-45}}, {{-5}} from generate_series(1, 100)"
         )));
         let outcome = assert_usual(&database, layout);
-        assert!(says(&outcome, "abandoned") && outcome["duration"]["seconds"] == 40.0, "{outcome}");
+        assert!(says(&outcome, orphan) && outcome["duration"]["seconds"] == 40.0, "{outcome}");
     }
     for (layout, table, last) in [("oban", "oban_jobs", 9), ("river", "river_job", 4)] {
         database.sql(&timed(&format!(
@@ -162,46 +162,6 @@ fn doctor_names_a_missing_index_even_when_the_read_fails() {
     database.create("delayed_job").sql("alter table delayed_jobs drop column failed_at");
     let doctor = database.aws.cli("doctor --json", &database.only(json!({"layout": "delayed_job"})));
     assert_mentions(doctor.stdout, &["These are not the tables", "missing_index", "create index"]);
-}
-
-#[test]
-fn a_long_backlog_is_at_least_its_cap_and_never_shrinks_a_fleet() {
-    let database = Database::start("postgres");
-    let add = |jobs: u32| {
-        database.sql(&format!(
-            "insert into oban_jobs (queue, state, scheduled_at) select 'jobs', 'available', now() from generate_series(1, {jobs});
-             analyze oban_jobs"
-        ))
-    };
-    database.create("oban");
-    add(100_000);
-    let outcome = database.outcome(&database.scaler("oban", 1, json!({"max": 50, "duration": 1, "latency": "1h"})));
-    assert!(outcome["waiting"] == 100_000 && outcome["wanted"].as_u64() >= Some(28), "{outcome}");
-
-    add(160_000);
-    database.sql(&timed(
-        "insert into oban_jobs (queue, state, priority, scheduled_at) values ('jobs', 'available', 9, {-10800})",
-    ));
-    let outcome = database.outcome(&database.scaler("oban", 1, json!({"max": 50})));
-    assert_eq!(json!([outcome["waiting"], outcome["at_least"][0], outcome["wanted"]]), json!([250_000, "waiting", 50]));
-    assert!(outcome["oldest_seconds"].as_f64().unwrap() >= 10_800.0, "{outcome}");
-}
-
-#[test]
-fn an_old_job_behind_fresh_ones_of_higher_priority_is_late() {
-    for (kind, numbers) in [("postgres", "generate_series(1, 12000) seq"), ("mariadb", "seq_1_to_12000")] {
-        let database = Database::start(kind);
-        database.create("solid_queue").sql(&timed(&format!(
-            "insert into solid_queue_ready_executions values (0, 'jobs', 9, {{-10800}});
-             insert into solid_queue_ready_executions select seq, 'jobs', 0, now() from {numbers}"
-        )));
-        for (last, waiting) in [(12_000, 12_001), (600, 601)] {
-            database.sql(&format!("delete from solid_queue_ready_executions where job_id > {last}"));
-            let outcome = database.outcome(&database.scaler("solid_queue", 1, json!({})));
-            assert!(outcome["oldest_seconds"].as_f64().unwrap() >= 10_800.0 && says(&outcome, "late"), "{outcome}");
-            assert_eq!(outcome["waiting"], waiting);
-        }
-    }
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! Real Postgres, MariaDB and PgBouncer servers.
 
+mod bounded;
 mod frameworks;
 mod guest;
+mod idle;
 mod layouts;
+mod orphans;
 mod replicas;
 mod security;
 

@@ -10,7 +10,8 @@ create table solid_queue_scheduled_executions (job_id bigint unique, queue_name 
 create index dispatch_all on solid_queue_scheduled_executions (scheduled_at, priority, job_id);
 create table solid_queue_claimed_executions (job_id bigint unique, process_id bigint);
 create index claimed_by_process on solid_queue_claimed_executions (process_id, job_id);
-create table solid_queue_processes (id bigint primary key, kind varchar(255), hostname varchar(255), last_heartbeat_at timestamp(6) null);
+create table solid_queue_processes (id bigint primary key, kind varchar(255), hostname varchar(255), last_heartbeat_at timestamp(6) null, metadata text);
+create table solid_queue_recurring_tasks (schedule varchar(255));
 create table solid_queue_pauses (queue_name varchar(255) unique);
 create table solid_queue_blocked_executions (job_id bigint unique, queue_name varchar(255), concurrency_key varchar(255), expires_at timestamp(6) null);
 create index blocked_for_maintenance on solid_queue_blocked_executions (expires_at, concurrency_key);

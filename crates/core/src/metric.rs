@@ -7,7 +7,7 @@ use crate::model::{Bounds, Code, Divisor, FleetState, Measure, Reason, ScaleIn, 
 pub struct Work {
     pub backlog: f64,
     pub running: f64,
-    /// Some job needs a worker's clean-up, though it is no backlog.
+    /// Some job needs a worker's clean-up, or its scheduler, though it is no backlog.
     pub is_abandoned: bool,
 }
 

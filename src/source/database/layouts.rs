@@ -1,68 +1,7 @@
 //! Where each framework keeps its jobs.
-//!
-//! In the SQL, `@name` is a table, `:queue` the queue's name, `:now` the server's time, and `:lost` the time before
-//! which a worker's last sign of life makes it dead. `:chosen` selects the jobs of the queues that are read.
 
+use super::declaration::{Declaration, Detour, Rows, USUAL};
 use crate::model::Framework;
-
-pub struct Declaration {
-    /// The first release with every column that is read, where it is known.
-    pub least_version: Option<&'static str>,
-    pub schema: Option<&'static str>,
-    /// Times are Unix seconds. Otherwise they are timestamps, in UTC if they have no zone.
-    pub is_unix: bool,
-    /// In seconds.
-    pub lost_after: u64,
-    /// Selects one queue's jobs, which are always called `j`.
-    pub queue: &'static str,
-    /// The name of a job's queue.
-    pub name: &'static str,
-    /// Jobs that a worker would take now, with the time from which each has waited.
-    pub ready: &'static [Rows],
-    /// Jobs that wait once their time has come, and are delayed until then.
-    pub timed: &'static [Rows],
-    /// Delayed jobs that `ready` has once their time has come.
-    pub postponed: &'static [Rows],
-    /// A table of the queues, called `q`, and what selects the jobs of `q.name`, where every index starts with the queue.
-    pub queues: Option<(&'static str, &'static str)>,
-    /// The first and the last, where the index has `queue` and `priority` before the time.
-    pub priorities: Option<(u8, u8)>,
-    pub running: Rows,
-    /// Jobs of dead workers that need another's clean-up. Those that any worker would simply take are `ready`.
-    pub abandoned: Option<Rows>,
-    /// Newest first, with the time at which each finished, and that at which it started.
-    pub finished: Option<(Rows, &'static str)>,
-    /// A condition on the queue.
-    pub paused: Option<&'static str>,
-    /// Each live process: its id, its host, and the jobs that it holds.
-    pub workers: Option<&'static str>,
-    /// A table, and the columns of an index that it lacks.
-    pub missing_index: Option<(&'static str, &'static str)>,
-}
-
-/// Tables, a filter, a time, and the order of an index, without which the planner may choose a scan.
-#[derive(Clone, Copy)]
-pub struct Rows(pub &'static str, pub &'static str, pub &'static str, pub &'static str);
-
-const USUAL: Declaration = Declaration {
-    least_version: None,
-    schema: None,
-    is_unix: false,
-    lost_after: 3600,
-    queue: "j.queue = :queue",
-    name: "j.queue",
-    ready: &[],
-    timed: &[],
-    postponed: &[],
-    queues: None,
-    priorities: None,
-    running: Rows("", "", "", ""),
-    abandoned: None,
-    finished: None,
-    paused: None,
-    workers: None,
-    missing_index: None,
-};
 
 pub fn of(framework: Framework) -> &'static Declaration {
     match framework {
@@ -92,17 +31,34 @@ const RELEASABLE: &str = "(select b.queue_name, min(b.expires_at) as expires_at 
 #[rustfmt::skip]
 const SOLID_QUEUE: Declaration = Declaration {
     lost_after: 300,
+    has_heartbeat: true,
     queue: "j.queue_name = :queue",
     name: "j.queue_name",
     ready: &[
-        Rows("@solid_queue_ready_executions j", "true", "j.created_at", "j.priority, j.job_id"),
+        Rows("@solid_queue_ready_executions j", "true", "j.created_at", "j.queue_name, j.priority, j.job_id"),
         Rows(RELEASABLE, "true", "j.expires_at", "j.expires_at"),
     ],
     timed: &[Rows("@solid_queue_scheduled_executions j", "true", "j.scheduled_at", "j.scheduled_at")],
+    oldest_first: Some(("(select queue_name, created_at from @solid_queue_ready_executions order by job_id limit 10000) j", "j.created_at")),
+    mixed: Some("j.queue_name, j.scheduled_at"),
+    detour: Some(Detour {
+        own: Rows("@solid_queue_jobs j", "j.finished_at is null", "", "j.queue_name, j.finished_at"),
+        tables: &[
+            ("@solid_queue_scheduled_executions", &["scheduled_at"]),
+            ("@solid_queue_blocked_executions", &["concurrency_key", "expires_at"]),
+        ],
+    }),
     running: Rows(CLAIMED, "p.last_heartbeat_at > :lost", "", "c.job_id"),
-    abandoned: Some(Rows(CLAIMED, "(p.id is null or p.last_heartbeat_at <= :lost)", "", "c.job_id")),
+    orphans: Some(Rows(CLAIMED, "(p.id is null or p.last_heartbeat_at <= :lost)", "", "c.job_id")),
+    // A supervisor clears claims that have lost their process only as it starts.
+    overlooked: Some("p.id is null and exists (select 1 from @solid_queue_processes s where s.kind like 'Supervisor%' and s.last_heartbeat_at > :lost)"),
     finished: Some((Rows("@solid_queue_jobs j", "j.finished_at > :now - interval '1' hour", "j.finished_at", "j.finished_at desc"), "")),
     paused: Some("exists (select 1 from @solid_queue_pauses p where p.queue_name = :queue)"),
+    recurring: Some("exists (select 1 from @solid_queue_recurring_tasks t)"),
+    known: Some("(select min(j.queue_name) from @solid_queue_jobs j where j.queue_name >= :queue) = :queue \
+        or not exists (select 1 from @solid_queue_jobs j) \
+        or exists (select 1 from @solid_queue_pauses p where p.queue_name = :queue) \
+        or exists (select 1 from @solid_queue_processes p where position(concat(',', :queue, ',') in replace(p.metadata, '\"', ',')) > 0)"),
     workers: Some("select p.id, p.hostname, (select count(*) from @solid_queue_claimed_executions c where c.process_id = p.id) \
         from @solid_queue_processes p where p.kind = 'Worker' and p.last_heartbeat_at > :lost"),
     ..USUAL
@@ -123,6 +79,7 @@ const GOOD_JOB_PAUSED: &str = "coalesce(:queue = any (array(select n.name \
 #[rustfmt::skip]
 const GOOD_JOB: Declaration = Declaration {
     lost_after: 300,
+    has_heartbeat: true,
     queue: "j.queue_name = :queue",
     name: "j.queue_name",
     ready: &[
@@ -133,6 +90,13 @@ const GOOD_JOB: Declaration = Declaration {
     running: Rows(LOCKED, "j.finished_at is null and j.locked_by_id is not null and p.updated_at > :lost", "", "j.locked_by_id"),
     finished: Some((Rows("@good_jobs j", "j.finished_at > :now - interval '1' hour", "j.finished_at", "j.finished_at desc"), "j.performed_at")),
     paused: Some(GOOD_JOB_PAUSED),
+    recurring: Some("exists (select 1 from @good_job_processes p where p.state ->> 'cron_enabled' = 'true' and p.updated_at > :lost) \
+        or (select min(j.cron_key) from @good_jobs j) is not null"),
+    // No index leads to a queue's finished jobs, so it is unknown only if all of them can be read.
+    known: Some("(select min(j.queue_name) from @good_jobs j where j.finished_at is null and j.queue_name >= :queue) = :queue \
+        or (select count(*) in (0, 10000) or bool_or(f.queue_name = :queue) \
+            from (select queue_name from @good_jobs where finished_at is not null order by finished_at desc limit 10000) f) \
+        or exists (select 1 from @good_job_processes p where position(concat(',', :queue, ',') in translate(p.state::text, '\":;+', ',,,,')) > 0)"),
     workers: Some("select p.id, p.state ->> 'hostname', (select count(*) from @good_jobs j where j.locked_by_id = p.id and j.finished_at is null) \
         from @good_job_processes p where p.updated_at > :lost"),
     ..USUAL
@@ -144,6 +108,7 @@ const DELAYED_JOB: Declaration = Declaration {
     ready: &[Rows("@delayed_jobs j", "j.locked_at <= :lost and j.failed_at is null", "j.run_at", "j.locked_at")],
     // `< null` matches nothing. It makes MariaDB read a range of the index, where it would sort every free job.
     timed: &[Rows("@delayed_jobs j", "(j.locked_at is null or j.locked_at < null) and j.failed_at is null", "j.run_at", "j.locked_at, j.run_at")],
+    mixed: Some("j.queue, j.run_at"),
     running: Rows("@delayed_jobs j", "j.locked_at > :lost and j.failed_at is null", "", "j.locked_at"),
     missing_index: Some(("delayed_jobs", "locked_at, run_at, queue, failed_at")),
     ..USUAL
@@ -160,7 +125,14 @@ const OBAN: Declaration = Declaration {
     ],
     priorities: Some((0, 9)),
     running: Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at > :lost", "", BY_PRIORITY),
-    abandoned: Some(Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at <= :lost", "", BY_PRIORITY)),
+    orphans: Some(Rows("@oban_jobs j", "j.state = 'executing' and j.attempted_at <= :lost", "", BY_PRIORITY)),
+    // Only the Lifeline plugin rescues them.
+    overlooked: Some("j.attempted_at <= :overlooked"),
+    // Materialized, so that the planner takes the index and does not hope for an early match in a scan.
+    recurring: Some("exists (with c as materialized (select 1 from @oban_jobs j where j.meta ? 'cron') table c)"),
+    known: Some("(select min(j.queue) from @oban_jobs j where j.state = 'completed') is null \
+        or exists (select 1 from unnest(enum_range((select j.state from @oban_jobs j limit 1))) s(state) \
+            where (select min(j.queue) from @oban_jobs j where j.state = s.state and j.queue >= :queue) = :queue)"),
     finished: Some((Rows("@oban_jobs j", "j.state = 'completed'", "j.completed_at", "j.queue desc, j.priority desc, j.scheduled_at desc"), "j.attempted_at")),
     ..USUAL
 };
@@ -174,29 +146,61 @@ const RIVER: Declaration = Declaration {
     ],
     priorities: Some((1, 4)),
     running: Rows("@river_job j", "j.state = 'running' and j.attempted_at > :lost", "", BY_PRIORITY),
-    abandoned: Some(Rows("@river_job j", "j.state = 'running' and j.attempted_at <= :lost", "", BY_PRIORITY)),
+    orphans: Some(Rows("@river_job j", "j.state = 'running' and j.attempted_at <= :lost", "", BY_PRIORITY)),
     finished: Some((Rows("@river_job j", "j.state = 'completed' and j.finalized_at > :now - interval '1' hour", "j.finalized_at", "j.finalized_at desc"), "j.attempted_at")),
     paused: Some("exists (select 1 from @river_queue r where r.name = :queue and r.paused_at is not null)"),
+    recurring: Some("exists (with c as materialized (select 1 from @river_job j where j.metadata ? 'periodic') table c)"),
+    known: Some("exists (select 1 from @river_queue r where r.name = :queue) \
+        or not exists (select 1 from @river_queue r) and (select min(j.queue) from @river_job j where j.state = 'completed') is null \
+        or exists (select 1 from unnest(enum_range((select j.state from @river_job j limit 1))) s(state) \
+            where (select min(j.queue) from @river_job j where j.state = s.state and j.queue >= :queue) = :queue)"),
     ..USUAL
 };
 
 const BY_START: &str = "j.name, j.state, j.blocked, j.start_after";
 
+/// Under these policies one job of a key runs at a time. The first of each is found as a lock's is for Procrastinate.
+macro_rules! pg_boss_free {
+    ($state:literal) => {
+        concat!(
+            "j.state = '", $state, "' and not j.blocked and (j.start_after > :now \
+            or coalesce(j.policy, '') not in ('singleton', 'stately', 'key_strict_fifo') \
+            or j.id::text = (select jsonb_object_agg(f.key, f.id) from (select distinct on (1) \
+                jsonb_build_array(j.name, coalesce(j.singleton_key, ''))::text as key, j.id from @job j \
+                where :chosen and j.policy in ('singleton', 'stately', 'key_strict_fifo') and (j.state = 'active' \
+                    or j.state < 'active' and not j.blocked and j.start_after <= :now \
+                    or j.state = 'failed' and j.policy = 'key_strict_fifo') \
+                order by 1, j.state desc, j.start_after) f) ->> jsonb_build_array(j.name, coalesce(j.singleton_key, ''))::text)"
+        )
+    };
+}
+
+/// A job has missed its heartbeat if it has one, or has outlasted both its expiry and the longest job.
+macro_rules! pg_boss_dead {
+    () => {
+        "(coalesce(j.heartbeat_on + j.heartbeat_seconds * interval '1' second < :now, false) \
+        or j.started_on + j.expire_seconds * interval '1' second <= :now and j.started_on <= :lost)"
+    };
+}
+
 #[rustfmt::skip]
 const PG_BOSS: Declaration = Declaration {
     least_version: Some("pg-boss 12.19"),
     schema: Some("pgboss"),
+    lost_after: 0,
     queue: "j.name = :queue",
     name: "j.name",
     queues: Some(("@queue q", "j.name = q.name")),
     timed: &[
-        Rows("@job j", "j.state = 'created' and not j.blocked", "j.start_after", BY_START),
-        Rows("@job j", "j.state = 'retry' and not j.blocked", "j.start_after", BY_START),
+        Rows("@job j", pg_boss_free!("created"), "j.start_after", BY_START),
+        Rows("@job j", pg_boss_free!("retry"), "j.start_after", BY_START),
     ],
-    running: Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second > :now", "", BY_START),
-    abandoned: Some(Rows("@job j", "j.state = 'active' and j.started_on + j.expire_seconds * interval '1' second <= :now", "", BY_START)),
+    running: Rows("@job j", concat!("j.state = 'active' and not ", pg_boss_dead!()), "", BY_START),
+    orphans: Some(Rows("@job j", concat!("j.state = 'active' and ", pg_boss_dead!()), "", BY_START)),
     finished: Some((Rows("@job j", "j.state = 'completed' and j.completed_on > :now - interval '1' hour", "j.completed_on", "j.completed_on desc"), "j.started_on")),
     paused: Some("exists (select 1 from @queue r where r.name = :queue and to_jsonb(r) ->> 'paused_on' is not null)"),
+    recurring: Some("exists (select 1 from @schedule s)"),
+    known: Some("exists (select 1 from @queue r where r.name = :queue)"),
     ..USUAL
 };
 
@@ -218,8 +222,12 @@ const GRAPHILE_WORKER: Declaration = Declaration {
         "j.priority, j.run_at",
     )],
     postponed: &[Rows("@_private_jobs j", "j.is_available and j.locked_at is null", "j.run_at", "j.locked_at, j.run_at")],
+    oldest_first: Some(("@_private_jobs j", "j.locked_at, j.run_at")),
+    mixed: Some("j.task_id, j.run_at"),
     running: Rows("@_private_jobs j", "j.locked_at > :lost", "", "j.locked_at"),
-    abandoned: Some(Rows("@_private_jobs j", "j.locked_at <= :lost", "", "j.locked_at")),
+    orphans: Some(Rows("@_private_jobs j", "j.locked_at <= :lost", "", "j.locked_at")),
+    recurring: Some("exists (select 1 from @_private_known_crontabs c)"),
+    known: Some("exists (select 1 from @_private_tasks t where t.identifier = :queue)"),
     missing_index: Some(("_private_jobs", "locked_at, run_at")),
     ..USUAL
 };
@@ -230,6 +238,7 @@ const DOING: &str = "@procrastinate_jobs j left join @procrastinate_workers w on
 const PROCRASTINATE: Declaration = Declaration {
     least_version: Some("Procrastinate 3.1"),
     lost_after: 60,
+    has_heartbeat: true,
     queue: "j.queue_name = :queue",
     name: "j.queue_name",
     ready: &[Rows(
@@ -244,8 +253,10 @@ const PROCRASTINATE: Declaration = Declaration {
         "j.priority desc, j.id",
     )],
     postponed: &[Rows("@procrastinate_jobs j", "j.status = 'todo'", "j.scheduled_at", "j.scheduled_at")],
+    oldest_first: Some(("@procrastinate_jobs j", "j.id")),
+    mixed: Some("j.queue_name, j.scheduled_at"),
     running: Rows(DOING, "j.status = 'doing' and w.last_heartbeat > :lost", "", "j.lock"),
-    abandoned: Some(Rows(DOING, "j.status = 'doing' and (w.id is null or w.last_heartbeat <= :lost)", "", "j.lock")),
+    orphans: Some(Rows(DOING, "j.status = 'doing' and (w.id is null or w.last_heartbeat <= :lost)", "", "j.lock")),
     finished: Some((
         Rows(
             "(select * from @procrastinate_events order by id desc limit 3000) e join @procrastinate_jobs j on j.id = e.job_id",
@@ -253,6 +264,9 @@ const PROCRASTINATE: Declaration = Declaration {
         ),
         "(select max(s.at) from @procrastinate_events s where s.job_id = j.id and s.type = 'started')",
     )),
+    recurring: Some("exists (select 1 from @procrastinate_periodic_defers d)"),
+    known: Some("(select min(j.queue_name) from @procrastinate_jobs j where j.queue_name >= :queue) = :queue \
+        or not exists (select 1 from @procrastinate_jobs j)"),
     missing_index: Some(("procrastinate_jobs", "scheduled_at")),
     ..USUAL
 };
@@ -264,6 +278,7 @@ const LARAVEL: Declaration = Declaration {
     ready: &[Rows("@jobs j", "j.reserved_at <= :lost", "j.available_at", "j.reserved_at")],
     // `< null` is as for Delayed Job.
     timed: &[Rows("@jobs j", "(j.reserved_at is null or j.reserved_at < null)", "j.available_at", "j.reserved_at, j.available_at")],
+    mixed: Some("j.queue, j.available_at"),
     running: Rows("@jobs j", "j.reserved_at > :lost", "", "j.reserved_at"),
     missing_index: Some(("jobs", "reserved_at, available_at, queue")),
     ..USUAL

@@ -1,12 +1,14 @@
 //! A layout's declaration as statements for some queues. Every count is capped, and every time is the server's.
 
-use super::layouts::{self, Declaration, Rows};
+use super::declaration::{Declaration, Detour, Rows};
+use super::layouts;
 use crate::model::{Dialect, LOOK_AHEAD, QueueChoice, Tables};
+use crate::source::Wishes;
 
 /// Counting this many rows of an index takes some milliseconds.
 pub const MOST_COUNTED: u64 = 10_000;
 
-/// Where that many wait, they are counted again up to this, which takes some tenths of a second.
+/// Where that many wait and more could matter, they are counted further, but never beyond this.
 pub const MOST_WAITING: u64 = 250_000;
 
 /// Rows that are read for the names of queues, and for how long jobs took.
@@ -36,43 +38,94 @@ pub struct Sql<'a> {
     dialect: Dialect,
     tables: &'a Tables,
     choices: Vec<QueueChoice<'a>>,
-    pub layout: &'static Declaration,
+    layout: &'static Declaration,
+    wishes: Wishes,
+    detour: Option<Detour>,
 }
 
 impl<'a> Sql<'a> {
-    pub fn new(dialect: Dialect, tables: &'a Tables) -> Self {
-        Self { dialect, tables, choices: tables.choices(), layout: layouts::of(tables.framework) }
+    pub fn new(dialect: Dialect, tables: &'a Tables, wishes: Wishes) -> Self {
+        Self { dialect, tables, choices: tables.choices(), layout: layouts::of(tables.framework), wishes, detour: None }
     }
 
-    /// One row: whether the queue is paused, running, and abandoned.
+    /// True if the layout's detour is the shorter way: its tables are long, and the chosen queues have few jobs.
+    pub fn is_detour_shorter(&self) -> Option<String> {
+        let Detour { own, tables } = self.layout.detour.filter(|_| self.named().count() == self.choices.len())?;
+        let last = MOST_COUNTED - 1;
+        let is_long = |(table, _): &(_, _)| format!("(select 1 from {table} j limit 1 offset {last}) is not null");
+        let is_long = tables.iter().map(is_long).collect::<Vec<_>>().join(" or ");
+        let own = self.count(own, When::Begun);
+        Some(self.whether(&format!("case when {is_long} then {own} < {MOST_COUNTED} else false end")))
+    }
+
+    pub fn by_detour(self) -> Self {
+        Self { detour: self.layout.detour, ..self }
+    }
+
+    /// One row: whether the queue is paused, its running jobs, its orphans, and those of them that were overlooked.
     pub fn counts(&self) -> String {
-        let Declaration { running, abandoned, paused, .. } = self.layout;
+        let Declaration { running, orphans, overlooked, paused, .. } = *self.layout;
         let paused =
             paused.filter(|_| self.lone().is_some()).map(|paused| format!("case when {paused} then 1 else 0 end"));
-        let zero = || "0".to_owned();
-        let mut columns = vec![paused.unwrap_or_else(zero), self.count(*running, When::Begun)];
-        columns.push(abandoned.map_or_else(zero, |rows| self.count(rows, When::Any)));
-        self.filled(&format!("select {}", columns.join(", ")))
+        let flag = format!("case when {} then 1 end as overlooked", overlooked.unwrap_or("false"));
+        let orphans = orphans.map(|rows| self.rows(&flag, rows, When::Any, COUNTED));
+        self.filled(&format!(
+            "select {}, {}, count(*), count(overlooked) from ({}) o",
+            paused.as_deref().unwrap_or("0"),
+            self.count(running, When::Begun),
+            orphans.as_deref().unwrap_or("select 1 as overlooked limit 0")
+        ))
     }
 
-    /// Rows of a count up to `most` and of the oldest's age, for each kind of waiting.
-    pub fn waiting(&self, most: u64) -> String {
-        let (age, mut selects) = (self.since("min(waits_from)"), Vec::new());
+    /// Rows of a count and of the oldest's age, for each kind of waiting.
+    pub fn waiting(&self) -> String {
+        let mut selects = Vec::new();
         for (rows, when) in self.takeable() {
-            let time = format!("{} as waits_from", rows.2);
-            selects.push(format!("select count(*), {age} from ({}) x", self.rows(&time, rows, when, Take(most, ""))));
+            selects.push(self.aged("count(*)", rows, when, COUNTED));
             // The index leads to the oldest of each queue and priority, even beyond those that are counted.
-            if self.steps(rows, when).is_some() {
-                selects.push(format!("select 0, {age} from ({}) x", self.rows(&time, rows, when, OLDEST)));
-            }
+            selects.extend(self.steps(rows, when).map(|_| self.aged("0", rows, when, OLDEST)));
         }
         self.filled(&selects.join(" union all "))
     }
 
-    /// One row: a count for each kind of delayed job.
+    /// The same for a long backlog, up to `most`. It reads no more than an index where it can, and so few times.
+    pub fn further(&self, most: u64) -> Option<String> {
+        let count =
+            |(rows, when)| format!("select count(*), 0 from ({}) x", self.rows("1", rows, when, Take(most, "")));
+        let counts = self.takeable().filter(|_| most > MOST_COUNTED).map(count);
+        let oldest = self.layout.oldest_first.zip(self.layout.ready.first());
+        let oldest = oldest.map(|((from, order), &Rows(_, filter, time, _))| {
+            self.aged("0", Rows(from, filter, time, order), When::Any, Take(SAMPLE, ""))
+        });
+        counts.chain(oldest).reduce(|a, b| format!("{a} union all {b}")).map(|selects| self.filled(&selects))
+    }
+
+    /// Rows of a count, and of whether more were passed over than may be, for each kind of delayed job.
     pub fn delayed(&self) -> String {
-        let counts = self.later().map(|rows| self.count(rows, When::Future));
-        self.filled(&format!("select {}", counts.collect::<Vec<_>>().join(", ")))
+        let counts = self.later().map(|rows| {
+            let is_cut = self.passed(When::Future).map_or("0".to_owned(), |(_, most)| {
+                let Rows(from, filter, time, order) = rows;
+                format!(
+                    "(select 1 from {from} where {filter} and {time} > :now order by {order} limit 1 offset {most})"
+                )
+            });
+            format!("select {}, {is_cut}", self.count(rows, When::Future))
+        });
+        self.filled(&counts.collect::<Vec<_>>().join(" union all "))
+    }
+
+    pub fn has_recurring(&self) -> Option<String> {
+        self.layout.recurring.map(|recurring| self.whether(recurring))
+    }
+
+    /// Rows of each queue that is read by its name, though the store has no trace of it.
+    pub fn unknown(&self) -> Option<String> {
+        let known = self.layout.known?;
+        let selects = self.named().map(|queue| {
+            let select = format!("select :queue from (select 1) x where not coalesce({known}, false)");
+            select.replace(":queue", &self.literal(queue))
+        });
+        selects.reduce(|a, b| format!("{a} union all {b}")).map(|selects| self.filled(&selects))
     }
 
     /// Rows of seconds from now, in tens, and of the jobs that fall due then.
@@ -133,6 +186,34 @@ impl<'a> Sql<'a> {
         self.layout.timed.iter().chain(self.layout.postponed).copied()
     }
 
+    fn named(&self) -> impl Iterator<Item = &str> {
+        self.choices
+            .iter()
+            .filter_map(|choice| if let QueueChoice::Named(queue) = choice { Some(*queue) } else { None })
+    }
+
+    /// One row if `condition` holds, and otherwise none.
+    fn whether(&self, condition: &str) -> String {
+        self.filled(&format!("select 1 from (select 1) x where {condition}"))
+    }
+
+    /// One row of `count`, and of the oldest's age.
+    fn aged(&self, count: &str, rows: Rows, when: When, take: Take) -> String {
+        let times = self.rows(&format!("{} as waits_from", rows.2), rows, when, take);
+        format!("select {count}, {} from ({times}) x", self.since("min(waits_from)"))
+    }
+
+    /// Where the later jobs of other queues lie in the way: the columns to read, and of how many rows at most.
+    fn passed(&self, when: When) -> Option<(&'static str, u64)> {
+        let most = match when {
+            When::Future if self.wishes.counts_delayed => MOST_WAITING,
+            When::Future => MOST_COUNTED,
+            When::Soon => PLACED_IN_TIME.0,
+            When::Begun | When::Any | When::Past => return None,
+        };
+        Some((self.layout.mixed?, most))
+    }
+
     fn count(&self, rows: Rows, when: When) -> String {
         format!("(select count(*) from ({}) x)", self.rows("1", rows, when, COUNTED))
     }
@@ -148,6 +229,13 @@ impl<'a> Sql<'a> {
         let select = |only: &str| {
             format!("select {columns} from {from} where {only} and {filter} and {span} order by {order} limit {limit}")
         };
+        if let Some((read, most)) = self.passed(when) {
+            let first = format!("select {read} from {from} where {filter} and {span} order by {order} limit {most}");
+            return format!(
+                "select {columns} from ({first}) j where {} limit {limit}",
+                self.selected(self.layout.name, when)
+            );
+        }
         match self.steps(rows, when) {
             None => select(&self.selected(self.layout.name, when)),
             Some((steps, step)) => {
@@ -243,6 +331,16 @@ impl<'a> Sql<'a> {
         }
     }
 
+    /// A subquery for each column, since a join might be planned as a scan of the long table.
+    fn detoured(&self, template: &str) -> String {
+        let Some(Detour { own, tables }) = self.detour else { return template.to_owned() };
+        tables.iter().fold(template.to_owned(), |text, (table, columns)| {
+            let looked_up = |column| format!(", (select d.{column} from {table} d where d.job_id = j.id) as {column}");
+            let columns = self.layout.name.to_owned() + &columns.iter().map(looked_up).collect::<String>();
+            text.replace(&format!("{table} j"), &format!("({}) j", self.rows(&columns, own, When::Begun, COUNTED)))
+        })
+    }
+
     fn filled(&self, template: &str) -> String {
         let queue = self.literal(self.lone().unwrap_or_default());
         let now = match (self.dialect, self.layout.is_unix) {
@@ -251,14 +349,16 @@ impl<'a> Sql<'a> {
             (Dialect::Mysql, true) => "unix_timestamp()",
             (Dialect::Mysql, false) => "utc_timestamp(6)",
         };
-        let template = template.replace(":chosen", &self.chosen(self.layout.name));
+        let template = self.detoured(template).replace(":chosen", &self.chosen(self.layout.name));
         let mut parts = template.split('@');
         let mut text = parts.next().unwrap_or_default().to_owned();
         for part in parts {
             let (name, rest) = part.split_once(' ').unwrap_or((part, ""));
             text += &format!("{} {rest}", self.table(name));
         }
-        let lost = self.offset("-", self.tables.lost_after.unwrap_or(self.layout.lost_after));
-        text.replace(":lost", &lost).replace(":now", now).replace(":queue", &queue)
+        let longest_job = if self.layout.has_heartbeat { 0 } else { self.wishes.longest_job };
+        let lost_after = self.tables.lost_after.unwrap_or(self.layout.lost_after).max(longest_job);
+        let text = text.replace(":overlooked", &self.offset("-", lost_after + self.wishes.rescue_within));
+        text.replace(":lost", &self.offset("-", lost_after)).replace(":now", now).replace(":queue", &queue)
     }
 }

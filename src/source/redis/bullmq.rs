@@ -1,5 +1,7 @@
 //! BullMQ: every key belongs to one queue.
 
+use std::collections::HashSet;
+
 use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
 use serde_json::Value;
@@ -13,6 +15,9 @@ const SCORES_PER_MILLISECOND: f64 = 4096.0;
 /// Completed jobs that are timed, if the queue keeps them.
 const TIMED: u64 = 100;
 
+/// Active jobs that are checked for their lock, the oldest first. The rest count as running.
+const MOST_LOCKS: i64 = 5000;
+
 pub fn keys(queue: &str) -> [String; 5] {
     ["wait", "prioritized", "active", "delayed", "meta"].map(|key| format!("{queue}:{key}"))
 }
@@ -24,13 +29,13 @@ fn key(visit: &Visit, name: &str) -> String {
 pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
     type Meta = (Option<String>, Option<f64>, Option<f64>, Option<f64>);
     let link = visit.link;
-    let [wait, prioritized, active, delayed, meta] = keys(&visit.source.queue).map(|name| visit.key(name));
+    let [wait, prioritized, active_list, delayed, meta] = keys(&visit.source.queue).map(|name| visit.key(name));
     let last_due = ((visit.now * 1000.0).floor() + 1.0) * SCORES_PER_MILLISECOND - 1.0;
     let (listed, last, prioritized, active, (overdue, later), meta, added, parents, due, timing) = tokio::try_join!(
         link.get::<u64>(cmd("LLEN").arg(&wait)),
         link.get::<Option<String>>(cmd("LINDEX").arg(&wait).arg(-1)),
         link.get::<u64>(cmd("ZCARD").arg(prioritized)),
-        link.get(cmd("LLEN").arg(active)),
+        link.get::<u64>(cmd("LLEN").arg(&active_list)),
         link.split(&delayed, last_due),
         link.get::<Meta>(cmd("HMGET").arg(meta).arg(&["paused", "concurrency", "max", "duration"])),
         link.get::<Option<u64>>(cmd("GET").arg(key(visit, "id"))),
@@ -46,15 +51,30 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
     // Every job takes an id, so those that are in none of these keys have finished.
     let completed = added.and_then(|added| added.checked_sub(waiting + active + later + parents));
     let since = if let Some(id) = last.filter(|_| !is_marker) { waiting_since(visit, &id).await? } else { None };
+    let abandoned = if active > 0 { stalled(visit, &active_list).await?.min(active) } else { 0 };
     Ok(Reading {
+        abandoned,
         paused: paused.is_some(),
         limit: at_once.or(per_second).map(|_| Limit { at_once, per_second }),
         age: visit.age(since),
         due,
         totals: completed.map(|_| Totals { completed, ..Totals::default() }),
         timing,
-        ..Reading::of(Counts::exactly([waiting, active, later]))
+        ..Reading::of(Counts::exactly([waiting, active - abandoned, later]))
     })
+}
+
+/// A live worker keeps renewing its job's lock. Another worker's check hands out the jobs that have lost theirs.
+async fn stalled(visit: &Visit<'_>, active: &str) -> RedisResult<u64> {
+    let oldest = || visit.link.get::<Vec<String>>(cmd("LRANGE").arg(active).arg(-MOST_LOCKS).arg(-1));
+    let ids = oldest().await?;
+    let locks = visit.link.each::<bool>("EXISTS", ids.iter().map(|id| key(visit, &format!("{id}:lock")))).await?;
+    let unlocked: HashSet<_> = ids.iter().zip(locks).filter(|(_, is_locked)| !is_locked).map(|(id, _)| id).collect();
+    if unlocked.is_empty() {
+        return Ok(0);
+    }
+    // A job that has finished meanwhile has no lock either.
+    Ok(oldest().await?.iter().filter(|id| unlocked.contains(id)).count() as u64)
 }
 
 /// A job carries only its time of creation, which is not when it began to wait if it was delayed, retried or a parent.

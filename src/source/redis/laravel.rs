@@ -27,21 +27,23 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
     let mut due = Due::default();
     forms.iter().flat_map(|form| &form.due.0).for_each(|&(at, jobs)| due.add(visit.now, at, jobs));
     let age = forms.iter().filter_map(|form| form.age).reduce(f64::max);
-    Ok(Reading { age, due, ..Reading::of(forms.iter().map(|form| form.counts).sum()) })
+    let abandoned = forms.iter().map(|form| form.abandoned).sum();
+    Ok(Reading { abandoned, age, due, ..Reading::of(forms.iter().map(|form| form.counts).sum()) })
 }
 
 async fn read_form(visit: &Visit<'_>, keys: [String; 3]) -> RedisResult<Reading> {
     let (link, [list, reserved, delayed]) = (visit.link, keys.map(|name| visit.key(name)));
-    // A job whose reservation has expired is work to be done again.
-    let (listed, oldest, (expired, running), (overdue, later), due) = tokio::try_join!(
+    // A reservation expires whether or not its worker is alive, so a job may still run for as long as any does.
+    let lost = visit.now - visit.wishes.longest_job as f64;
+    let (listed, oldest, (abandoned, running), (overdue, later), due) = tokio::try_join!(
         link.get::<u64>(cmd("LLEN").arg(&list)),
         link.get::<Option<Vec<u8>>>(cmd("LINDEX").arg(&list).arg(0)),
-        link.split(&reserved, visit.now),
+        link.split(&reserved, lost),
         link.split(&delayed, visit.now),
         visit.due(&delayed, 1.0),
     )?;
     // A job carries only its time of creation, which says nothing of how long a retry has waited.
     let oldest = oldest.and_then(|job| serde_json::from_slice::<Payload>(&job).ok()).filter(|job| job.attempts == 0);
     let age = visit.age(oldest.map(|job| job.created + job.delay.unwrap_or(0.0)));
-    Ok(Reading { age, due, ..Reading::of(Counts::exactly([listed + expired + overdue, running, later])) })
+    Ok(Reading { abandoned, age, due, ..Reading::of(Counts::exactly([listed + overdue, running, later])) })
 }

@@ -10,6 +10,7 @@ mod rq;
 mod shared;
 mod sidekiq;
 mod stream;
+mod traces;
 
 use std::rc::Rc;
 
@@ -21,7 +22,7 @@ use self::shared::Census;
 use super::{Round, Wishes};
 use crate::io::sharing::{Gate, Once};
 use crate::io::unusable_url;
-use crate::model::{Count, Counts, Due, Failure, Layout, Reading, Redis, Result, Source, Time};
+use crate::model::{Count, Counts, Due, Failure, Layout, Reading, Redis, Result, Source, Stage, Time};
 
 pub const READ: &str = "reading keys";
 pub const TELL: &str = "quietening workers";
@@ -81,9 +82,12 @@ pub async fn read(round: &Round<'_>, source: &Redis, wishes: Wishes) -> Result<R
     let mut reading = with(round, source, READ, async |link, endpoint| {
         let visit = Visit { link, source, wishes, now: round.now, endpoint, commons: &round.redis };
         let check = round.redis.checks.try_get(endpoint.clone(), || link.refuse_stale_replica());
-        let ((), reading) = tokio::try_join!(check, read_layout(&visit))?;
+        let ((), reading, needs_scheduler) =
+            tokio::try_join!(check, read_layout(&visit), traces::needs_scheduler(&visit))?;
+        let is_empty = reading.counts.total(&Stage::ALL) == 0.0 && reading.abandoned + reading.stranded == 0;
+        let unknown_queue = (is_empty && traces::is_unknown(&visit).await?).then(|| source.queue.clone());
         let identity = format!("{} {:?} {:?}", endpoint.database(), keys(source), (&source.queue, &source.layout));
-        Ok(Reading { identity, ..reading })
+        Ok(Reading { identity, needs_scheduler, unknown_queue, ..reading })
     })
     .await?;
     if reading.counts.waiting == Count::Exactly(0) && Source::Redis(source.clone()).offers().age {

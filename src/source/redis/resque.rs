@@ -28,7 +28,12 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
         link.get(cmd("GET").arg(visit.key("pause-all-workers"))),
     )?;
     let paused = pause.is_some_and(|pause| pause.trim().eq_ignore_ascii_case("true"));
-    Ok(Reading { paused, ..census.reading(census.queues.get(queue).into_iter(), listed, visit.now) })
+    // Workers prune the dead only as they start, so one that is already up never will.
+    let portion = census.queues.get(queue);
+    let orphaned = portion.map_or(&[][..], |portion| &portion.orphaned);
+    let stranded = orphaned.iter().filter(|&&at| visit.now - at > visit.wishes.rescue_within as f64).count() as u64;
+    let abandoned = orphaned.len() as u64 - stranded;
+    Ok(Reading { paused, abandoned, stranded, ..census.reading(portion.into_iter(), listed, visit.now) })
 }
 
 async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
@@ -88,11 +93,12 @@ async fn add_workers(visit: &Visit<'_>, census: &mut Census) -> RedisResult<bool
         )?;
         budget.spend(work.iter().flatten().map(Vec::len));
         for ((id, job), beat) in batch.iter().zip(work).zip(beats) {
-            let is_dead = beat.and_then(|beat| moment(&beat)).is_some_and(|beat| visit.now - beat > DEAD_AFTER);
+            let died = beat.and_then(|beat| Some(moment(&beat)? + DEAD_AFTER)).filter(|&died| died < visit.now);
             if let Some(portion) = job.as_ref().and_then(|job| census.portion_of(job)) {
-                *(if is_dead { &mut portion.abandoned } else { &mut portion.running }) += 1;
+                portion.orphaned.extend(died);
+                portion.running += u64::from(died.is_none());
             }
-            if visit.wishes.workers && !is_dead {
+            if visit.wishes.workers && died.is_none() {
                 let host = id.split(':').next().unwrap_or_default().to_owned();
                 census.workers.push(Worker { id: id.clone(), host, holds: job.is_some().into(), ..Worker::default() });
             }

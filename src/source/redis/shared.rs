@@ -31,7 +31,8 @@ pub struct Portion {
     pub retrying: u64,
     pub due: Due,
     pub running: u64,
-    pub abandoned: u64,
+    /// When each dead worker that holds a job was taken for dead.
+    pub orphaned: Vec<Time>,
     /// When each running job was taken, where that is all that can be known of its worker.
     pub taken: Vec<Time>,
 }
@@ -69,7 +70,6 @@ impl Census {
         let others = self.queues.values().map(|portion| portion.running).sum::<u64>() - running;
         Reading {
             doubt: self.is_cut.contains(&true).then_some(UNSEEN),
-            abandoned: sum(|p| p.abandoned),
             due,
             retrying: sum(|p| p.retrying),
             totals: self.processed.map(|(attempts, failed)| Totals {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value, cmd};
 
-use super::Visit;
 use super::pager::Budget;
+use super::{Visit, Wishes};
 use crate::model::{Count, Counts, Reading, Totals};
 
 /// Pending entries that are checked for how long they have been held.
@@ -30,21 +30,21 @@ pub async fn read(visit: &Visit<'_>, name: &str) -> RedisResult<Reading> {
         Some(lag) => Count::Exactly(lag.min(link.get(cmd("XLEN").arg(&key)).await?).max(seen)),
         None => Count::of(seen, is_all),
     };
-    let mut long_held = cmd("XPENDING");
-    long_held
-        .arg(&key)
-        .arg(name)
-        .arg("IDLE")
-        .arg(visit.wishes.abandoned_after * 1000)
-        .arg("-")
-        .arg("+")
-        .arg(MOST_PENDING);
-    let abandoned = if pending > 0 { (link.get::<Vec<Value>>(&long_held).await?.len() as u64).min(pending) } else { 0 };
+    let held_for = async |seconds: u64| -> RedisResult<u64> {
+        let mut held = cmd("XPENDING");
+        held.arg(&key).arg(name).arg("IDLE").arg(seconds * 1000).arg("-").arg("+").arg(MOST_PENDING);
+        Ok(link.get::<Vec<Value>>(&held).await?.len() as u64)
+    };
+    // Only a consumer that claims idle entries rescues them, and many never do.
+    let Wishes { abandoned_after, rescue_within, .. } = visit.wishes;
+    let orphans = if pending > 0 { held_for(abandoned_after).await?.min(pending) } else { 0 };
+    let stranded = if orphans > 0 { held_for(abandoned_after + rescue_within).await?.min(orphans) } else { 0 };
     let added =
         first.and_then(|id| id.split('-').next()?.parse::<f64>().ok()).map(|milliseconds| milliseconds / 1000.0);
     Ok(Reading {
         doubt: waiting.may_be_higher().then_some(UNSEEN),
-        abandoned,
+        abandoned: orphans - stranded,
+        stranded,
         // An id that the producer chose may be no time at all.
         age: visit.age(added.filter(|&added| added > 1e9 && added < visit.now + 60.0)),
         totals: field::<u64>(group, "entries-read").map(|read| Totals {
@@ -53,7 +53,7 @@ pub async fn read(visit: &Visit<'_>, name: &str) -> RedisResult<Reading> {
             completed: read.checked_sub(pending),
             ..Totals::default()
         }),
-        ..Reading::of(Counts { waiting, running: Count::Exactly(pending - abandoned), delayed: Count::NotOffered })
+        ..Reading::of(Counts { waiting, running: Count::Exactly(pending - orphans), delayed: Count::NotOffered })
     })
 }
 

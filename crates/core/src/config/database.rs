@@ -6,8 +6,8 @@ use serde::Deserialize;
 use super::problem::{Problem, missing, require};
 use super::series::LatestKeys;
 use super::source::{Times, check_literal_url, check_server, source_keys};
-use crate::model::is_plain_name;
 use crate::model::{Database, Dialect, Framework, Msk, Seconds, Secret, Selection, Server, Source, SslMode, Tables};
+use crate::model::{Scheduler, is_plain_name};
 
 source_keys!("Database" struct DatabaseKeys {
     /// postgres:// or mysql://, with the database as its path; or ssm:/path or env:NAME.
@@ -22,6 +22,8 @@ source_keys!("Database" struct DatabaseKeys {
     prefix: Option<String>,
     /// How long the framework waits before it takes a job's worker for dead, if not its default.
     lost_after: Option<Seconds>,
+    /// Elsewhere, if recurring jobs are enqueued outside this fleet. Otherwise one worker stays for them.
+    scheduler: Option<Scheduler>,
     /// One statement that returns one row with waiting, and if it likes running, delayed and oldest_seconds.
     query: Option<String>,
     username: Option<String>,
@@ -76,11 +78,17 @@ impl DatabaseKeys {
                 let is_name = |name: &String| !name.is_empty() && !name.contains('\0');
                 require(queue.as_ref().is_none_or(is_name), "queue", "cannot be empty; leave it out for every queue")?;
                 let (prefix, lost_after) = (prefix.unwrap_or_default(), lost_after.map(|time| time.0.ceil() as u64));
-                Selection::Tables(Tables { framework, queue, schema, prefix, lost_after })
+                let scheduler = self.scheduler.unwrap_or_default();
+                Selection::Tables(Tables { framework, queue, schema, prefix, lost_after, scheduler })
             }
             (None, Some(query)) => {
-                let is_alone = queue.or(schema).or(prefix).is_none() && lost_after.is_none();
-                require(is_alone, "query", "`queue`, `schema`, `prefix` and `lost_after` belong to a `layout`")?;
+                let is_alone =
+                    queue.or(schema).or(prefix).is_none() && lost_after.is_none() && self.scheduler.is_none();
+                require(
+                    is_alone,
+                    "query",
+                    "`queue`, `schema`, `prefix`, `lost_after` and `scheduler` belong to a `layout`",
+                )?;
                 // A second statement could end the read-only transaction.
                 let query = query.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
                 require(

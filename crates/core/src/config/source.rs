@@ -7,7 +7,8 @@ use super::database::{DatabaseKeys, MskKeys};
 use super::problem::{Problem, require};
 use super::series::LatestKeys;
 use crate::model::{
-    Dialect, Dimensions, Layout, Rabbitmq, Redis, Seconds, Secret, Server, Source, Sqs, SqsAddress, Statistic, Unusable,
+    Dialect, Dimensions, Layout, Rabbitmq, Redis, Scheduler, Seconds, Secret, Server, Source, Sqs, SqsAddress,
+    Statistic, Unusable,
 };
 
 /// Latency, duration and longest.
@@ -73,6 +74,8 @@ source_keys!("Redis" struct RedisKeys {
     separator: Option<String>,
     /// Celery's `priority_steps` transport option.
     priority_steps: Option<Vec<u32>>,
+    /// Elsewhere, if recurring jobs are enqueued outside this fleet. Otherwise one worker stays for them.
+    scheduler: Option<Scheduler>,
     /// True for a server in cluster mode.
     #[serde(default)]
     cluster: bool,
@@ -177,7 +180,7 @@ impl RedisKeys {
                 (Layout::Celery { separator, priority_steps: priority_steps.unwrap_or_else(|| vec![3, 6, 9]) }, bare)
             }
         };
-        let redis = Redis { server, cluster, layout, queue, prefix };
+        let redis = Redis { server, cluster, layout, queue, prefix, scheduler: self.scheduler.unwrap_or_default() };
         check_literal_url(&redis.server, |url| redis.check_url(url))?;
         Ok(Source::Redis(redis))
     }

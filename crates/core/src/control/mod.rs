@@ -80,6 +80,7 @@ fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBo
         }
         _ => (want::all(scaler, beliefs), cap::all(scaler, beliefs)),
     };
+    let wants: Vec<_> = wants.into_iter().chain(want::scheduler(seen)).collect();
     let resolution = resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps);
     let placement = place::place(scaler, seen, beliefs, limits, resolution.size);
     Plan {

@@ -2,7 +2,7 @@
 
 use super::beliefs::{Beliefs, NEW_PACE, PACE, QueueEstimate, WORTH_A_BOOT};
 use super::term::Term;
-use crate::model::{Code, SHORT_JOB, Scaler, Seconds, brief, timestamp};
+use crate::model::{Code, SHORT_JOB, Scaler, Seconds, Snapshot, brief, timestamp};
 
 /// In start-ups. A new worker loses its time as it begins, so a long promise needs no more margin than a short one.
 const MOST_TIME_LOST: f64 = 0.75;
@@ -159,4 +159,11 @@ fn probe(beliefs: &Beliefs) -> Option<Term> {
 fn abandoned(beliefs: &Beliefs) -> Option<Term> {
     let text = "Only a worker's clean-up hands abandoned jobs out again.";
     (beliefs.abandoned > 0).then(|| Term::new(1, Code::Grow, text))
+}
+
+/// It holds under `steps` too.
+pub fn scheduler(seen: &Snapshot) -> Option<Term> {
+    let text = "Recurring jobs need one worker for their scheduler. If that runs outside this fleet, set \
+                `scheduler: elsewhere` on the source.";
+    seen.needs_scheduler().then(|| Term::new(1, Code::Scheduler, text))
 }

@@ -1,7 +1,7 @@
 //! What an operator should know, whatever was decided.
 
 use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Trouble};
-use super::{cap, late, learn, resolve};
+use super::{cap, late, learn, resolve, want};
 use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief};
 
 /// What has been learned, and each diagnosis.
@@ -56,9 +56,22 @@ pub fn of_queues(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Rea
             let text = format!("No live worker holds {} jobs that were taken from the {source}.", reading.abandoned);
             reasons.push(Code::Abandoned.because(text));
         }
+        if reading.stranded > 0 {
+            reasons.push(Code::Stranded.because(format!(
+                "No live worker holds {} jobs that were taken from the {source}, and nothing rescues them, so no \
+                 worker is kept. Requeue them.",
+                reading.stranded
+            )));
+        }
+        if let Some(name) = &reading.unknown_queue {
+            let text =
+                format!("The {source} shows no trace of {name:?}. Unless it is new or rarely used, correct `queue`.");
+            reasons.push(Code::UnknownQueue.because(text));
+        }
         let estimate = beliefs.queues.iter().find(|estimate| estimate.group.places.contains(&queue.place));
         reasons.extend(late::check(scaler, seen, queue, estimate));
     }
+    reasons.extend(want::scheduler(seen).map(|want| want.reason));
     let is_out_of_time = |queue: &QueueEstimate| {
         queue.group.latency < beliefs.fleet.startup + queue.pace.proven.seconds && queue.ahead.reserve.is_none()
     };

@@ -73,9 +73,11 @@ impl Stage {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Counts {
+    /// A worker could take these now.
     pub waiting: Count,
-    /// Taken, and not known to be abandoned.
+    /// Taken, by a worker that is not known to be dead.
     pub running: Count,
+    /// Not to be taken until their time comes.
     pub delayed: Count,
 }
 

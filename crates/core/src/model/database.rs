@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::series::Latest;
-use super::source::Server;
+use super::source::{Scheduler, Server};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Database {
@@ -39,6 +39,7 @@ pub struct Tables {
     pub prefix: String,
     /// Seconds without a sign of life after which a job's worker is dead, in place of the framework's default.
     pub lost_after: Option<u64>,
+    pub scheduler: Scheduler,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, JsonSchema)]

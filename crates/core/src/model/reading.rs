@@ -1,6 +1,17 @@
 //! What one queue showed at one moment. What its kind does not offer is absent.
+//!
+//! Every source puts a job in one of these places, or in none if only a person or another job can free it:
+//!
+//! | the job | is |
+//! |---|---|
+//! | A worker that started now would take it. | `counts.waiting` |
+//! | Its time has not come. | `counts.delayed` |
+//! | A live worker has it. | `counts.running` |
+//! | No live worker has it, and one would clean it up. | `abandoned` |
+//! | No live worker has it, and none would. | `stranded` |
 
 use super::count::{Count, Counts};
+use super::source::Rescue;
 use super::time::Time;
 
 /// How far ahead scheduled jobs are looked for, in seconds.
@@ -18,6 +29,12 @@ pub struct Reading {
     pub doubt: Option<&'static str>,
     /// Jobs that no live worker holds, and that only a worker's clean-up hands out again.
     pub abandoned: u64,
+    /// Jobs that no live worker holds, and that a worker has had its chance to clean up, or never would.
+    pub stranded: u64,
+    /// The store shows recurring jobs, which nothing enqueues while the fleet is empty.
+    pub needs_scheduler: bool,
+    /// A queue that is read, though the store would show a trace of it and has none.
+    pub unknown_queue: Option<String>,
     /// Its waiting jobs are left out of `counts`: no worker would take them.
     pub paused: bool,
     /// The framework's own ceiling.
@@ -43,15 +60,28 @@ impl Reading {
         Self { counts, ..Self::default() }
     }
 
+    /// Moves the jobs of dead workers to where their framework's `rescue` puts them.
+    pub fn rescued_by(self, rescue: Rescue) -> Self {
+        match rescue {
+            _ if self.abandoned == 0 => self,
+            Rescue::Requeued => {
+                let waiting = self.counts.waiting + Count::Exactly(self.abandoned);
+                Self { counts: Counts { waiting, ..self.counts }, abandoned: 0, ..self }
+            }
+            Rescue::ByWorker => self,
+            Rescue::Never => Self { abandoned: 0, stranded: self.stranded + self.abandoned, ..self },
+        }
+    }
+
     /// No worker would take what waits in a paused queue, so it is left out.
     pub fn unless_paused(self) -> Self {
         if !self.paused {
             return self;
         }
-        let Self { identity, counts, workers, .. } = self;
+        let Self { identity, counts, workers, stranded, needs_scheduler, .. } = self;
         let delayed = counts.delayed.number().map_or(counts.delayed, |_| Count::Exactly(0));
         let counts = Counts { waiting: Count::Exactly(0), delayed, ..counts };
-        Self { identity, counts, workers, paused: true, ..Self::default() }
+        Self { identity, counts, workers, stranded, needs_scheduler, paused: true, ..Self::default() }
     }
 }
 

@@ -53,6 +53,9 @@ pub enum Code {
     Crashing,
     Parked,
     Abandoned,
+    Stranded,
+    Scheduler,
+    UnknownQueue,
     Limited,
     Startup,
     TooLate,
@@ -98,6 +101,7 @@ impl Code {
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback)
             || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | Unmatched | WrongConcurrency)
+            || matches!(self, Stranded | UnknownQueue)
     }
 }
 

@@ -202,8 +202,15 @@ mod tests {
             let (url, server, name) = (Url::parse(text).unwrap(), server(has_ca), String::new);
             let checked = match text.starts_with("http") {
                 true => Rabbitmq { server, vhost: name(), queue: name() }.check_url(&url),
-                false => Redis { server, cluster: false, layout: Layout::List, queue: name(), prefix: name() }
-                    .check_url(&url),
+                false => Redis {
+                    server,
+                    cluster: false,
+                    layout: Layout::List,
+                    queue: name(),
+                    prefix: name(),
+                    scheduler: Default::default(),
+                }
+                .check_url(&url),
             };
             assert_eq!(checked.is_err(), cause.is_some(), "{text}");
             assert!(checked.err().zip(cause).is_none_or(|(found, cause)| found.cause.contains(cause)), "{text}");

@@ -69,6 +69,10 @@ impl Snapshot<'_> {
         self.queues.iter().map(|queue| queue.reading.abandoned).sum()
     }
 
+    pub fn needs_scheduler(&self) -> bool {
+        self.queues.iter().any(|queue| queue.reading.needs_scheduler)
+    }
+
     pub fn has_failed_read(&self) -> bool {
         self.queues.iter().any(|queue| queue.reading.counts.waiting == Count::Failed)
     }

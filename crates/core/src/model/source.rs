@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use super::address::SqsAddress;
 use super::database::{Database, Dialect, Framework, Msk, Selection};
 use super::secret::Secret;
@@ -50,6 +53,17 @@ pub struct Redis {
     pub queue: String,
     /// Exactly what stands before each of the framework's keys.
     pub prefix: String,
+    pub scheduler: Scheduler,
+}
+
+/// Where the framework's scheduler of recurring jobs runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scheduler {
+    /// Beside the workers, so one stays while there are recurring jobs.
+    #[default]
+    Fleet,
+    Elsewhere,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -83,8 +97,21 @@ pub struct Offers {
     pub due: bool,
     /// A failed message stays in flight until its retry.
     pub parks_failures: bool,
+    pub rescue: Rescue,
     /// Absent where it cannot be seen which host holds which job.
     pub exit: Option<Exit>,
+}
+
+/// What becomes of a job whose worker has died.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Rescue {
+    /// It waits again, for any worker to take.
+    #[default]
+    Requeued,
+    /// A worker's clean-up retries or fails it. Where that may be off, a job that has outlasted its chance is stranded.
+    ByWorker,
+    /// The framework does nothing about it.
+    Never,
 }
 
 /// What is known of finished work.
@@ -113,6 +140,31 @@ pub enum Exit {
 
 impl Source {
     pub fn offers(&self) -> Offers {
+        Offers { rescue: self.rescue(), ..self.shows() }
+    }
+
+    fn rescue(&self) -> Rescue {
+        use Framework::*;
+        match self {
+            Self::Database(Database { selection: Selection::Tables(tables), .. }) => match tables.framework {
+                GoodJob | DelayedJob | Laravel => Rescue::Requeued,
+                SolidQueue | Oban | River | PgBoss | GraphileWorker => Rescue::ByWorker,
+                Procrastinate => Rescue::Never,
+            },
+            Self::Redis(redis) => match redis.layout {
+                Layout::Laravel => Rescue::Requeued,
+                Layout::Stream { .. } | Layout::Resque | Layout::Bullmq | Layout::Celery { .. } | Layout::Rq => {
+                    Rescue::ByWorker
+                }
+                Layout::List | Layout::Sidekiq => Rescue::Never,
+            },
+            Self::Sqs(_) | Self::Rabbitmq(_) | Self::Cloudwatch(_) | Self::Msk(_) | Self::Database(_) => {
+                Rescue::Requeued
+            }
+        }
+    }
+
+    fn shows(&self) -> Offers {
         let counted = Offers { running: true, record: Record::Totals, age: true, ..Offers::default() };
         let scheduling = Offers { due: true, ..counted };
         match self {

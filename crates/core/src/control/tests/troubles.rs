@@ -31,6 +31,21 @@ fn abandoned_work_keeps_one_worker_in_every_mode() {
 }
 
 #[test]
+fn a_scheduler_keeps_one_worker_in_every_mode_and_stranded_work_keeps_none() {
+    let steps =
+        "scale_in: gradual; control: {steps: {desired: 1, max: 9, scale_out_above: 9, scale_in_below: 1, increment: 9, cooldown: 1m}}";
+    let stories = || [Story::direct("duration: 25", 3), Story::new("target: 10", 3), Story::new(steps, 3)];
+    for (needs_scheduler, wanted) in [(true, 1), (false, 0)] {
+        for mut story in stories() {
+            (story.reading.needs_scheduler, story.reading.stranded) = (needs_scheduler, 300);
+            let plan = (0..9).map(|_| story.tick(0, 0)).last().unwrap();
+            assert!(plan.wanted == Some(wanted) && says(&plan, Code::Stranded) && !plan.unhealthy, "{plan:?}");
+            assert_eq!(says(&plan, Code::Scheduler), needs_scheduler);
+        }
+    }
+}
+
+#[test]
 fn entries_that_nobody_works_on_hold_no_workers() {
     let mut story = Story::on_redis("stream, group: g", GROUP, "duration: 25; scale_in: gradual", 3);
     let plans = (0..30).map(|minute| {

@@ -1,0 +1,39 @@
+//! What a framework's keys show beside its jobs: recurring schedules, and the queues that it has known.
+
+use redis::{RedisResult, cmd};
+
+use super::Visit;
+use crate::model::{Layout, Scheduler};
+
+pub async fn needs_scheduler(visit: &Visit<'_>) -> RedisResult<bool> {
+    let names: &[&str] = match visit.source.layout {
+        _ if !visit.wishes.recurring || visit.source.scheduler == Scheduler::Elsewhere => &[],
+        // sidekiq-cron from version 2 and before it, sidekiq-scheduler, and Sidekiq Enterprise.
+        Layout::Sidekiq => &["cron_jobs:default", "cron_jobs", "schedules", "periodic-version"],
+        // resque-scheduler from version 4, and before it.
+        Layout::Resque => &["persistent_schedules", "schedules"],
+        // `rq cron`, and rq-scheduler.
+        Layout::Rq => &["cron_schedulers", "scheduler:scheduled_jobs"],
+        // BullMQ keeps each schedule's next run as a delayed job, which wakes a fleet. The others keep no schedule.
+        Layout::Bullmq | Layout::Celery { .. } | Layout::Laravel | Layout::List | Layout::Stream { .. } => &[],
+    };
+    any_exists(visit, names.iter().map(|name| visit.key(name))).await
+}
+
+/// True if the framework would have noted the queue at its first job, and has not.
+pub async fn is_unknown(visit: &Visit<'_>) -> RedisResult<bool> {
+    let (link, queue, queues) = (visit.link, &visit.source.queue, visit.key("queues"));
+    let member = match visit.source.layout {
+        Layout::Sidekiq | Layout::Resque => queue.clone(),
+        Layout::Rq => visit.key(format!("queue:{queue}")),
+        Layout::Bullmq => {
+            return Ok(!any_exists(visit, ["meta", "id"].map(|name| visit.key(format!("{queue}:{name}")))).await?);
+        }
+        Layout::Celery { .. } | Layout::Laravel | Layout::List | Layout::Stream { .. } => return Ok(false),
+    };
+    Ok(!link.get::<bool>(cmd("SISMEMBER").arg(queues).arg(member)).await?)
+}
+
+async fn any_exists(visit: &Visit<'_>, keys: impl IntoIterator<Item = String>) -> RedisResult<bool> {
+    Ok(visit.link.each::<bool>("EXISTS", keys).await?.contains(&true))
+}
