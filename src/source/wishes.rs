@@ -1,6 +1,6 @@
 //! What a scaler's settings mean for how its queues are read. Lengths of time are in seconds.
 
-use crate::model::{DurationFrom, HOUR, Mode, Queue, ScaleIn, Scaler, Stage};
+use crate::model::{DurationFrom, HOUR, Mode, Queue, QueueGroup, ScaleIn, Scaler, Stage};
 
 /// A clean-up that is on has run this long after a worker came up, with time to spare for a policy's alarm.
 const CLEAN_UP: f64 = 600.0;
@@ -34,7 +34,7 @@ pub struct Wishes {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 struct Reach {
     slot_seconds: u64,
-    /// At the configured duration.
+    /// At the configured duration, or the target.
     jobs: u64,
 }
 
@@ -65,12 +65,16 @@ impl Wishes {
 
 impl Reach {
     fn of(scaler: &Scaler) -> Option<Self> {
-        let Mode::Direct { direct, .. } = &scaler.mode else { return None };
-        if direct.groups.iter().any(|group| matches!(group.duration_from, DurationFrom::Metric(_))) {
-            return None;
-        }
         let largest = scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(scaler.bounds.max?, u32::max);
         let slots = f64::from(largest) * scaler.slots;
+        let is_seen = |group: &QueueGroup| !matches!(group.duration_from, DurationFrom::Metric(_));
+        let direct = match &scaler.mode {
+            Mode::Direct { direct, .. } if direct.groups.iter().all(is_seen) => direct,
+            Mode::Publish { .. } => {
+                return Some(Self { slot_seconds: 0, jobs: (slots * scaler.metric.target?) as u64 });
+            }
+            _ => return None,
+        };
         let latency = direct.groups.iter().map(|group| group.latency).fold(0.0, f64::max);
         let rounds = direct.groups.iter().map(|group| group.latency / group.guess).fold(1.0, f64::max);
         Some(Self { slot_seconds: (slots * latency) as u64, jobs: (slots * rounds) as u64 })

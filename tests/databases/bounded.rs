@@ -16,7 +16,7 @@ fn a_long_backlog_is_counted_as_far_as_could_change_the_size() {
     database.create("oban");
     add(100_000);
     let outcome = database.outcome(&database.scaler("oban", 1, json!({"max": 50, "duration": 1, "latency": "1h"})));
-    assert!(outcome["waiting"] == 100_000 && outcome["wanted"].as_u64() >= Some(28), "{outcome}");
+    assert!(outcome["waiting"] == 100_000 && (28..=30).contains(&outcome["wanted"].as_u64().unwrap()), "{outcome}");
 
     add(160_000);
     database.sql(&timed(
@@ -29,6 +29,8 @@ fn a_long_backlog_is_counted_as_far_as_could_change_the_size() {
     };
     assert_eq!(counted(json!({"max": 50})), json!([10_000, "waiting", 50]));
     assert_eq!(counted(json!({"max": 50, "duration": 1})), json!([60_000, "waiting", 50]));
+    let published = json!({"sources": database.source(json!({"layout": "oban"})), "target": 100, "max": 50});
+    assert_eq!(database.outcome(&config([scaler("a", published)]))["waiting"], 20_000);
     assert_eq!(database.counts("oban", "jobs")[0], 250_000, "with no maximum, any count may matter");
 
     database.sql(&timed(
@@ -94,6 +96,17 @@ fn another_solid_queues_scheduled_and_blocked_jobs_are_not_passed_over() {
             assert!(counts(&outcome) == json!([2, 0, 1]) && outcome["at_least"][0].is_null(), "{outcome}");
         });
         assert!((10_000..25_000).contains(&rows), "{kind} read {rows}");
+
+        database.sql(&format!(
+            "delete from solid_queue_scheduled_executions; delete from solid_queue_blocked_executions;
+             insert into solid_queue_ready_executions select id, queue_name, 0, now() from solid_queue_jobs;
+             analyze {} solid_queue_ready_executions",
+            if database.is_mysql() { "table" } else { "" }
+        ));
+        let mut settings = database.scaler("solid_queue", 1, json!({"max": 5}));
+        settings["scalers"][0]["sources"] = database.source(json!({"layout": "solid_queue"}));
+        let rows = database.rows_read(|| assert_eq!(database.outcome(&settings)["waiting"], 10_000));
+        assert!(rows < 100_000, "{kind} read {rows} for every queue, as if it had sorted them all");
     }
 }
 

@@ -20,6 +20,10 @@ pub fn of(framework: Framework) -> &'static Declaration {
 const CLAIMED: &str = "@solid_queue_claimed_executions c join @solid_queue_jobs j on j.id = c.job_id \
     left join @solid_queue_processes p on p.id = c.process_id";
 
+/// The first 10,000 of all queues. As a range, since for a `limit` MariaDB would sort the table.
+const FIRST_READY: &str = "(select * from @solid_queue_ready_executions \
+    where job_id <= (select job_id from @solid_queue_ready_executions order by job_id limit 1 offset 9999)) j";
+
 /// Once a block has expired, a dispatcher releases one job of its key, unless the key's semaphore is still held.
 const RELEASABLE: &str = "(select b.queue_name, min(b.expires_at) as expires_at from ( \
         select j.queue_name, j.concurrency_key, j.expires_at from @solid_queue_blocked_executions j \
@@ -39,7 +43,7 @@ const SOLID_QUEUE: Declaration = Declaration {
         Rows(RELEASABLE, "true", "j.expires_at", "j.expires_at"),
     ],
     timed: &[Rows("@solid_queue_scheduled_executions j", "true", "j.scheduled_at", "j.scheduled_at")],
-    oldest_first: Some(("(select queue_name, created_at from @solid_queue_ready_executions order by job_id limit 10000) j", "j.created_at")),
+    oldest_first: Some((FIRST_READY, "j.job_id")),
     mixed: Some("j.queue_name, j.scheduled_at"),
     detour: Some(Detour {
         own: Rows("@solid_queue_jobs j", "j.finished_at is null", "", "j.queue_name, j.finished_at"),

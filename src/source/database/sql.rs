@@ -226,11 +226,14 @@ impl<'a> Sql<'a> {
             When::Future => format!("{time} > :now"),
             When::Soon => format!("{time} > :now and {time} <= {}", self.offset("+", LOOK_AHEAD as u64)),
         };
+        // MySQL finds an index that starts with the queue unaided, and given its order may sort every row.
+        let is_unaided = self.dialect == Dialect::Mysql && order.starts_with(self.layout.name);
+        let order = if is_unaided { String::new() } else { format!("order by {order}") };
         let select = |only: &str| {
-            format!("select {columns} from {from} where {only} and {filter} and {span} order by {order} limit {limit}")
+            format!("select {columns} from {from} where {only} and {filter} and {span} {order} limit {limit}")
         };
         if let Some((read, most)) = self.passed(when) {
-            let first = format!("select {read} from {from} where {filter} and {span} order by {order} limit {most}");
+            let first = format!("select {read} from {from} where {filter} and {span} {order} limit {most}");
             return format!(
                 "select {columns} from ({first}) j where {} limit {limit}",
                 self.selected(self.layout.name, when)

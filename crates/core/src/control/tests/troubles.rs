@@ -32,8 +32,7 @@ fn abandoned_work_keeps_one_worker_in_every_mode() {
 
 #[test]
 fn a_scheduler_keeps_one_worker_in_every_mode_and_stranded_work_keeps_none() {
-    let steps =
-        "scale_in: gradual; control: {steps: {desired: 1, max: 9, scale_out_above: 9, scale_in_below: 1, increment: 9, cooldown: 1m}}";
+    let steps = "scale_in: gradual; control: {steps: {desired: 1, max: 9, scale_out_above: 9, scale_in_below: 1, increment: 9, cooldown: 1m}}";
     let stories = || [Story::direct("duration: 25", 3), Story::new("target: 10", 3), Story::new(steps, 3)];
     for (needs_scheduler, wanted) in [(true, 1), (false, 0)] {
         for mut story in stories() {
