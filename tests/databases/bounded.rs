@@ -98,7 +98,7 @@ fn another_solid_queues_scheduled_and_blocked_jobs_are_not_passed_over() {
         assert!((10_000..25_000).contains(&rows), "{kind} read {rows}");
 
         database.sql(&format!(
-            "delete from solid_queue_scheduled_executions; delete from solid_queue_blocked_executions;
+            "truncate solid_queue_scheduled_executions; truncate solid_queue_blocked_executions;
              insert into solid_queue_ready_executions select id, queue_name, 0, now() from solid_queue_jobs;
              analyze {} solid_queue_ready_executions",
             if database.is_mysql() { "table" } else { "" }

@@ -20,9 +20,11 @@ pub fn of(framework: Framework) -> &'static Declaration {
 const CLAIMED: &str = "@solid_queue_claimed_executions c join @solid_queue_jobs j on j.id = c.job_id \
     left join @solid_queue_processes p on p.id = c.process_id";
 
-/// The first 10,000 of all queues. As a range, since for a `limit` MariaDB would sort the table.
-const FIRST_READY: &str = "(select * from @solid_queue_ready_executions \
-    where job_id <= (select job_id from @solid_queue_ready_executions order by job_id limit 1 offset 9999)) j";
+/// The first 2,000 of all queues. Only their ids are ordered, since for whole rows MariaDB would sort the table.
+const FIRST_READY: &str = "(select o.job_id, \
+    (select r.queue_name from @solid_queue_ready_executions r where r.job_id = o.job_id) as queue_name, \
+    (select r.created_at from @solid_queue_ready_executions r where r.job_id = o.job_id) as created_at \
+    from (select job_id from @solid_queue_ready_executions order by job_id limit 2000) o) j";
 
 /// Once a block has expired, a dispatcher releases one job of its key, unless the key's semaphore is still held.
 const RELEASABLE: &str = "(select b.queue_name, min(b.expires_at) as expires_at from ( \
@@ -57,7 +59,8 @@ const SOLID_QUEUE: Declaration = Declaration {
     // A supervisor clears claims that have lost their process only as it starts.
     overlooked: Some("p.id is null and exists (select 1 from @solid_queue_processes s where s.kind like 'Supervisor%' and s.last_heartbeat_at > :lost)"),
     finished: Some((Rows("@solid_queue_jobs j", "j.finished_at > :now - interval '1' hour", "j.finished_at", "j.finished_at desc"), "")),
-    paused: Some("exists (select 1 from @solid_queue_pauses p where p.queue_name = :queue)"),
+    // With `exists`, Postgres expects a table of pauses that it has never analyzed to leave no job, and sorts them all.
+    paused: Some("(:queue in (select p.queue_name from @solid_queue_pauses p))"),
     recurring: Some("exists (select 1 from @solid_queue_recurring_tasks t)"),
     known: Some("(select min(j.queue_name) from @solid_queue_jobs j where j.queue_name >= :queue) = :queue \
         or not exists (select 1 from @solid_queue_jobs j) \
