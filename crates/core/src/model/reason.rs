@@ -53,6 +53,9 @@ pub enum Code {
     Crashing,
     Parked,
     Abandoned,
+    Stranded,
+    Scheduler,
+    UnknownQueue,
     Limited,
     Startup,
     TooLate,
@@ -105,6 +108,7 @@ impl Code {
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback | SafeguardsUnread)
             || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | HoldsUnread | Unmatched | WrongConcurrency)
+            || matches!(self, Stranded | UnknownQueue)
     }
 }
 
