@@ -57,9 +57,9 @@ Parameters:
     Default: ""
     AllowedValues: ["", gradual, when-idle, never]
     Description: >-
-      AWS picks the instance to remove, busy or not, so direct needs an answer. gradual suits workers that finish
+      AWS picks the instance to remove, busy or not. gradual suits workers that finish
       or protect what they hold, and jobs that are cheap to repeat; when-idle waits until nothing runs.
-      Left empty, it is when-idle if SecondsPerMessage is over 120, and otherwise gradual.
+      Left empty, it is when-idle unless jobs take two minutes or less, or something is seen to protect them.
   IntervalSeconds:
     Type: String
     Default: "60"
@@ -119,11 +119,6 @@ Rules:
     Assertions:
       - Assert: !And [!Not [!Equals [!Ref LatencySeconds, ""]], !Not [!Equals [!Ref SecondsPerMessage, ""]]]
         AssertDescription: retarget and direct need LatencySeconds and SecondsPerMessage.
-  DirectNeedsScaleIn:
-    RuleCondition: !Equals [!Ref Control, direct]
-    Assertions:
-      - Assert: !Not [!Equals [!Ref ScaleIn, ""]]
-        AssertDescription: direct needs ScaleIn, which is gradual, when-idle or never.
 
 Conditions:
   IsDirect: !Equals [!Ref Control, direct]
@@ -138,7 +133,10 @@ Conditions:
   HasManagedSecret: !And
     - !Condition HasSecret
     - !Equals [!Select [0, !Split [/aws/reference/secretsmanager/, !Ref BrokerSecretParameter]], ""]
-  ReadsMetrics: !Or [!Condition Learns, !And [!Condition HasQueue, !Condition HasLatency]]
+  AssumesScaleIn: !Equals [!Ref ScaleIn, ""]
+  ReadsMetrics: !Or
+    - !Condition Learns
+    - !And [!Condition HasQueue, !Or [!Condition HasLatency, !Condition AssumesScaleIn]]
   HasLatency: !Not [!Equals [!Ref LatencySeconds, ""]]
   HasStartup: !Not [!Equals [!Ref WorkerStartupSeconds, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
@@ -246,6 +244,10 @@ Resources:
                   Resource: !Sub
                     - arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${Name}-??????
                     - Name: !Select [1, !Split [/aws/reference/secretsmanager/, !Sub "${BrokerSecretParameter}/aws/reference/secretsmanager/"]]
+                - !Ref AWS::NoValue
+              - !If
+                - AssumesScaleIn
+                - {Effect: Allow, Action: autoscaling:DescribeLifecycleHooks, Resource: "*"}
                 - !Ref AWS::NoValue
               - !If
                 - ReadsMetrics

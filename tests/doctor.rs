@@ -170,7 +170,7 @@ fn long_jobs_at_risk_on_ecs() {
         (
             json!({"ecs_service": {"cluster": "c", "name": "a"}}),
             "GetTaskProtection",
-            json!({"protectedTasks": [{"protectionEnabled": true}]}),
+            json!({"protectedTasks": [{"taskArn": "t", "protectionEnabled": true}]}),
         ),
         (
             json!({"ecs_tasks": {"cluster": "c", "task_definition": "a"}}),

@@ -86,8 +86,10 @@ fn a_service_is_resized_and_retargeted() {
     let traffic = json!({"NumberOfMessagesDeleted": 12, "ApproximateNumberOfMessagesNotVisible": 10});
     moto.account("history", json!(["AWS/SQS", {"QueueName": "a"}, traffic]));
     let control = json!({"retarget": {"policy": "p"}});
-    let settings =
-        config([scaler("a", json!({"fleet": service("a"), "control": control, "latency": 300, "duration": 25}))]);
+    let settings = config([scaler(
+        "a",
+        json!({"fleet": service("a"), "control": control, "latency": 300, "duration": 25, "scale_in": "gradual"}),
+    )]);
     moto.aws.state().calls.clear();
     moto.aws.run(&settings);
     tracking["TargetValue"] = json!(6.0);

@@ -23,5 +23,6 @@ mod layers;
 mod publishing;
 mod released;
 mod report;
+mod scale_in;
 mod soak;
 mod templates;

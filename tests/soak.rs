@@ -62,7 +62,7 @@ fn faults_cause_no_panic_no_missed_deadline_no_false_zero_and_no_leak() {
             && (call.action.ends_with("Groups") || (call.action.starts_with("sqs") && call.queue() == "idle"));
         reply
     });
-    let function = Lambda::start(&aws, &config([direct("busy", json!({})), direct("idle", json!({}))]));
+    let function = Lambda::start(&aws, &config([direct("busy", json!({})), direct("idle", json!({"max": 1}))]));
 
     let (mut failures, mut shrinks, mut blind_ticks, mut settled_kib) = (0, 0, 0, 0.0);
     for tick in 0..TICKS {

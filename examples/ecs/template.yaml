@@ -238,6 +238,7 @@ Resources:
               - Effect: Allow
                 Action:
                   - ecs:DescribeTasks
+                  - ecs:GetTaskProtection
                   - ecs:StopTask
                 Resource:
                   - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/shop/*

@@ -100,6 +100,9 @@ fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<Stri
     if let Some(source) = config.sources().find(|source| source.holds_password()) {
         bail!("the URL of the {source} holds a password, which a template would show; write ssm:/path or env:NAME");
     }
+    if config.secrets().any(|secret| matches!(secret, Secret::Literal(text) if text.contains("PRIVATE KEY"))) {
+        bail!("a `ca` holds a private key, which a template would show; give the certificate alone");
+    }
     let mut variables = Map::new();
     for secret in config.secrets() {
         match secret {

@@ -39,16 +39,21 @@ impl Doctor {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
         let config = self.config.load(account).await?;
         let mut findings: Vec<_> = config.scalers.iter().flat_map(settings::check).collect();
-        if !self.offline {
+        if self.offline {
+            findings.extend(config.scalers.iter().flat_map(scale_in::check_offline));
+        } else {
             findings.extend(account::check(account.services().await?, &config).await);
         }
         findings.sort_by_key(|finding| finding.severity);
+        // How a fleet shrinks is worth saying, though there is nothing to mend.
+        let is_fine = |finding: &mut Finding| finding.code == scale_in::ASSUMED && finding.severity == Severity::Note;
+        let remarks: Vec<_> = findings.extract_if(.., is_fine).collect();
         let bill = cost::monthly(&config);
 
         if self.json {
-            print_json(&json!({"findings": findings, "cost": bill}))?;
+            print_json(&json!({"findings": findings, "remarks": remarks, "cost": bill}))?;
         } else {
-            findings.iter().try_for_each(|finding| print(format!("{finding}\n")))?;
+            findings.iter().chain(&remarks).try_for_each(|finding| print(format!("{finding}\n")))?;
             if findings.is_empty() {
                 print("Nothing to mend.\n")?;
             }

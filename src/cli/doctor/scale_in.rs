@@ -1,11 +1,30 @@
 //! Whether scale-in can cost a job, and what that means where `scale_in` is left out.
 
-use super::finding::Findings;
+use super::finding::{Finding, Findings};
 use crate::control::safety::{self, Safety};
 use crate::fleet::{Inspection, KnownMembers, safeguards};
 use crate::io::{Services, clock};
 use crate::model::{Fleet, HOUR, Queue, Result, SHORT_JOB, Safeguards, ScaleIn, Scaler, Seconds};
 use crate::source::{Round, Wishes, sqs};
+
+pub const ASSUMED: &str = "scale_in_assumed";
+
+/// As far as the configured durations tell.
+pub fn check_offline(scaler: &Scaler) -> Vec<Finding> {
+    let mut findings = Findings::about(&scaler.name);
+    let job = scaler.slowest().filter(|&job| job > SHORT_JOB || scaler.scale_in == ScaleIn::Gradual);
+    if scaler.is_scale_in_assumed {
+        say(Safety::of(job, Safeguards::default(), 0.0), &mut findings);
+    }
+    findings.found
+}
+
+fn say(safety: Safety, findings: &mut Findings) {
+    match (safety, safety.advice()) {
+        (Safety::Exposed(Some(_)), Some(fix)) => findings.warning(ASSUMED, safety.finding(), fix),
+        _ => findings.note(ASSUMED, safety.reason().text),
+    }
+}
 
 pub async fn check(
     (services, round, fleets): (&Services, &Round<'_>, &Inspection<'_>),
@@ -23,12 +42,7 @@ pub async fn check(
             job = job.zip(job_length(services, round, scaler, queue).await?).map(|(a, b)| a.max(b));
         }
         let seen = if job.is_some_and(|job| job <= SHORT_JOB) { Safeguards::default() } else { look().await? };
-        match Safety::of(job, seen, 0.0) {
-            it @ Safety::Exposed(Some(_)) => {
-                findings.warning("scale_in_assumed", it.finding(), it.advice().unwrap_or_default())
-            }
-            safety => findings.note("scale_in_assumed", safety.reason().text),
-        }
+        say(Safety::of(job, seen, 0.0), findings);
     } else if let Some(job) = scaler.slowest().filter(|&job| job > SHORT_JOB && scaler.scale_in == ScaleIn::Gradual) {
         // Whoever chose `gradual` is trusted to keep a short hook alive.
         let seen = look().await?;

@@ -22,7 +22,9 @@ use self::shared::Census;
 use super::{Round, Wishes};
 use crate::io::sharing::{Gate, Once};
 use crate::io::unusable_url;
-use crate::model::{Count, Counts, Departures, Due, Failure, Fleet, Layout, Reading, Redis, Result, Source, Stage, Time};
+use crate::model::{
+    Count, Counts, Departures, Due, Failure, Fleet, Layout, Reading, Redis, Result, Source, Stage, Time,
+};
 
 pub const READ: &str = "reading keys";
 pub const TELL: &str = "quietening workers";

@@ -79,7 +79,8 @@ pub fn estimate<'a>(
     // Later, larger orders do not count against one that is unfilled.
     let unfilled = last.shortfall.filter(|&(_, ordered)| found.serving < ordered.min(found.desired));
     let shortfall = unfilled.or((found.serving < found.desired).then_some((now, found.desired)));
-    let patience = 2.0 * seconds.max(scaler.startup.map_or(USUAL_STARTUP, |_| 60.0));
+    let patience =
+        2.0 * seconds.max(if scaler.startup.is_none() || scaler.assumes_startup { USUAL_STARTUP } else { 60.0 });
     // The fleet's own record also holds replacements, so it serves only for the time before the scaler was watching.
     let recorded_resize = seen.last_resize.filter(|&at| at <= last.watching_since + scaler.interval);
 
