@@ -120,6 +120,17 @@ class Bench(Simulator):
             print(f"  {scale_in:13} {ours['on_time']:7.2%} {ours['lost']:4} {cost:6.2f}")
         self.expect(ours["lost"] == 0 and ours["on_time"] >= 0.99 and cost <= 1.38, "drain on long-jobs")
 
+    def guard_loses_nothing(self) -> None:
+        print("\nlong-jobs on SQS, one to a worker, 30 s of grace: on time, jobs lost, cost over the work's own")
+        with (self.traces / "long-jobs.csv").open() as file:
+            work = sum(float(row["duration"]) for row in csv.DictReader(file)) / 60
+        for scale_in, flags in (("gradual", ()), ("when-idle", ()), (None, ("--guard",))):
+            settings = DIRECT | LONG_JOBS | {"scale_in": scale_in}
+            ours = self.simulate("long-jobs", 60, settings, "6", "--grace", "30s", *flags)["configured"]
+            cost = ours["instance_minutes"] / work
+            print(f"  {scale_in or 'guarded':13} {ours['on_time']:7.2%} {ours['lost']:4} {cost:6.2f}")
+        self.expect(ours["lost"] == 0 and ours["on_time"] >= 0.99 and cost <= 1.3, "guard on long-jobs")
+
 
 def main() -> None:
     bench = Bench(sys.argv[1], Path(sys.argv[2]).resolve())
@@ -132,6 +143,7 @@ def main() -> None:
     bench.sidekiq_learns_the_duration()
     bench.slack_is_used()
     bench.drain_loses_nothing()
+    bench.guard_loses_nothing()
     bench.conclude()
 
 

@@ -23,6 +23,9 @@ pub struct WorldFlags {
     /// The same as --grace 0
     #[arg(long)]
     kill: bool,
+    /// Workers run under `guard`, so AWS removes only idle ones
+    #[arg(long)]
+    guard: bool,
     /// Lose the function's memory this often; 1m is at every invocation
     #[arg(long, value_name = "TIME")]
     pub forget_every: Option<Seconds>,
@@ -75,7 +78,7 @@ impl WorldFlags {
             grace: seconds(self.grace).or(self.kill.then_some(0.0)),
             is_rough: self.rough,
             scored_from: seconds(self.history).unwrap_or(0.0),
-            platform: Platform::of(scaler),
+            platform: Platform { is_guarded: self.guard, ..Platform::of(scaler) },
             mishaps: Mishaps {
                 outage: self.outage,
                 poison: self.poison.unwrap_or(0.0),

@@ -7,7 +7,7 @@ use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
 use crate::control::{self, Memory, Recalled};
 use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
-use crate::model::{Departures, Hold, Reason, Safeguards, Snapshot, Steps, Time, minute_of, policy_period};
+use crate::model::{Departures, Hold, Reason, Snapshot, Steps, Time, minute_of, policy_period};
 
 pub struct Configured<'a> {
     scaler: &'a Scaler,
@@ -155,7 +155,7 @@ impl<'a> Configured<'a> {
                 .iter()
                 .find(|(from, hold)| (*from..hold.until).contains(&(self.origin + view.now)))
                 .map(|it| &it.1),
-            safeguards: Safeguards { protected: 0, time_to_finish: view.conditions.grace.unwrap_or(f64::MAX) },
+            safeguards: sight::safeguards(self.scaler, view),
             ..Snapshot::default()
         };
         control::decide(self.scaler, &seen, &self.cache.memory)

@@ -20,6 +20,7 @@ pub struct Machine {
     pub zone: usize,
     pub weight: usize,
     pub protected_until: f64,
+    pub last_finished: f64,
     pub process: Process,
     pub ready: f64,
     /// Each message that it is working on, with the time at which it began.

@@ -18,6 +18,8 @@ pub struct Platform {
     pub hook: f64,
     /// What serves the hook has the worker take no more.
     pub hook_quietens: bool,
+    /// Each worker runs under `guard`, and is protected while it holds a message.
+    pub is_guarded: bool,
     pub manners: Manners,
 }
 

@@ -3,7 +3,7 @@
 use super::machines::Machines;
 use super::world::{Change, View};
 use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
-use crate::model::{FleetState, Lifecycle, Note, Time, Timing, Totals, Worker, WorkerState};
+use crate::model::{FleetState, Lifecycle, Note, Safeguards, Time, Timing, Totals, Worker, WorkerState};
 
 /// How late CloudWatch shows a minute once it has ended.
 pub const METRIC_LAG: f64 = 120.0;
@@ -122,6 +122,22 @@ pub fn history(view: &View, place: usize, span: f64, origin: Time) -> Vec<Minute
 
 pub fn fleet(view: &View, origin: Time) -> FleetState {
     FleetState { deploying_since: view.fleet.deploying_since.map(|since| origin + since), ..view.fleet }
+}
+
+/// The function looks only where `scale_in` is left out.
+pub fn safeguards(scaler: &Scaler, view: &View) -> Safeguards {
+    if !scaler.is_scale_in_assumed {
+        return Safeguards::default();
+    }
+    let busy = view.machines.fleet.iter().map(|&id| &view.machines.all[id]).filter(|machine| machine.holds() > 0);
+    Safeguards {
+        protected: if view.conditions.platform.is_guarded {
+            busy.map(|machine| machine.weight as u32).sum()
+        } else {
+            0
+        },
+        time_to_finish: view.conditions.grace.unwrap_or(f64::MAX),
+    }
 }
 
 pub fn members(view: &View, origin: Time) -> Vec<Member> {

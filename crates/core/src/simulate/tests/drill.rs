@@ -59,6 +59,7 @@ fn draw(luck: &mut Rng) -> Drill {
         has_no_room: is_service && stops_first > 0.0 && min > 1 && luck.bool(),
         hook: if is_service { 0.0 } else { LONGEST_JOB + 600.0 },
         hook_quietens: !is_told,
+        is_guarded: false,
         manners: Manners {
             beat: if is_told { luck.between(1.0, 10.0) } else { 0.0 },
             ends,

@@ -70,6 +70,7 @@ impl World<'_> {
         let running = &mut self.machines.all[machine].running;
         let (_, began) = running.swap_remove(running.iter().position(|&(held, _)| held == message)?);
         self.running -= 1;
+        self.machines.all[machine].last_finished = self.now;
         self.fill_slots(machine);
         self.end_if_done(machine);
         self.machines.pay_off(machine, self.now, self.conditions);

@@ -10,6 +10,9 @@ const LOOK_EVERY: f64 = 10.0;
 /// ECS counts a task as healthy this many seconds after it has started, where there is no health check.
 const HEALTHY_AFTER: f64 = 40.0;
 
+/// `guard` keeps a worker protected for this many idle seconds.
+const GUARD_LINGERS: f64 = 2.0;
+
 /// One change at a time. AWS launches first, and ends the old worker once the new one is healthy.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Change {
@@ -156,6 +159,8 @@ impl World<'_> {
     }
 
     fn is_protected(&self, id: usize) -> bool {
-        self.machines.all[id].protected_until > self.now
+        let machine = &self.machines.all[id];
+        let is_busy = machine.holds() > 0 || self.now < machine.last_finished + GUARD_LINGERS;
+        machine.protected_until > self.now || (self.conditions.platform.is_guarded && is_busy)
     }
 }
