@@ -11,6 +11,8 @@ mod cli;
 #[cfg(feature = "cli")]
 mod deploy;
 mod fleet;
+#[cfg(feature = "cli")]
+mod guard;
 mod io;
 #[cfg(feature = "cli")]
 mod review;

@@ -146,7 +146,7 @@ fn no_hold_is_looked_for_where_they_are_off_or_a_scaler_only_publishes() {
     for (settings, way_out) in [
         (json!({"holds": false, "scalers": direct("a", json!({}))}), "`holds: false`"),
         (json!({"holds": "Off", "scalers": direct("a", json!({}))}), "`holds: false`"),
-        (config([scaler("a", json!({"target": 10}))]), "suspend its policy"),
+        (config([scaler("a", json!({"target": 10, "duration": 5}))]), "suspend its policy"),
     ] {
         let aws = Aws::start();
         let stack = cloudformation::resources(&aws.cli("stack", &settings).ok().stdout, json!({}));

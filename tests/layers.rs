@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 /// Each may import only those before it.
-const LAYERS: [&str; 13] = [
-    "model", "config", "metric", "control", "simulate", "io", "source", "fleet", "tick", "deploy", "chart", "review",
-    "cli",
+const LAYERS: [&str; 14] = [
+    "model", "config", "metric", "control", "simulate", "io", "source", "fleet", "tick", "guard", "deploy", "chart",
+    "review", "cli",
 ];
 const CORE: &str = "crates/core/src";
 

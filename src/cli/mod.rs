@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod doctor;
+mod guard;
 mod hold;
 mod init;
 mod load;
@@ -37,6 +38,7 @@ const EXAMPLES: &str = "Examples:
   backlog-scaler stack --config scalers.yaml > stack.yaml  a SAM template to deploy
   backlog-scaler doctor --config scalers.yaml              is the deployment wired correctly?
   backlog-scaler report --config scalers.yaml              was the promise kept yesterday?
+  backlog-scaler guard --queue jobs -- python worker.py    scale-in that costs an SQS worker no job
 
 Exit codes: 0 fine; 1 a scaler or a check failed; 2 bad usage, configuration or trace.";
 
@@ -59,6 +61,7 @@ enum Command {
     Doctor(doctor::Doctor),
     Report(report::ReportCommand),
     Hold(hold::HoldCommand),
+    Guard(guard::Guard),
     Target(target::Target),
     Load(load::Load),
     /// Print the configuration's JSON Schema, for editors
@@ -138,6 +141,8 @@ fn last_span(span: Seconds) -> Result<(Time, Time)> {
 enum Verdict {
     Fine,
     Failed,
+    /// Of a worker.
+    Status(u8),
 }
 
 /// Runs the command in the process's arguments.
@@ -146,6 +151,7 @@ pub async fn command_line() -> ExitCode {
     match execute(command, &account).await {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,
         Ok(Verdict::Failed) => ExitCode::from(1),
+        Ok(Verdict::Status(status)) => ExitCode::from(status),
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(2)
@@ -159,6 +165,7 @@ async fn execute(command: Command, account: &Account) -> Result<Verdict> {
         Command::Doctor(doctor) => return doctor.execute(account).await,
         Command::Report(report) => return report.execute(account).await,
         Command::Hold(hold) => return hold.execute(account).await,
+        Command::Guard(guard) => return guard.execute(account).await,
         Command::Init(init) => return init.execute(account).await,
         Command::Load(load) => return load.execute(account).await,
         Command::Simulate(simulate) => simulate.execute(account).await?,

@@ -25,6 +25,7 @@ use aws_smithy_http_client::tls::{Provider, TlsContext, TrustStore};
 pub use self::explain::Explain;
 use self::quota::Pacer;
 pub use self::quota::Quota;
+pub use self::sign::signature;
 use crate::io::net;
 use crate::model::Sqs;
 use crate::model::{Failure, Result};

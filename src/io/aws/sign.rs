@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_sdk_sts::config::ProvideCredentials;
+use aws_sdk_sts::config::{Credentials, ProvideCredentials};
 use aws_sigv4::http_request::{
     SignableBody, SignableRequest, SignatureLocation, SigningInstructions, SigningSettings, sign,
 };
@@ -12,18 +12,32 @@ use url::Url;
 use super::Aws;
 use crate::model::{causes, rds_region};
 
+pub fn signature(
+    credentials: Credentials,
+    (service, region): (&str, &str),
+    request: SignableRequest<'_>,
+    settings: SigningSettings,
+) -> Result<SigningInstructions, String> {
+    let identity = credentials.into();
+    let signer = v4::SigningParams::builder().identity(&identity).region(region).name(service);
+    let signer = signer.time(SystemTime::now()).settings(settings).build().map_err(|error| causes(&error))?;
+    Ok(sign(request, &signer.into()).map_err(|error| causes(&error))?.into_parts().0)
+}
+
 impl Aws {
+    /// Fetched afresh, which may take a call.
+    pub async fn credentials(&self) -> Result<Credentials, String> {
+        let provider = self.config.credentials_provider().ok_or("there are no credentials")?;
+        provider.provide_credentials().await.map_err(|error| causes(&error))
+    }
+
     pub(super) async fn sign(
         &self,
-        (service, region): (&str, &str),
+        scope: (&str, &str),
         request: SignableRequest<'_>,
         settings: SigningSettings,
     ) -> Result<SigningInstructions, String> {
-        let provider = self.config.credentials_provider().ok_or("there are no credentials")?;
-        let identity = provider.provide_credentials().await.map_err(|error| causes(&error))?.into();
-        let signer = v4::SigningParams::builder().identity(&identity).region(region).name(service);
-        let signer = signer.time(SystemTime::now()).settings(settings).build().map_err(|error| causes(&error))?;
-        Ok(sign(request, &signer.into()).map_err(|error| causes(&error))?.into_parts().0)
+        signature(self.credentials().await?, scope, request, settings)
     }
 
     /// What RDS takes in place of a password: a signed request to connect, which is never sent.

@@ -9,6 +9,9 @@ use super::address::is_plain_name;
 use super::series::{Series, Statistic, dimension};
 use super::time::{HOUR, Time};
 
+/// The termination hook that `stack` writes, and `guard` serves.
+pub const GUARD_HOOK: &str = "backlog-scaler-guard";
+
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Fleet {
     /// An Auto Scaling group, by name.
