@@ -33,7 +33,7 @@ pub struct HoldCommand {
     /// At most this many, even if that removes busy ones
     #[arg(long, value_name = "N", group = "kind")]
     max: Option<u32>,
-    /// Change nothing, so that a size set by hand stays
+    /// Keep the size, so that one set by hand stays
     #[arg(long, group = "kind", conflicts_with_all = ["min", "max"])]
     freeze: bool,
     /// How long it lasts

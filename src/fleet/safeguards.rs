@@ -34,5 +34,7 @@ async fn stop_timeout(aws: &Aws, tasks: &EcsTasks) -> Result<f64> {
     let reply = aws.paced(Quota::TaskReads, || request.send()).await;
     let definition = reply.explain("ecs:DescribeTaskDefinition", &tasks.task_definition)?.task_definition;
     let containers = definition.and_then(|definition| definition.container_definitions).unwrap_or_default();
-    Ok(containers.iter().filter_map(|container| container.stop_timeout).max().unwrap_or(0).into())
+    // Nothing says which container is the worker.
+    let essential = containers.iter().filter(|container| container.essential != Some(false));
+    Ok(essential.map(|container| container.stop_timeout.unwrap_or(0)).min().unwrap_or(0).into())
 }

@@ -20,7 +20,7 @@ use crate::model::{Code, Safeguards, Scaler, Snapshot, Stage, StepRule, Steps, T
 use crate::source::{Round, Wishes};
 
 /// What protects a fleet's jobs is read again once it is this many seconds old.
-const SAFEGUARDS_EVERY: f64 = 290.0;
+const SAFEGUARDS_EVERY: f64 = 110.0;
 
 /// What a scaler keeps between ticks.
 pub struct State {

@@ -27,6 +27,8 @@ pub struct Beliefs<'a> {
     pub demand: u32,
     /// The most that there has been work for of late; unknown at a first reading.
     pub recent_demand: Option<u32>,
+    /// A tick of the last minute or so could not see.
+    pub was_blind: bool,
     /// Jobs that no live worker holds.
     pub abandoned: u64,
     /// While work waits beside idle workers: the most messages that they have lately taken.

@@ -31,7 +31,7 @@ pub use self::members::Directory;
 pub use self::place::{confirmed, without_removals};
 use self::safety::Safety;
 use crate::metric::EffectiveBounds;
-use crate::model::{Action, Code, Context, Mode, Plan, Reason, ScaleIn, Scaler, Snapshot};
+use crate::model::{Action, Context, FleetState, Mode, Plan, Reason, Scaler, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
@@ -71,11 +71,12 @@ fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Opti
     let decided = plan.reasons.iter().filter(|reason| !found.contains(reason)).cloned().collect();
     let last: Vec<Reason> = safety.map(Safety::reason).into_iter().chain(stuck).collect();
     let reasons = [found, decided, last, warn::of_fleet(scaler, seen, &beliefs)].concat();
-    // What is believed to protect long jobs is looked at again before it is relied on.
-    let is_held = scaler.scale_in == ScaleIn::WhenIdle && reasons.iter().any(|reason| reason.code == Code::Busy);
-    let may_shrink = is_held || plan.wanted < seen.fleet.map(|fleet| fleet.serving);
-    let plan =
-        Plan { seeks_safeguards: may_shrink && safety.is_some_and(|it| !matches!(it, Safety::Short(_))), ..plan };
+    let has_spare = |fleet: FleetState| {
+        plan.wanted <= Some(fleet.serving) && beliefs.workers_for(seen.counts().running.floor()) < fleet.serving
+    };
+    let seeks_safeguards =
+        seen.fleet.is_some_and(has_spare) && safety.is_some_and(|it| !matches!(it, Safety::Short(_)));
+    let plan = Plan { seeks_safeguards, ..plan };
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
     let is_measured = matches!(scaler.mode, Mode::Direct { .. }) && !seen.is_partial(&scaler.counted);
     let plan = Plan {

@@ -78,7 +78,7 @@ pub fn resolve(
     let (bounded, busy) =
         (capped.at_most(max.map(maximum)).at_least(minimum(min)), busy(scaler, seen, beliefs, is_capped));
     Resolution { needed: bounded.size.max(busy.workers), ..bounded }
-        .at_least(doubt(scaler, seen).map(|reason| Term { workers: fleet.desired, reason }))
+        .at_least(doubt(scaler, seen, beliefs).map(|reason| Term { workers: fleet.desired, reason }))
         .at_least(Some(busy))
         .at_most(held)
         // A group refuses any size outside its own bounds.
@@ -87,11 +87,13 @@ pub fn resolve(
 }
 
 /// Why the fleet may not shrink at this tick.
-fn doubt(scaler: &Scaler, seen: &Snapshot) -> Option<Reason> {
+fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Reason> {
     let (code, why) = if seen.has_failed_read() || seen.context == Context::Unreadable {
         (Code::PartialRead, "A read failed")
     } else if seen.is_partial(&scaler.counted) {
         (Code::PartialRead, "There may be more work than was counted")
+    } else if beliefs.was_blind && beliefs.fleet.active.desired <= scaler.bounds.max.unwrap_or(u32::MAX) {
+        (Code::FirstReading, "The last tick could not see")
     } else if seen.context == Context::Deferred {
         (Code::Deferred, "Its history waits its turn within CloudWatch's quota")
     } else if seen.fleet.is_some_and(|fleet| fleet.deploying) {

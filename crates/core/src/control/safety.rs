@@ -1,6 +1,6 @@
 //! With `scale_in` left out, a busy worker may go only if its jobs are short, or something is seen to protect them.
 
-use crate::model::{Code, Minute, Reason, SHORT_JOB, Safeguards, ScaleIn, Seconds, Timing};
+use crate::model::{Code, HOUR, Minute, Reason, SHORT_JOB, Safeguards, ScaleIn, Seconds, Timing};
 
 /// Fewer finished jobs than this are no measurement.
 const FEWEST_JOBS: f64 = 20.0;
@@ -9,7 +9,7 @@ const FEWEST_JOBS: f64 = 20.0;
 const NEWEST_MINUTES: usize = 5;
 
 /// Counts of jobs and of protected workers are not of the same moment, so protection need only cover this share.
-const COVERED: f64 = 0.5;
+const COVERED: f64 = 0.8;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Safety {
@@ -23,14 +23,14 @@ pub enum Safety {
 }
 
 impl Safety {
-    /// `busy` is the workers that the running jobs would fill.
+    /// `busy` is the workers that the running jobs would fill. A job of unknown length is allowed an hour.
     pub fn of(job: Option<f64>, safeguards: Safeguards, busy: f64) -> Self {
         match job {
             Some(seconds) if seconds <= SHORT_JOB => Self::Short(seconds),
-            _ if safeguards.protected > 0 && f64::from(safeguards.protected) >= COVERED * busy => Self::Protected,
-            _ if safeguards.time_to_finish >= job.unwrap_or(Safeguards::AMPLE_TIME).min(Safeguards::AMPLE_TIME) => {
-                Self::Awaited
+            _ if safeguards.protected > 0 && f64::from(safeguards.protected) >= COVERED * busy.ceil() => {
+                Self::Protected
             }
+            _ if safeguards.time_to_finish >= job.unwrap_or(HOUR) => Self::Awaited,
             _ => Self::Exposed(job),
         }
     }

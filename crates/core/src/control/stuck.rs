@@ -7,6 +7,8 @@ use crate::model::{Code, Reason, Scaler, Snapshot, Time};
 /// Spare workers may stay for two of the longest jobs, and for this many seconds at least.
 const LEAST_PATIENCE: f64 = 2700.0;
 
+const SEE_EVENTS: &str = "See what it waits for in the service's events";
+
 /// Returns since when the fleet has been too large, if it is. `needed` is its size if nothing were in the way.
 pub fn check(
     scaler: &Scaler,
@@ -16,7 +18,15 @@ pub fn check(
     needed: Option<u32>,
 ) -> (Option<Time>, Option<Reason>) {
     let (Some(fleet), now) = (seen.fleet, seen.now) else { return (None, None) };
-    if seen.is_partial(&scaler.counted) {
+    let patience = LEAST_PATIENCE.max(2.0 * beliefs.longest_job(scaler));
+    if let Some(lasts) = fleet.deploying_since.map(|at| now - at).filter(|&lasts| fleet.deploying && lasts >= patience)
+    {
+        let text = format!(
+            "A deployment has lasted {} minutes, and the fleet cannot shrink. {SEE_EVENTS}.",
+            (lasts / 60.0).round()
+        );
+        return (memory.surplus_since, Some(Code::Stuck.because(text)));
+    } else if seen.is_partial(&scaler.counted) {
         return (memory.surplus_since, None);
     }
     // Whoever else sizes the fleet knows best, but for a deployment, in which they cannot shrink it.
@@ -28,12 +38,11 @@ pub fn check(
     if f64::from(fleet.serving) <= most {
         return (None, None);
     }
-    let (since, patience) =
-        (memory.surplus_since.unwrap_or(now), LEAST_PATIENCE.max(2.0 * beliefs.longest_job(scaler)));
+    let since = memory.surplus_since.unwrap_or(now);
     let has_lasted =
         now - since >= patience && memory.least_workers(now - patience, now).is_some_and(|it| f64::from(it) > most);
     let (cause, fix) = match (fleet.deploying, fleet.serving > fleet.desired + fleet.overshoot) {
-        (true, _) => ("A deployment", "See what it waits for in the service's events"),
+        (true, _) => ("A deployment", SEE_EVENTS),
         (false, true) => ("Protection", "See who protects them, and whether scaling is suspended"),
         (false, false) => ("Something", "Look for protected, unmatched or never idle workers"),
     };

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::address::is_plain_name;
 use super::series::{Series, Statistic, dimension};
-use super::time::{HOUR, Time};
+use super::time::Time;
 
 /// The termination hook that `stack` writes, and `guard` serves.
 pub const GUARD_HOOK: &str = "backlog-scaler-guard";
@@ -180,11 +180,6 @@ pub struct Safeguards {
     pub protected: u32,
     /// The seconds that a lifecycle hook or a `stopTimeout` gives a removed worker.
     pub time_to_finish: f64,
-}
-
-impl Safeguards {
-    /// Nobody sets up a wait of this many seconds but to let jobs finish, and a hook's can be extended.
-    pub const AMPLE_TIME: f64 = HOUR;
 }
 
 /// Rounds a number of workers up, ignoring the last bits of floating-point error.

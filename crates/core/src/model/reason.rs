@@ -78,6 +78,7 @@ pub enum Code {
     Stuck,
     ScaleInAssumed,
     SafeguardsUnread,
+    NeverIdle,
 }
 
 impl Code {
@@ -108,7 +109,7 @@ impl Code {
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback | SafeguardsUnread)
             || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | HoldsUnread | Unmatched | WrongConcurrency)
-            || matches!(self, Stranded | UnknownQueue)
+            || matches!(self, Stranded | UnknownQueue | NeverIdle)
     }
 }
 

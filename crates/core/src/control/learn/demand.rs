@@ -25,6 +25,11 @@ impl Demand {
         self
     }
 
+    /// One of the readings that a shrink would rest on could not be made.
+    pub fn has_gap(&self) -> bool {
+        self.0.iter().any(|&(_, workers)| workers == Self::UNKNOWN)
+    }
+
     /// The demand now, and the highest of late if the readings go back far enough.
     pub fn seeing(
         mut self,

@@ -43,7 +43,10 @@ pub fn estimate<'a>(
     last: &FleetMemory,
 ) -> (FleetEstimate<'a>, FleetMemory) {
     let (now, counts, sizes) = (seen.now, seen.counts(), &last.sizes);
-    let members = Members::of(scaler, seen, &last.leases);
+    let is_calm = seen
+        .fleet
+        .is_some_and(|fleet| sizes.reaches(now - LAG) && sizes.most_between(now - LAG, now) == Some(fleet.desired));
+    let members = Members::of(scaler, seen, &last.leases, is_calm);
     let (found, waiting) = (members.fleet, counts.waiting.floor());
     let believed = |startup: Startup| startup.learned.or(scaler.startup).unwrap_or(0.0);
     let is_seen = !seen.is_partial(&scaler.counted);
@@ -108,8 +111,10 @@ pub fn estimate<'a>(
 /// The slots that each worker needs at least, at the configured durations, for what it completed in the last minutes.
 fn earned(scaler: &Scaler, now: Time, histories: &[Vec<Minute>], sizes: &Sizes) -> Option<f64> {
     let of_group = |(group, history): (&QueueGroup, &Vec<Minute>)| {
+        // A removed worker may finish its job unseen, as a stopping task does.
+        let stays = group.slowest(group.guess).max(60.0);
         let minutes = fresh(history, now).take(LASTING).filter_map(|minute| {
-            Some((minute.completed?, f64::from(sizes.most(minute.start).max(sizes.most(minute.start + 60.0))?)))
+            Some((minute.completed?, f64::from(sizes.most_between(minute.start - stays, minute.start + 60.0)?)))
         });
         let (completed, workers) = minutes.fold((0.0, 0.0), |sum, minute| (sum.0 + minute.0, sum.1 + minute.1));
         (workers > 0.0).then(|| (completed - chance(completed)).max(0.0) * group.guess / 60.0 / workers)

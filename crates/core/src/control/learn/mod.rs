@@ -59,8 +59,9 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (B
     let (demand, recent_demand, readings) = memory.demand.seeing(scaler, seen, &fleet, &queues);
 
     let untaken = of_fleet.intake.untaken.filter(|_| queues.iter().any(|queue| queue.pace.trouble.is_none()));
+    let was_blind = readings.has_gap();
     let abandoned = seen.abandoned();
-    let beliefs = Beliefs { fleet, queues, demand, recent_demand, abandoned, untaken, is_trying: false };
+    let beliefs = Beliefs { fleet, queues, demand, recent_demand, was_blind, abandoned, untaken, is_trying: false };
     let troubled_since = beliefs.has_trouble().then(|| memory.troubled_since.unwrap_or(now));
     let began = troubled_since.and_then(|since| backoff::try_under_way(since, now, beliefs.fleet.startup));
     // A task that dies has answered its try.

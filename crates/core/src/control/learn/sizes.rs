@@ -72,7 +72,11 @@ impl Sizes {
 
     /// The most that can have held a job, allowing for those that were removed in the minute before.
     pub fn most(&self, at: Time) -> Option<u32> {
-        self.during(at - 60.0, at).map(Size::all).max()
+        self.most_between(at - 60.0, at)
+    }
+
+    pub fn most_between(&self, from: Time, to: Time) -> Option<u32> {
+        self.during(from, to).map(Size::all).max()
     }
 
     /// The fewest that there were between two times, if the record goes back that far.

@@ -23,6 +23,11 @@ pub enum Protection {
 pub struct Leases(Option<HashMap<String, Vec<Time>>>);
 
 impl Leases {
+    /// For a cold start that can tell that the scaler has had no cause to protect anything.
+    pub fn or_none(&self) -> Self {
+        Self(Some(self.0.clone().unwrap_or_default()))
+    }
+
     pub fn of(&self, member: &Member, now: Time) -> Protection {
         let Some(until) = member.protected_until.filter(|&until| until > now) else { return Protection::Absent };
         let is_ours = match &self.0 {

@@ -9,7 +9,7 @@ use std::collections::HashSet;
 pub use self::host::{Host, State};
 pub use self::leases::{Leases, Protection};
 pub use self::names::Directory;
-use crate::model::{DAY, FleetState, NoteKind, Scaler, Snapshot, Worker};
+use crate::model::{DAY, FleetState, NoteKind, SHORT_JOB, Scaler, Snapshot, Worker};
 
 /// Another fleet's note is left for it to read for this many seconds.
 const NOTES_KEPT: f64 = 7.0 * DAY;
@@ -24,12 +24,18 @@ pub struct Members<'a> {
     pub stale: Vec<&'a Worker>,
     /// Of the running jobs, those on members that take no more. They need no other worker.
     pub jobs_leaving: f64,
+    /// ECS gives no notice of a deployment. So busy tasks are always protected where jobs outlast a `stopTimeout`, or
+    /// where a deployment begins by stopping tasks.
+    pub is_always_protected: bool,
 }
 
 impl<'a> Members<'a> {
-    pub fn of(scaler: &Scaler, seen: &Snapshot<'a>, leases: &Leases) -> Self {
+    /// `is_calm` means that the fleet is known to have kept its size of late.
+    pub fn of(scaler: &Scaler, seen: &Snapshot<'a>, leases: &Leases, is_calm: bool) -> Self {
         let (fleet, now) = (seen.fleet.unwrap_or_default(), seen.now);
         let Some(exit) = scaler.exit() else { return Self { fleet, ..Self::default() } };
+        let is_always_protected = fleet.may_stop > 0 || scaler.slowest() > Some(SHORT_JOB);
+        let leases = if is_calm && !is_always_protected && !fleet.deploying { &leases.or_none() } else { leases };
         // Queues on one server list the same processes.
         let mut listed = HashSet::new();
         let workers = seen.queues.iter().flat_map(|queue| &queue.reading.workers);
@@ -52,7 +58,7 @@ impl<'a> Members<'a> {
             hosts.iter().partition(|it| it.is_quiet() || it.state == State::Departing);
         let [leaving, staying] = [leaving, staying].map(|it| f64::from(it.into_iter().map(Host::holds).sum::<u32>()));
         let jobs_leaving = (seen.counts().running.floor() - staying).clamp(0.0, leaving);
-        Self { fleet, stale: workers.into_iter().filter(is_stale).collect(), hosts, jobs_leaving }
+        Self { fleet, stale: workers.into_iter().filter(is_stale).collect(), hosts, jobs_leaving, is_always_protected }
     }
 
     /// Those that count toward the fleet's size.

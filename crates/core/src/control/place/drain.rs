@@ -25,7 +25,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, resolved: &Res
     let moves = if is_shedding {
         moves::shed(members, max.max(fleet.min))
     } else if fleet.deploying && !is_blind {
-        moves::deploy(members, grown, now)
+        moves::deploy(members, grown)
     } else if is_blind || is_frozen || beliefs.fleet.is_being_replaced {
         Moves { size: grown, ..Moves::default() }
     } else {
@@ -33,7 +33,13 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, resolved: &Res
     };
 
     let wait = (2.0 * beliefs.longest_job(scaler)).max(LEAST_WAIT);
-    let outlook = Outlook { now, is_blind, is_overdue: fleet.deploying_since.is_some_and(|at| now - at > wait) };
+    let outlook = Outlook {
+        now,
+        is_blind: is_blind || beliefs.was_blind,
+        is_overdue: fleet.deploying_since.is_some_and(|at| now - at > wait),
+        is_pressed: seen.counts().waiting.floor() > 0.0,
+        is_standing: members.is_always_protected,
+    };
     let (protect, release) = if is_service { protect::leases(members, &moves, &outlook) } else { Default::default() };
 
     let idle: Vec<_> = moves.removed.iter().copied().filter(|host| !host.is_quiet() && !is_shedding).collect();
@@ -52,5 +58,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, resolved: &Res
         found: found.filter(|process| process.note.is_none()).map(|process| process.id.clone()).collect(),
         forget: members.stale.iter().filter(|_| !is_blind).map(|process| process.id.clone()).collect(),
     };
-    Placement { size: moves.size, departures, reasons: explain::reasons(members, &moves, is_shedding) }
+    let given_up = members.present().filter(|host| host.holds() > 0 && outlook.gives_up_on(host));
+    let reasons = explain::reasons(members, &moves, is_shedding).into_iter().chain(explain::given_up(given_up));
+    Placement { size: moves.size, departures, reasons: reasons.collect() }
 }

@@ -37,6 +37,11 @@ pub fn reasons(members: &Members, moves: &Moves, is_shedding: bool) -> Vec<Reaso
     (moves.kept > 0).then(|| why_kept(members, moves.kept)).into_iter().chain(lists).collect()
 }
 
+pub fn given_up<'a>(hosts: impl Iterator<Item = &'a Host<'a>>) -> Option<Reason> {
+    let what = "Never idle, and cannot be told to finish, so left to the deployment with only their stopTimeout";
+    Some(Code::NeverIdle.because(format!("{what}: {}.", names(hosts)?)))
+}
+
 fn why_kept(members: &Members, kept: u32) -> Reason {
     match names(members.in_state(State::Unseen)) {
         Some(names) => {

@@ -3,7 +3,7 @@
 use super::zones;
 use crate::control::beliefs::FleetEstimate;
 use crate::control::members::{Host, Members, Protection, State, weight};
-use crate::model::{Exit, Time};
+use crate::model::Exit;
 
 #[derive(Default)]
 pub struct Moves<'a> {
@@ -53,10 +53,9 @@ pub fn resize<'a>(fleet: &'a FleetEstimate, wanted: u32, max: u32, exit: Exit, i
 }
 
 /// A deployment replaces the outdated tasks. They are told to finish as fast as ECS itself would stop them.
-pub fn deploy<'a>(members: &'a Members, size: u32, now: Time) -> Moves<'a> {
-    let is_up = |host: &&Host| host.state == State::Working || host.stays_unseen(now);
+pub fn deploy<'a>(members: &'a Members, size: u32) -> Moves<'a> {
     let fewest = members.fleet.desired.saturating_sub(members.fleet.may_stop);
-    let spare = weight(members.present().filter(is_up)).saturating_sub(fewest);
+    let spare = weight(members.in_state(State::Working)).saturating_sub(fewest);
     let may_go = |host: &&Host| host.member.is_outdated && (host.heeds || (host.holds() == 0 && is_free(host)));
     let mut old: Vec<_> = members.in_state(State::Working).filter(may_go).collect();
     old.sort_by_key(|host| host.holds());

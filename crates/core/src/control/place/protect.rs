@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::moves::Moves;
 use super::zones;
-use crate::control::members::{Host, Members, Protection, weight};
+use crate::control::members::{Host, Members, Protection, State, weight};
 use crate::model::{Departures, Lifecycle, Time};
 
 /// Someone else's protection is carried on from this many seconds before it ends, so that a tick may be missed.
@@ -17,8 +17,20 @@ pub struct Outlook {
     pub now: Time,
     /// What the workers hold is unknown.
     pub is_blind: bool,
-    /// A deployment has waited long enough for workers that cannot be told to finish.
+    /// A deployment has had time for the jobs that ran when it began.
     pub is_overdue: bool,
+    /// Work waits, so a worker that cannot be told to finish will never be idle.
+    pub is_pressed: bool,
+    /// Busy tasks are protected at every tick.
+    pub is_standing: bool,
+}
+
+impl Outlook {
+    /// Protection that nothing would ever end is a hung deployment.
+    pub fn gives_up_on(&self, host: &Host) -> bool {
+        let never_ends = host.state == State::Unseen || (!host.heeds && self.is_pressed);
+        host.member.is_outdated && never_ends && self.is_overdue && !self.is_blind
+    }
 }
 
 /// The tasks to protect now, and those to release.
@@ -52,14 +64,16 @@ pub fn leases(members: &Members, moves: &Moves, outlook: &Outlook) -> (Vec<Strin
 
 /// ECS may stop it before the next tick, and a job with it.
 fn is_at_risk(host: &Host, members: &Members, has_too_many: bool, outlook: &Outlook) -> bool {
-    // Where a deployment begins by stopping tasks, there is no warning.
-    let is_busy = host.holds() > 0 || (outlook.is_blind && host.protection == Protection::Ours);
-    if host.is_spent(outlook.now) {
+    // A broker that has just restarted shows no workers, though they still hold their jobs.
+    let may_be_busy = host.protection == Protection::Ours && (outlook.is_blind || host.state == State::Unseen);
+    if host.is_spent(outlook.now) || outlook.gives_up_on(host) {
         false
     } else if host.member.is_outdated {
-        // Protection that nothing would ever end is a hung deployment.
-        outlook.is_blind || (!host.stays_unseen(outlook.now) && (host.heeds || !outlook.is_overdue))
+        may_be_busy || outlook.is_blind || !host.stays_unseen(outlook.now)
+    } else if members.fleet.deploying {
+        // It would be outdated by a rollback.
+        host.holds() > 0
     } else {
-        (has_too_many && !members.fleet.deploying) || (members.fleet.may_stop > 0 && is_busy)
+        has_too_many || (outlook.is_standing && (host.holds() > 0 || (may_be_busy && outlook.is_blind)))
     }
 }

@@ -209,8 +209,36 @@ fn in_a_deployment_old_tasks_finish_their_jobs_and_go() {
 #[test]
 fn a_deployment_waits_only_so_long_for_workers_that_cannot_be_told() {
     let mut story = shop("resque", SERVICE, "", &[1, 0]).deploying(1);
-    let protected: Vec<_> = (0..11).map(|_| (story.idle(), story.protected().len()).1).collect();
-    assert_eq!(protected, [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0]);
+    (0..30).for_each(|_| _ = story.idle());
+    assert_eq!(story.protected(), ["a"], "with nothing waiting, it is on one long job");
+    let plan = story.tick(5, 1);
+    assert!(plan.departures.release == ["a"] && says(&plan, Code::NeverIdle));
+}
+
+#[test]
+fn new_tasks_that_start_no_worker_take_down_no_old_one() {
+    let mut story = shop("sidekiq", SERVICE, "", &[0, 0]).deploying(1);
+    story.reading.workers.pop();
+    let plans: Vec<_> = (0..50).map(|_| story.idle()).collect();
+    assert!(!plans.iter().any(Plan::departs) && !says(&plans[40], Code::Stuck) && says(&plans[49], Code::Stuck));
+}
+
+#[test]
+fn room_to_protect_goes_to_busy_new_tasks_in_case_of_a_rollback() {
+    let mut story = shop("sidekiq", SERVICE, "", &[1, 0, 1]).deploying(1);
+    story.fleet().desired = 2;
+    story.idle();
+    assert_eq!(story.protected(), ["a", "c"]);
+}
+
+#[test]
+fn a_cold_start_on_a_calm_fleet_takes_no_protection_for_its_own() {
+    let mut story = shop("sidekiq", SERVICE, "", &[1]);
+    story.members[0].protected_until = Some(START + Departures::LEASE);
+    let extras = vec![(Extra::Workers, vec![(START - 600.0, 1.0), (START - 60.0, 1.0)])];
+    story.memory = story.memory.recalling(&story.scaler, START + 60.0, Recalled { extras, ..Recalled::default() });
+    assert_eq!(story.settled().departures, Departures::default());
+    assert_eq!(story.protected(), ["a"]);
 }
 
 #[test]
@@ -220,6 +248,11 @@ fn a_failed_read_in_a_deployment_releases_no_old_task() {
     story.reading.workers.clear();
     let plan = story.see(Counts::FAILED);
     assert_eq!((plan.departures.protect, plan.departures.release.len()), (vec!["a".to_owned()], 0));
+    assert_eq!(
+        [(); 3].map(|()| story.idle().departures.release.len()),
+        [0; 3],
+        "nor does a broker that lost its workers"
+    );
 }
 
 #[test]
@@ -284,13 +317,15 @@ fn a_task_that_protects_itself_is_never_cut_short() {
 }
 
 #[test]
-fn busy_tasks_stay_protected_where_a_deployment_would_stop_them_first() {
-    let mut story = shop("sidekiq", SERVICE, "min: 2", &[1, 0]);
-    story.fleet().may_stop = 1;
-    story.idle();
-    assert_eq!(story.protected(), ["a"]);
-    story.reading.workers[0].holds = 0;
-    assert_eq!(story.idle().departures.release, ["a"]);
+fn busy_tasks_stay_protected_where_a_deployment_could_catch_them_unawares() {
+    for (settings, may_stop) in [("min: 2", 1), ("min: 2; longest: 4m", 0)] {
+        let mut story = shop("sidekiq", SERVICE, settings, &[1, 0]);
+        story.fleet().may_stop = may_stop;
+        story.idle();
+        assert_eq!(story.protected(), ["a"]);
+        story.reading.workers[0].holds = 0;
+        assert_eq!(story.idle().departures.release, ["a"]);
+    }
 }
 
 #[test]

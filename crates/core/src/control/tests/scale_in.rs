@@ -41,6 +41,30 @@ fn long_jobs_may_be_shrunk_among_where_something_protects_them() {
 }
 
 #[test]
+fn safeguards_must_cover_the_jobs_that_run() {
+    let of = |job, protected, time_to_finish, busy| {
+        safety::Safety::of(job, Safeguards { protected, time_to_finish }, busy).scale_in()
+    };
+    let cases =
+        [of(None, 1, 0.0, 2.0), of(None, 1, 0.0, 1.2), of(Some(4.0 * HOUR), 0, HOUR, 1.0), of(None, 0, 300.0, 1.0)];
+    assert_eq!((cases, of(None, 0, HOUR, 1.0)), ([ScaleIn::WhenIdle; 4], ScaleIn::Gradual));
+}
+
+#[test]
+fn direct_looks_for_safeguards_when_it_has_workers_to_spare() {
+    let mut story = Story::new("control: direct; latency: 1h; duration: 10m; startup: 90", 10);
+    assert_eq!([1, 1, 1, 10].map(|running| story.tick(0, running).seeks_safeguards), [true, true, true, false]);
+}
+
+#[test]
+fn steps_waits_for_a_second_reading_after_a_failed_one() {
+    let mut story =
+        Story::new("control: {steps: {max: 10, scale_out_above: 100, scale_in_below: 10, increment: 2}}", 4);
+    story.see(Counts::FAILED);
+    assert_eq!(story.sizes([(0, 0); 2]), [4, 2]);
+}
+
+#[test]
 fn direct_goes_by_the_duration_that_it_has_learned() {
     let sizes =
         |running| Story::new(&format!("{DIRECT}; duration: 25"), 9).after(50, 1.0, running).sizes([(0, 1); 4])[3];

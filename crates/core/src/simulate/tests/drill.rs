@@ -221,10 +221,9 @@ impl Function<'_> {
             Cause::ScaleIn => was_shed(at - 120.0),
             Cause::Deployment { since } => {
                 let is_overdue = platform.is_service && !heeds && at - since > 2.0 * LONGEST_JOB;
-                // Where ECS stops tasks at once, the job itself must have been seen, with room to protect its task.
+                // Where ECS stops a task before a tick sees the deployment, the job itself must have been seen, with room to protect its task.
                 let follows_another = self.deploying_at.iter().any(|&tick| (since - 120.0..since).contains(&tick));
-                let was_foreseen =
-                    platform.is_service && platform.stops_first > 0.0 && !follows_another && was_seen(began + 60.0);
+                let was_foreseen = platform.is_service && !follows_another && was_seen(began + 60.0);
                 !(was_seen(since.max(in_service)) || was_foreseen) || is_overdue || was_shed(since)
             }
             Cause::Rebalancing { since } => !was_seen(since.max(began)) || was_shed(since),
