@@ -81,7 +81,7 @@ impl Grants<'_> {
             Need::Size(Asg(_)) => self.anywhere(DESCRIBE_GROUPS),
             Need::Members(Asg(_)) => self.anywhere("ec2:DescribeInstances"),
             Need::Safeguards(Asg(_)) => self.anywhere("autoscaling:DescribeLifecycleHooks"),
-            Need::LastResize(Asg(_)) => self.anywhere("autoscaling:DescribeScalingActivities"),
+            Need::LastResize(Asg(_)) | Need::Refusals(Asg(_)) => self.anywhere("autoscaling:DescribeScalingActivities"),
             Need::Policy(Asg(_), _) => self.anywhere("autoscaling:DescribePolicies"),
             Need::Resize(Asg(name)) => self.on_group(&["autoscaling:SetDesiredCapacity"], name),
             Need::Remove(Asg(name)) => self.on_group(&["autoscaling:TerminateInstanceInAutoScalingGroup"], name),
@@ -112,7 +112,9 @@ impl Grants<'_> {
             Need::Safeguards(EcsTasks(_)) => self.anywhere("ecs:DescribeTaskDefinition"),
             Need::Resize(EcsTasks(tasks)) => self.tasks(tasks),
             // Each of these is met by one of the grants above.
-            Need::Publish(_) | Need::LastResize(EcsService(_) | EcsTasks(_)) => {}
+            Need::Publish(_)
+            | Need::LastResize(EcsService(_) | EcsTasks(_))
+            | Need::Refusals(EcsService(_) | EcsTasks(_)) => {}
             Need::Members(EcsTasks(_))
             | Need::Remove(EcsTasks(_))
             | Need::Policy(EcsTasks(_), _)

@@ -1,14 +1,16 @@
 //! An EC2 Auto Scaling group.
 
 use aws_config::retry::RetryConfig;
-use aws_sdk_autoscaling::types::{AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status};
+use aws_sdk_autoscaling::types::{
+    Activity, AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status,
+};
 
 use super::FleetReading;
 use crate::io::aws::Explain;
 use crate::io::aws::{Aws, Quota};
 use crate::io::clock::each;
 use crate::model::{Failure, Result};
-use crate::model::{FleetState, Lifecycle, Member, Time};
+use crate::model::{FleetState, Lifecycle, Member, Refusal, Time};
 
 pub const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 
@@ -38,7 +40,7 @@ fn member(instance: &Instance, evens_zones: bool) -> Option<Member> {
     let lifecycle = match instance.lifecycle_state()? {
         LifecycleState::InService => Lifecycle::Serving,
         LifecycleState::TerminatingWait => Lifecycle::Departing,
-        state => state.as_str().starts_with("Pending").then_some(Lifecycle::Starting)?,
+        _ => is_pending(instance).then_some(Lifecycle::Starting)?,
     };
     Some(Member {
         id: instance.instance_id.clone()?,
@@ -48,6 +50,10 @@ fn member(instance: &Instance, evens_zones: bool) -> Option<Member> {
         protected_until: is_protected(instance).then_some(Time::MAX),
         ..Member::default()
     })
+}
+
+fn is_pending(instance: &Instance) -> bool {
+    instance.lifecycle_state().is_some_and(|state| state.as_str().starts_with("Pending"))
 }
 
 fn is_protected(instance: &Instance) -> bool {
@@ -79,6 +85,7 @@ pub fn state(name: &str, group: &AutoScalingGroup) -> Result<FleetState> {
         desired: size(group.desired_capacity)?,
         min: size(group.min_size)?,
         max: Some(size(group.max_size)?),
+        warm: size(group.warm_pool_size).unwrap_or(0),
         ..FleetState::default()
     };
     let in_units = group.desired_capacity_type().is_none_or(|kind| kind == "units");
@@ -90,6 +97,7 @@ pub fn state(name: &str, group: &AutoScalingGroup) -> Result<FleetState> {
         let weight = weight(instance).ok_or_else(|| nonsense("an instance's weight is not from 1 to 999"))?;
         fleet.all += weight;
         fleet.overshoot = fleet.overshoot.max(weight - 1);
+        fleet.starting += if is_pending(instance) { weight } else { 0 };
         fleet.serving += if is_in_service(instance) { weight } else { 0 };
     }
     Ok(fleet)
@@ -103,12 +111,27 @@ pub fn is_in_service(instance: &Instance) -> bool {
     instance.lifecycle_state() == Some(&LifecycleState::InService)
 }
 
-pub async fn last_resize(aws: &Aws, name: &str) -> Result<Option<Time>> {
+async fn activities(aws: &Aws, name: &str) -> Result<Vec<Activity>> {
     let request = aws.autoscaling().describe_scaling_activities().auto_scaling_group_name(name).max_records(20);
     let reply = aws.paced(Quota::Scaling, || request.send()).await;
-    let reply = reply.explain("autoscaling:DescribeScalingActivities", label(&[name]))?;
+    Ok(reply.explain("autoscaling:DescribeScalingActivities", label(&[name]))?.activities.unwrap_or_default())
+}
+
+/// The newest launch that failed.
+pub async fn refusal(aws: &Aws, name: &str) -> Result<Option<Refusal>> {
+    let failed = activities(aws, name).await?.into_iter().filter(|activity| {
+        let is_termination = activity.description().is_some_and(|text| text.starts_with("Terminating"));
+        matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled)) && !is_termination
+    });
+    let refusal =
+        |it: Activity| Some(Refusal { at: it.end_time.or(it.start_time)?.as_secs_f64(), text: it.status_message? });
+    Ok(failed.filter_map(refusal).max_by(|a, b| a.at.total_cmp(&b.at)))
+}
+
+pub async fn last_resize(aws: &Aws, name: &str) -> Result<Option<Time>> {
+    let activities = activities(aws, name).await?;
     // Replacements, and a launch that keeps failing, would otherwise keep the cooldown going for ever.
-    let real = reply.activities().iter().filter(|activity| {
+    let real = activities.iter().filter(|activity| {
         let is_resize = |cause: &str| cause.contains("desired capacity") || cause.contains("user request");
         !matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled))
             && activity.cause().filter(|cause| !cause.is_empty()).is_none_or(is_resize)

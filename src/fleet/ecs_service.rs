@@ -8,7 +8,7 @@ use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::io::clock::each;
-use crate::model::{EcsService, Failure, FleetState, Lifecycle, Member, Result, Time};
+use crate::model::{EcsService, Failure, FleetState, Lifecycle, Member, Refusal, Result, Time};
 
 pub const DESCRIBE: &str = "ecs:DescribeServices";
 
@@ -55,7 +55,13 @@ pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetRe
     let read = |wanted: &&EcsService| {
         let service = find(reply.services(), wanted)?;
         let (last_resize, rollout) = (last_resize(service), Rollout::of(service));
-        Ok(FleetReading { state: state(wanted, service)?, last_resize, rollout, ..FleetReading::default() })
+        Ok(FleetReading {
+            state: state(wanted, service)?,
+            last_resize,
+            refusal: refusal(service),
+            rollout,
+            ..FleetReading::default()
+        })
     };
     Ok(batch.iter().map(read).collect())
 }
@@ -81,12 +87,24 @@ fn state(wanted: &EcsService, service: &Service) -> Result<FleetState> {
         may_stop: desired.saturating_sub(desired.saturating_mul(count(healthy_percent)?).div_ceil(100)),
         deploying_since: starts.map(|at| at.as_secs_f64()).reduce(f64::max),
         serving,
+        starting: count(service.pending_count)?,
         all: serving + count(service.pending_count)?,
         deploying: service.deployments().len() > 1
             || service.task_sets().len() > 1
             || service.deployments().iter().any(|d| d.rollout_state() == Some(&DeploymentRolloutState::InProgress)),
         ..FleetState::default()
     })
+}
+
+fn refusal(service: &Service) -> Option<Refusal> {
+    let events = service
+        .events()
+        .iter()
+        .filter_map(|it| Some(Refusal { at: it.created_at?.as_secs_f64(), text: it.message.clone()? }));
+    let is_refusal = |text: &str| {
+        ["unable to place", "unable to consistently start", "failed to launch"].iter().any(|it| text.contains(it))
+    };
+    events.filter(|event| is_refusal(&event.text)).max_by(|a, b| a.at.total_cmp(&b.at))
 }
 
 fn last_resize(service: &Service) -> Option<Time> {

@@ -10,7 +10,9 @@ use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain};
 use crate::io::clock::each;
-use crate::model::{EcsTasks, Failure, FleetState, LaunchType, Lifecycle, Member, Result, Time, minute_of};
+use crate::model::{
+    EcsTasks, Failure, FleetState, LaunchType, Lifecycle, Member, Obstacle, Refusal, Result, Time, minute_of,
+};
 
 /// How long ECS may take to show a start or a stop, in seconds.
 const CONSISTENT_AFTER: f64 = 300.0;
@@ -28,6 +30,7 @@ pub struct Recent {
     stopped: HashMap<String, Time>,
     /// A minute, and the calls to start tasks that were made in it.
     calls: (Time, usize),
+    refusal: Option<Refusal>,
 }
 
 pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -> Result<FleetReading> {
@@ -52,8 +55,9 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
     let (size, serving) =
         (members.len() as u32, members.iter().filter(|member| member.lifecycle == Lifecycle::Serving).count() as u32);
     Ok(FleetReading {
-        state: FleetState { desired: size, all: size, serving, ..FleetState::default() },
+        state: FleetState { desired: size, all: size, serving, starting: size - serving, ..FleetState::default() },
         members,
+        refusal: recent.refusal.clone(),
         ..FleetReading::default()
     })
 }
@@ -81,6 +85,7 @@ pub async fn carry_out(
     fleet: &EcsTasks,
     stop: &[String],
     start: usize,
+    has_fallback: bool,
     recent: &mut Recent,
     now: Time,
 ) -> Result<()> {
@@ -109,6 +114,11 @@ pub async fn carry_out(
             (missing, first) = (missing + count, first.or(Some(failure)));
         }
     }
+    if start > 0 {
+        recent.refusal = first.as_ref().map(|failure: &Failure| Refusal { at: now, text: failure.what.clone() });
+    }
+    let is_covered = has_fallback && recent.refusal.as_ref().is_some_and(|it| it.obstacle() == Obstacle::NoCapacity);
+    first.take_if(|_| is_covered);
     summarise("stopping tasks", refused.len(), stop.len(), refused.first().cloned())?;
     summarise("starting tasks", missing, start, first)
 }
@@ -123,13 +133,19 @@ async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> (Vec
         .assign_public_ip(if fleet.public_ip { AssignPublicIp::Enabled } else { AssignPublicIp::Disabled });
     // It builds only if there are subnets.
     let network = network.build().ok().map(|vpc| NetworkConfiguration::builder().awsvpc_configuration(vpc).build());
-    let launch_type = fleet.launch_type.map(|kind| match kind {
-        LaunchType::Ec2 => api::LaunchType::Ec2,
-        LaunchType::Fargate => api::LaunchType::Fargate,
+    let launch_type = fleet.launch_type.and_then(|kind| match kind {
+        LaunchType::Ec2 => Some(api::LaunchType::Ec2),
+        LaunchType::Fargate => Some(api::LaunchType::Fargate),
+        LaunchType::FargateSpot => None,
     });
+    let spot = api::CapacityProviderStrategyItem::builder().capacity_provider("FARGATE_SPOT").weight(1).build().ok();
+    let strategy = spot.filter(|_| fleet.launch_type == Some(LaunchType::FargateSpot)).map(|spot| vec![spot]);
     let request = aws.ecs().run_task().cluster(&fleet.cluster.0).task_definition(&fleet.task_definition.0);
     let request = request.count(count as i32).started_by(&fleet.started_by).client_token(token);
-    let request = request.set_launch_type(launch_type).set_network_configuration(network);
+    let request = request
+        .set_launch_type(launch_type)
+        .set_capacity_provider_strategy(strategy)
+        .set_network_configuration(network);
     let reply = aws.launching(count, || request.send()).await;
     if let Some(RunTaskError::ConflictException(earlier)) =
         reply.as_ref().err().and_then(|error| error.as_service_error())

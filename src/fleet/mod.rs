@@ -15,7 +15,7 @@ use crate::io::aws::Aws;
 use crate::io::clock::Deadline;
 use crate::io::sharing::Once;
 use crate::model::{
-    Action, Departures, EcsService, Fleet, FleetState, Member, Plan, Result, Safeguards, ScaleIn, Scaler, Time,
+    Action, Departures, EcsService, Fleet, FleetState, Member, Plan, Refusal, Result, Safeguards, ScaleIn, Scaler, Time,
 };
 
 /// A fleet as it was read.
@@ -26,6 +26,8 @@ pub struct FleetReading {
     pub members: Vec<Member>,
     /// Where the same read shows it.
     pub last_resize: Option<Time>,
+    /// The newest. A group's takes a call of its own.
+    pub refusal: Option<Refusal>,
     /// The weight of a group's protected instances.
     pub protected: u32,
     rollout: ecs_service::Rollout,
@@ -65,7 +67,8 @@ pub struct Inspection<'a> {
 
 impl<'a> Inspection<'a> {
     pub fn new(services: &'a Services, scalers: &'a [Scaler], now: Time, deadline: Deadline) -> Self {
-        let fleets = scalers.iter().filter_map(|scaler| Some((scaler.fleet()?, scaler.scale_in == ScaleIn::Drain)));
+        let fleets =
+            scalers.iter().flat_map(|scaler| scaler.fleets().map(|fleet| (fleet, scaler.scale_in == ScaleIn::Drain)));
         Self::of(services, fleets, now, deadline)
     }
 
@@ -174,11 +177,12 @@ pub async fn protect(aws: &Aws, fleet: &Fleet, departures: &Departures) -> Resul
     ecs_service::protect(aws, service, &departures.protect, Some(Departures::LEASE)).await.and(released)
 }
 
+/// With a fallback, it is no failure that tasks are refused for want of capacity.
 pub async fn carry_out(
     aws: &Aws,
-    fleet: &Fleet,
-    reading: &FleetReading,
+    (fleet, reading): (&Fleet, &FleetReading),
     plan: &Plan,
+    has_fallback: bool,
     known_members: &mut KnownMembers,
     now: Time,
 ) -> Result<()> {
@@ -194,7 +198,16 @@ pub async fn carry_out(
         Fleet::EcsService(service) => ecs_service::carry_out(aws, service, desired, size, &departures.remove).await,
         Fleet::EcsTasks(tasks) => {
             let more = size.saturating_sub(desired.saturating_sub(departures.remove.len() as u32));
-            ecs_tasks::carry_out(aws, tasks, &departures.remove, more as usize, &mut known_members.tasks, now).await
+            ecs_tasks::carry_out(
+                aws,
+                tasks,
+                &departures.remove,
+                more as usize,
+                has_fallback,
+                &mut known_members.tasks,
+                now,
+            )
+            .await
         }
     }
 }

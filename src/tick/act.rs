@@ -21,6 +21,9 @@ pub async fn resize(
     mut plan: Plan,
     known_members: &mut KnownMembers,
 ) -> (Plan, Vec<Failure>) {
+    if plan.action.is_none() && plan.departures == Departures::default() {
+        return (plan, Vec::new());
+    }
     let (aws, desired) = (&tick.services.aws, found.state.desired);
     let protected =
         tick.write_by.halfway().limit("protecting tasks", fleet, fleet::protect(aws, fleet, &plan.departures));
@@ -36,7 +39,8 @@ pub async fn resize(
         plan = control::confirmed(plan, &found.members, last_look.as_deref(), desired);
     }
     if plan.action.is_some() || !plan.departures.remove.is_empty() {
-        let write = Box::pin(fleet::carry_out(aws, fleet, found, &plan, known_members, tick.now));
+        let has_fallback = scaler.fallback.as_ref().is_some_and(|fallback| fallback.fleet != *fleet);
+        let write = Box::pin(fleet::carry_out(aws, (fleet, found), &plan, has_fallback, known_members, tick.now));
         failures.extend(tick.write_by.limit("resizing", fleet, write).await.err());
     }
     (plan, failures)

@@ -4,6 +4,7 @@ mod act;
 mod cluster;
 mod context;
 mod engine;
+mod fleets;
 pub mod function;
 mod gauge;
 mod holds;

@@ -127,8 +127,8 @@ pub async fn recall(tick: &Tick<'_>, scaler: &Scaler, needs: &[Need<'_>]) -> Res
         for need in needs {
             match *need {
                 Need::Recall(extra) => {
-                    let points =
-                        aws.minutes(&scaler.series(extra), Statistic::Maximum, now - scaler.horizon(), now).await?;
+                    let from = scaler.recalls_from(extra, now);
+                    let points = aws.many_minutes(&scaler.series(extra), Statistic::Maximum, from, now).await?;
                     recalled.extras.push((extra, points));
                 }
                 Need::Calendar(place) => {

@@ -25,6 +25,8 @@ pub struct Outcome {
     pub at_least: Vec<Stage>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fleet: Option<FleetState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_fleet: Option<FleetState>,
     #[serde(flatten)]
     pub plan: Option<Plan>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,6 +77,7 @@ impl Outcome {
                     value = self.value(),
                     tracking_target = plan.and_then(|plan| plan.target),
                     wanted = plan.and_then(|plan| plan.wanted),
+                    fallback = plan.and_then(|plan| plan.fallback.as_ref()).map(|order| order.wanted),
                     bound_by = plan.and_then(|plan| plan.bound_by).map(Code::name),
                     oldest_seconds = plan.and_then(|plan| plan.oldest_seconds),
                     codes,

@@ -8,28 +8,25 @@ use tokio::time::Instant;
 
 use super::act::{self, FRESH_READING};
 use super::context::Tick;
+use super::fleets::Watch;
 use super::holds::HoldStatus;
 use super::past::{self, Past};
 use super::report::Outcome;
 use crate::config::step_rule;
 use crate::control::{self, Memory};
 use crate::fleet::policy::{self, Policy};
-use crate::fleet::{self, FleetReading, KnownMembers};
+use crate::fleet::{self, FleetReading};
 use crate::model::{Action, Context, Count, Counts, Datum, Failure, Mode, Need, Plan, QueueState, Reading, Result};
-use crate::model::{Code, Safeguards, Scaler, Snapshot, Stage, StepRule, Steps, Time};
+use crate::model::{FleetReport, Order, Safeguards, Scaler, Snapshot, Stage, StepRule, Steps, Time};
 use crate::source::{Round, Wishes};
-
-/// What protects a fleet's jobs is read again once it is this many seconds old.
-const SAFEGUARDS_EVERY: f64 = 110.0;
 
 /// What a scaler keeps between ticks.
 pub struct State {
     pub settings: Scaler,
     memory: Memory,
     past: Past,
-    known_members: KnownMembers,
-    /// With the time at which they were read.
-    safeguards: (Time, Safeguards),
+    /// Of the first fleet, and of the fallback.
+    watches: [Watch; 2],
     has_failed: bool,
     /// The last tick at which it had room to read history.
     served_at: Time,
@@ -41,6 +38,7 @@ struct Observation {
     /// By queue. One that failed has failed counts, and a second spelling of a queue has no entry.
     readings: Vec<(usize, Rc<Reading>)>,
     fleet: Option<FleetReading>,
+    fallback: Option<FleetReading>,
     policy: Option<Policy>,
     steps: Option<StepRule>,
     last_resize: Option<Time>,
@@ -56,8 +54,8 @@ impl Observation {
 
 impl State {
     pub fn new(scaler: &Scaler) -> Self {
-        let (memory, past, known_members, safeguards) = Default::default();
-        Self { settings: scaler.clone(), memory, past, known_members, safeguards, has_failed: false, served_at: 0.0 }
+        let (memory, past, watches) = Default::default();
+        Self { settings: scaler.clone(), memory, past, watches, has_failed: false, served_at: 0.0 }
     }
 
     /// Those that failed go last, so that however many hang, they crowd out no others.
@@ -103,9 +101,11 @@ impl State {
         let policy = needs
             .iter()
             .find_map(|need| if let Need::Policy(fleet, name) = *need { Some((fleet, name)) } else { None });
-        let (readings, found, hold_status, policy, steps) = tokio::join!(
+        let ([first, second], fallback) = (&mut self.watches, scaler.fleets().nth(1));
+        let (readings, found, found_fallback, hold_status, policy, steps) = tokio::join!(
             read_queues(&tick.queues, scaler, outcome),
-            OptionFuture::from(fleet.map(|fleet| tick.fleets.read(fleet, &mut self.known_members))),
+            OptionFuture::from(fleet.map(|fleet| first.read(tick, fleet))),
+            OptionFuture::from(fallback.map(|fleet| Box::pin(second.read(tick, fleet)))),
             OptionFuture::from(holds.map(|name| Box::pin(tick.holds.look_up(
                 aws,
                 name,
@@ -128,23 +128,20 @@ impl State {
         let mut seen = Observation { readings, hold_status, context, ..Observation::default() };
         seen.policy = policy.and_then(|policy| seen.keep(policy, outcome));
         seen.steps = steps.and_then(|steps| seen.keep(steps, outcome));
-        seen.fleet = found;
+        let mut found = [found, found_fallback.and_then(|found| seen.keep(found, outcome))];
+        for ((fleet, watch), found) in scaler.fleets().zip(&mut self.watches).zip(&mut found) {
+            if let Some(found) = found {
+                let completed = Box::pin(watch.complete(tick, fleet, needs, found, outcome)).await;
+                seen.keep(completed, outcome);
+            }
+        }
+        [seen.fleet, seen.fallback] = found;
 
         for need in needs {
-            match (*need, &seen.fleet) {
-                (Need::Members(fleet), Some(found)) => {
-                    let members = Box::pin(tick.fleets.named_members(fleet, found, &mut self.known_members)).await;
-                    let members = seen.keep(members, outcome).unwrap_or_default();
-                    seen.fleet.iter_mut().for_each(|found| found.members.clone_from(&members));
-                }
-                (Need::Age(place, queue), _) => {
-                    let reading =
-                        seen.readings.iter().find(|(at, reading)| *at == place && reading.counts != Counts::FAILED);
-                    if let Some(((_, reading), latency)) = reading.zip(scaler.queues[place].latency) {
-                        outcome.keep(Box::pin(self.past.update_age(tick, place, queue, reading, latency)).await);
-                    }
-                }
-                _ => {}
+            let Need::Age(place, queue) = *need else { continue };
+            let reading = seen.readings.iter().find(|(at, reading)| *at == place && reading.counts != Counts::FAILED);
+            if let Some(((_, reading), latency)) = reading.zip(scaler.queues[place].latency) {
+                outcome.keep(Box::pin(self.past.update_age(tick, place, queue, reading, latency)).await);
             }
         }
         seen
@@ -157,12 +154,19 @@ impl State {
             history: self.past.minutes(*place),
             age: reading.age.or(self.past.age(*place, tick.now)),
         });
+        let safeguards = self
+            .watches
+            .iter()
+            .zip([&seen.fleet, &seen.fallback])
+            .filter_map(|(watch, found)| Some(watch.safeguards(found.as_ref()?)));
         let snapshot = Snapshot {
             now: tick.now,
             queues: queues.collect(),
             fleet: seen.fleet.as_ref().map(|found| found.state),
             members: seen.fleet.as_ref().map_or(&[], |found| &found.members),
-            safeguards: seen.fleet.as_ref().map(|found| found.with(self.safeguards.1)).unwrap_or_default(),
+            fallback: seen.fallback.as_ref().map(|found| FleetReport { state: found.state, members: &found.members }),
+            refusal: seen.fleet.as_ref().and_then(|found| found.refusal.as_ref()),
+            safeguards: safeguards.reduce(Safeguards::and).unwrap_or_default(),
             context: seen.context,
             timings: &self.past.timings,
             policy_target: seen.policy.as_ref().and_then(|policy| policy.target),
@@ -213,13 +217,8 @@ impl State {
             let read = tick.read_by.limit("reading the last resize", fleet, read).await;
             (seen.last_resize, has_news) = (seen.keep(read, outcome).flatten(), true);
         }
-        let is_due = plan.seeks_safeguards && !(0.0..SAFEGUARDS_EVERY).contains(&(tick.now - self.safeguards.0));
-        if let Some(fleet) = scaler.fleet().filter(|_| is_due) {
-            let read = fleet::safeguards::read(&tick.services.aws, fleet);
-            let read = tick.read_by.limit("looking for protection", fleet, Box::pin(read)).await;
-            // Without them the fleet is only slower to shrink, which is no reason to fail the invocation.
-            let warn = |failure: &Failure| outcome.reasons.push(Code::SafeguardsUnread.because(failure.to_string()));
-            (self.safeguards, has_news) = ((tick.now, read.inspect_err(warn).unwrap_or_default()), true);
+        for (fleet, watch) in scaler.fleets().zip(&mut self.watches).filter(|_| plan.seeks_safeguards) {
+            has_news |= watch.update_safeguards(tick, fleet, outcome).await;
         }
         has_news
     }
@@ -237,13 +236,26 @@ impl State {
             let write = Box::pin(policy::retarget(&tick.services.aws, policy, target));
             outcome.keep(tick.write_by.limit("retargeting", fleet, write).await);
             return plan;
-        } else if plan.action.is_none() && plan.departures == Default::default() {
-            return plan;
         }
-        let resized = act::resize(tick, (scaler, fleet), (&seen.readings, found), plan, &mut self.known_members);
-        let (plan, failures) = Box::pin(resized).await;
+        let [first, second] = &mut self.watches;
+        let resize =
+            |fleet, found, plan, watch| act::resize(tick, (scaler, fleet), (&seen.readings, found), plan, watch);
+        let of_fallback = scaler.fleets().nth(1).zip(seen.fallback.as_ref()).zip(plan.fallback.clone());
+        let ((plan, failures), second) = tokio::join!(
+            Box::pin(resize(fleet, found, plan, &mut first.known_members)),
+            OptionFuture::from(of_fallback.map(|((fleet, found), order)| Box::pin(resize(
+                fleet,
+                found,
+                order.into(),
+                &mut second.known_members
+            )))),
+        );
         outcome.errors.extend(failures);
-        plan
+        let Some((second, failures)) = second else { return plan };
+        outcome.errors.extend(failures);
+        let fallback =
+            Some(Order { wanted: second.wanted.unwrap_or(0), action: second.action, departures: second.departures });
+        Plan { fallback, reasons: [plan.reasons, second.reasons].concat(), ..plan }
     }
 }
 
@@ -292,6 +304,7 @@ fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, mut outcome: Ou
         counts: counts.waiting.number().map(|_| counts),
         at_least: Stage::ALL.into_iter().filter(|&stage| matches!(counts.of(stage), Count::AtLeast(_))).collect(),
         fleet: seen.fleet.as_ref().map(|found| found.state),
+        fallback_fleet: seen.fallback.as_ref().map(|found| found.state),
         metrics: backlog.into_iter().chain(extras).collect(),
         reasons: plan.reasons.drain(..).chain(outcome.reasons.drain(..)).collect(),
         plan: Some(plan),

@@ -14,22 +14,23 @@ impl Claims {
         let name = &scaler.name;
         let mut sole = vec![named(name, "scalers"), ("metric", format!("publishes {}", scaler.metric.series))];
         // Standalone tasks belong to the scaler that started them, so they are never shared.
-        let Some(fleet) = scaler.fleet().filter(|_| !scaler.shadow && !scaler.runs_tasks()) else {
-            return self.take(name, sole);
-        };
-        if !matches!(scaler.mode, Mode::Publish { .. }) {
-            sole.push(("fleet", controls(fleet)));
+        let fleets = scaler.fleets().filter(|fleet| !scaler.shadow && !matches!(fleet, Fleet::EcsTasks(_)));
+        let mut shared = Vec::new();
+        for fleet in fleets {
+            let key = if Some(fleet) == scaler.fleet() { "fleet" } else { "fallback" };
+            sole.extend((!matches!(scaler.mode, Mode::Publish { .. })).then(|| (key, controls(fleet))));
+            // Several policies may size one fleet, but none beside a scaler that sets the size.
+            let (by_policy, by_scaler) = (format!("has a policy size {fleet}"), format!("sets the size of {fleet}"));
+            let (ours, rival) = match scaler.sets_size() {
+                true => (by_scaler, by_policy),
+                false if scaler.metric.target.is_some() => (by_policy, by_scaler),
+                false => continue,
+            };
+            self.refuse(key, &rival, "the two would undo each other, so put one in `shadow`")?;
+            shared.push((ours, name.clone()));
         }
-        // Several policies may size one fleet, but none beside a scaler that sets the size.
-        let (by_policy, by_scaler) = (format!("has a policy size {fleet}"), format!("sets the size of {fleet}"));
-        let (ours, rival) = match scaler.sets_size() {
-            true => (by_scaler, by_policy),
-            false if scaler.metric.target.is_some() => (by_policy, by_scaler),
-            false => return self.take(name, sole),
-        };
-        self.refuse("fleet", &rival, "the two would undo each other, so put one in `shadow`")?;
         self.take(name, sole)?;
-        self.0.insert(ours, name.clone());
+        self.0.extend(shared);
         Ok(())
     }
 

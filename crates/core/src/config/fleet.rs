@@ -64,7 +64,7 @@ impl FleetKeys {
 impl TaskKeys {
     fn resolve(self, scaler: &str) -> Result<EcsTasks, Problem> {
         let Self { cluster, task_definition, launch_type, subnets, security_groups, public_ip, roles } = self;
-        let needs_subnet = launch_type == Some(LaunchType::Fargate) || !security_groups.is_empty();
+        let needs_subnet = launch_type.is_some_and(|kind| kind != LaunchType::Ec2) || !security_groups.is_empty();
         let why = "Fargate and security groups need at least one subnet";
         require(!needs_subnet || !subnets.is_empty(), "fleet.ecs_tasks.subnets", why)?;
         let why = "it marks the scaler's tasks, so use up to 100 letters, digits, - and _";

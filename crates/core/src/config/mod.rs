@@ -11,6 +11,7 @@ mod gauge;
 pub mod holds;
 mod plain;
 mod problem;
+mod purchase;
 mod scaler;
 mod schedule;
 mod series;

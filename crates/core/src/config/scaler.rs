@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::control::{ControlKeys, Premises};
 use super::fleet::FleetKeys;
 use super::problem::{Problem, require};
+use super::purchase::{self, BudgetKeys, FallbackKeys};
 use super::schedule::ScheduleKeys;
 use super::series::{SeriesKeys, check_label, check_metric};
 use super::source::SourceKeys;
@@ -46,6 +47,8 @@ pub struct ScalerKeys {
     /// From a worker's launch until it takes its first message; a first guess under direct, which assumes 2m for
     /// a group and 90s for ECS.
     startup: Option<Seconds>,
+    /// The same for an instance from a warm pool. 45s if left out.
+    warm_startup: Option<Seconds>,
     /// The policy's target, instead of deriving it from `latency` and `duration`.
     target: Option<f64>,
     min: Option<u32>,
@@ -56,8 +59,12 @@ pub struct ScalerKeys {
     control: Option<ControlKeys>,
     /// If left out, a busy worker may go only where jobs are short or seen to be protected.
     scale_in: Option<ScaleIn>,
-    /// Of one worker for an hour, for `simulate` and `report`.
+    /// Of one worker for an hour, for `simulate`, `report` and `budget`.
     price: Option<f64>,
+    /// A second fleet, which gets only what `fleet` cannot deliver.
+    fallback: Option<FallbackKeys>,
+    /// A cap on a day's spending.
+    budget: Option<BudgetKeys>,
     /// Publish the capacity wanted, and change no fleet or policy.
     #[serde(default)]
     shadow: bool,
@@ -166,6 +173,8 @@ impl ScalerKeys {
             Mode::Direct { fleet, .. } if startup.is_none() => Some(usual_startup(fleet)),
             _ => None,
         };
+        let fallback = self.fallback.map(|keys| keys.resolve(&self.name).map_err(|problem| problem.under("fallback")));
+        let budget = self.budget.map(|keys| keys.resolve().map_err(|problem| problem.under("budget")));
         let mut scaler = Scaler {
             name: self.name,
             queues,
@@ -184,6 +193,9 @@ impl ScalerKeys {
             assumes_startup: assumed_startup.is_some(),
             interval,
             price: self.price,
+            fallback: fallback.transpose()?,
+            budget: budget.transpose()?,
+            warm_startup: self.warm_startup.map(|startup| startup.0),
             shadow: self.shadow,
             health: false,
             metric: BacklogMetric {
@@ -195,6 +207,7 @@ impl ScalerKeys {
         };
         scaler.health = self.health.unwrap_or(scaler.writes_size());
         check_drain(&scaler)?;
+        purchase::check(&scaler)?;
         check_metric_name(&scaler)?;
         Ok(scaler)
     }

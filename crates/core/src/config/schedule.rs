@@ -31,8 +31,7 @@ pub struct ScheduleKeys {
 impl ScheduleKeys {
     pub fn resolve(self, usual: Bounds) -> Result<Schedule, Problem> {
         let Self { cron, from, zone, lasts, min, max } = self;
-        let unknown = |_| Problem::new("expected a zone's name, such as Europe/Paris or UTC").under("zone");
-        let zone = zone.map(|name| TimeZone::get(name.trim()).map_err(unknown)).transpose()?;
+        let zone = zone.as_deref().map(self::zone).transpose()?;
         let starts = match (cron, from) {
             (Some(line), None) => Starts::Each(Box::new(parse_cron(&line)?), zone.unwrap_or(TimeZone::UTC)),
             (None, Some(text)) => Starts::Once(moment(&text, zone).map_err(|problem| problem.under("from"))?),
@@ -45,6 +44,11 @@ impl ScheduleKeys {
         require(fits, "min", "cannot be above `max`; a schedule may have its own")?;
         Ok(Schedule { starts, lasts: lasts.0, min, max })
     }
+}
+
+pub fn zone(name: &str) -> Result<TimeZone, Problem> {
+    TimeZone::get(name.trim())
+        .map_err(|_| Problem::new("expected a zone's name, such as Europe/Paris or UTC").under("zone"))
 }
 
 fn parse_cron(line: &str) -> Result<Cron, Problem> {

@@ -1,7 +1,11 @@
 //! What `learn` hands to the later stages. Work is counted in messages or slots, and time in seconds.
 
+use std::ops::Range;
+
 use super::members::Members;
-use crate::model::{Belief, Code, FleetState, Minute, QueueGroup, Reason, Scaler, Time, whole_workers};
+use crate::model::{
+    Belief, Code, FleetState, Minute, QueueGroup, Reason, Refusal, SHORT_JOB, ScaleIn, Scaler, Time, whole_workers,
+};
 
 /// Numbers within this factor of each other agree. A fleet may exceed what it has earned by as much.
 pub const LEEWAY: f64 = 1.5;
@@ -33,13 +37,23 @@ pub struct Beliefs<'a> {
     pub abandoned: u64,
     /// While work waits beside idle workers: the most messages that they have lately taken.
     pub untaken: Option<f64>,
+    pub purse: Option<Purse>,
     /// The back-off has run out, so each trouble's cap is raised for a while.
     pub is_trying: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct FleetEstimate<'a> {
+    /// Of the first fleet. All else is of both together.
     pub members: Members<'a>,
+    pub fallback: Option<Members<'a>>,
+    pub supply: Supply<'a>,
+    /// When AWS may have taken workers back. Known only where there is a fallback.
+    pub reclaims: Vec<Range<Time>>,
+    /// As AWS shows it.
+    pub found: FleetState,
+    /// Running jobs that need no other worker, since theirs is on its way out.
+    pub jobs_leaving: f64,
     /// Without the workers that take no more, and with the standalone tasks that died while work waited.
     pub active: FleetState,
     /// Workers that have had time to start.
@@ -49,6 +63,8 @@ pub struct FleetEstimate<'a> {
     pub proven_slots: f64,
     pub startup: f64,
     pub is_startup_measured: bool,
+    /// Of the `found.warm` workers that a warm pool has left.
+    pub warm_startup: f64,
     /// Seconds since it last grew.
     pub grown_for: f64,
     pub is_booting: bool,
@@ -59,6 +75,26 @@ pub struct FleetEstimate<'a> {
     /// It has one member too many, and AWS has not yet had long to end one.
     pub is_being_replaced: bool,
     pub last_resize: Option<Time>,
+}
+
+/// What the first fleet makes of its order.
+#[derive(Debug, Clone, Copy)]
+pub struct Supply<'a> {
+    pub refusal: Option<&'a Refusal>,
+    /// Where there is a fallback, and the first fleet cannot be counted on for more than so many.
+    pub delivers: Option<u32>,
+    /// Its workers that have had time to start.
+    pub ready: u32,
+}
+
+/// Today's money, under a budget.
+#[derive(Debug, Clone, Copy)]
+pub struct Purse {
+    pub spent: f64,
+    pub left: f64,
+    /// At the fleets' present sizes.
+    pub per_hour: f64,
+    pub hours_left: f64,
 }
 
 /// One group of queues as it is believed to stand.
@@ -167,6 +203,14 @@ impl Beliefs<'_> {
     /// As configured or as learned, whichever is longer. Nothing where neither is known.
     pub fn longest_job(&self, scaler: &Scaler) -> f64 {
         self.queues.iter().map(|queue| queue.pace.proven.seconds).chain(scaler.slowest()).fold(0.0, f64::max)
+    }
+
+    /// A worker that is removed gets to finish this queue's job.
+    pub fn may_finish(&self, scaler: &Scaler, queue: &QueueEstimate) -> bool {
+        let is_short = queue.pace.proven.seconds <= SHORT_JOB && queue.pace.trouble != Some(Trouble::Stalled);
+        // Left out, it is `gradual` only on good grounds.
+        scaler.scale_in == ScaleIn::Drain
+            || (scaler.scale_in == ScaleIn::Gradual && (is_short || scaler.is_scale_in_assumed))
     }
 
     pub fn has_trouble(&self) -> bool {

@@ -1,12 +1,12 @@
 //! The scaler's minimum and maximum, as schedules and then a hold change them.
 
-use super::beliefs::lead;
+use super::beliefs::{FleetEstimate, lead};
 use crate::metric::EffectiveBounds;
 use crate::model::{Bounds, Code, HoldKind, Mode, Reason, Scaler, Snapshot, policy_period, timestamp, whole_workers};
 
-pub fn in_force(scaler: &Scaler, seen: &Snapshot, startup: f64) -> (EffectiveBounds, Vec<Reason>) {
-    let Some(fleet) = seen.fleet else { return Default::default() };
-    let (mut bounds, mut reasons) = scheduled(scaler, seen, startup);
+pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (EffectiveBounds, Vec<Reason>) {
+    let Some(fleet) = seen.fleet.map(|_| estimate.found) else { return Default::default() };
+    let (mut bounds, mut reasons) = scheduled(scaler, seen, estimate.startup);
     let mut sheds = false;
     if let Some(hold) = seen.hold {
         let (min, max) = match hold.kind {

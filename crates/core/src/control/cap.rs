@@ -3,7 +3,7 @@
 use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
 use super::learn::LASTING;
 use super::term::Term;
-use crate::model::{Code, Reason, Scaler, brief};
+use crate::model::{Code, HOUR, Reason, Scaler, brief};
 
 /// When the back-off runs out, a trouble's cap is raised by this factor.
 const TRIAL: f64 = 2.0;
@@ -95,6 +95,23 @@ pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
         "Work waits beside idle workers, which take only {taken} messages at once. Look for a FIFO group or a lock."
     );
     Some(Term::new(useful.max(gradual), Code::Untaken, text))
+}
+
+/// The workers that what is left of today's budget can pay for, for as long as one that is there now must stay. That is
+/// until its job ends; or all day, where busy workers may not go.
+pub fn budget(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
+    let (purse, price, fleet) = (beliefs.purse?, scaler.price?, &beliefs.fleet);
+    let can_shrink = !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
+    let one_job = (fleet.startup + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
+    let per_hour = purse.left / if can_shrink { one_job.min(purse.hours_left) } else { purse.hours_left };
+    let cheap = fleet.supply.delivers.map_or(f64::MAX, f64::from).min(per_hour / price);
+    let dear = scaler.fallback.as_ref().and_then(|it| it.price).map_or(0.0, |dear| (per_hour - cheap * price) / dear);
+    let (workers, spent, left) = ((cheap + dear) as u32, brief(purse.spent), brief(purse.left));
+    Some(Term::new(
+        workers,
+        Code::OverBudget,
+        format!("{spent} is spent today, and the {left} left pay for {workers} workers."),
+    ))
 }
 
 /// Tasks that die as they start are not replaced, but for one at each trial.

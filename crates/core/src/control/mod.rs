@@ -31,7 +31,7 @@ pub use self::members::Directory;
 pub use self::place::{confirmed, without_removals};
 use self::safety::Safety;
 use crate::metric::EffectiveBounds;
-use crate::model::{Action, Context, FleetState, Mode, Plan, Reason, Scaler, Snapshot};
+use crate::model::{Action, Context, FleetState, Mode, Order, Plan, Reason, Scaler, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
@@ -45,10 +45,10 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
 
 fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Option<Safety>) -> (Plan, Memory) {
     let (beliefs, memory) = learn::learn(scaler, seen, memory);
-    let (limits, of_limits) = bounds::in_force(scaler, seen, beliefs.fleet.startup);
+    let (limits, of_limits) = bounds::in_force(scaler, seen, &beliefs.fleet);
     let target = seen.policy_target.or(memory.target_check.map(|check| check.target)).or(scaler.metric.target);
     let target = target.filter(|_| seen.fleet.is_some());
-    let (measure, of_measure) = publish::backlog_metric(scaler, seen, target, limits);
+    let (measure, of_measure) = publish::backlog_metric(scaler, seen, &beliefs, target, limits);
 
     let tracked = || (publish::tracked(seen, measure), measure.and_then(|measure| measure.need));
     let ((plan, needed), memory) = match &scaler.mode {
@@ -74,8 +74,8 @@ fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Opti
     let has_spare = |fleet: FleetState| {
         plan.wanted <= Some(fleet.serving) && beliefs.workers_for(seen.counts().running.floor()) < fleet.serving
     };
-    let seeks_safeguards =
-        seen.fleet.is_some_and(has_spare) && safety.is_some_and(|it| !matches!(it, Safety::Short(_)));
+    let seeks_safeguards = (has_spare(beliefs.fleet.found) || beliefs.fleet.found.all > beliefs.fleet.found.desired)
+        && safety.is_some_and(|it| !matches!(it, Safety::Short(_)));
     let plan = Plan { seeks_safeguards, ..plan };
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
     let is_measured = matches!(scaler.mode, Mode::Direct { .. }) && !seen.is_partial(&scaler.counted);
@@ -86,7 +86,7 @@ fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Opti
         demand: is_measured.then_some(beliefs.demand),
         unhealthy: is_blind || reasons.iter().any(|reason| reason.code.is_trouble()),
         oldest_seconds: seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
-        extras: publish::extras(scaler, seen, &beliefs, &memory),
+        extras: publish::extras(scaler, seen, &beliefs, &memory, &plan),
         history_request: request::history(scaler, seen, &beliefs, &plan),
         reasons,
         ..plan
@@ -96,22 +96,36 @@ fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Opti
 
 /// With the size that the fleet would have if nothing were in the way.
 fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBounds) -> (Plan, Option<u32>) {
-    let (wants, caps) = match scaler.mode {
+    let (wants, caps): (_, Vec<_>) = match scaler.mode {
         Mode::Steps { .. } => {
             let caps = cap::crashes(beliefs).into_iter().chain(steps::cap(scaler, seen, limits));
             (steps::wants(scaler, seen, beliefs), caps.collect())
         }
-        _ => (want::all(scaler, beliefs), cap::all(scaler, beliefs)),
+        _ => {
+            let budget = cap::budget(scaler, beliefs).filter(|_| seen.hold.is_none());
+            (want::all(scaler, beliefs), budget.into_iter().chain(cap::all(scaler, beliefs)).collect())
+        }
     };
-    let wants: Vec<_> = wants.into_iter().chain(want::scheduler(seen)).collect();
-    let resolution = resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps);
-    let placement = place::place(scaler, seen, beliefs, &resolution);
+    let resolved = |wants: Vec<_>| {
+        let wants: Vec<_> = wants.into_iter().chain(want::scheduler(seen)).collect();
+        resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps)
+    };
+    let resolution = resolved(wants);
+    let pressing = scaler.fallback.as_ref().map(|_| resolved(want::pressing(scaler, beliefs)));
+    let (first, second) = place::place(scaler, seen, beliefs, &resolution, pressing.as_ref());
+    let action = |size, fleet: FleetState| (size != fleet.desired && !scaler.shadow).then_some(Action::Resize(size));
+    let of_second = second.iter().flat_map(|second| second.reasons.clone());
     let plan = Plan {
-        wanted: Some(placement.size),
+        wanted: Some(first.size),
         bound_by: Some(resolution.bound_by),
-        action: (placement.size != beliefs.fleet.members.fleet.desired).then_some(Action::Resize(placement.size)),
-        departures: placement.departures,
-        reasons: [resolution.reasons, placement.reasons].concat(),
+        action: action(first.size, beliefs.fleet.members.fleet),
+        departures: first.departures,
+        reasons: resolution.reasons.into_iter().chain(first.reasons).chain(of_second).collect(),
+        fallback: second.zip(seen.fallback).map(|(it, found)| Order {
+            wanted: it.size,
+            action: action(it.size, found.state),
+            departures: if scaler.shadow { Default::default() } else { it.departures },
+        }),
         ..Plan::default()
     };
     (plan, Some(resolution.needed))

@@ -9,6 +9,7 @@ use crate::model::{Basis, Bounds, Code, Extra, Measure, Plan, Reason, Scaler, Sn
 pub fn backlog_metric(
     scaler: &Scaler,
     seen: &Snapshot,
+    beliefs: &Beliefs,
     target: Option<f64>,
     limits: EffectiveBounds,
 ) -> (Option<Measure>, Vec<Reason>) {
@@ -20,7 +21,7 @@ pub fn backlog_metric(
     let backlog = counts.total(&scaler.counted);
     let is_abandoned = seen.abandoned() > 0 || seen.needs_scheduler();
     let work = Work { backlog, running: counts.running.floor(), is_abandoned };
-    let measure = metric::measure(scaler, work, seen.fleet, target, limits, &mut reasons);
+    let measure = metric::measure(scaler, work, seen.fleet.map(|_| beliefs.fleet.found), target, limits, &mut reasons);
     // With no target, nobody here knows what is growth; a count that was only cut short is at least no false 0.
     let is_growth = target.map_or(!seen.has_failed_read() && backlog > 0.0, |target| measure.value > target);
     let is_partial = seen.is_partial(&scaler.counted);
@@ -42,13 +43,21 @@ pub fn tracked(seen: &Snapshot, measure: Option<Measure>) -> Plan {
     Plan { wanted, reasons, ..Plan::default() }
 }
 
-pub fn extras(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, memory: &Memory) -> Vec<(Extra, f64)> {
+pub fn extras(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, memory: &Memory, plan: &Plan) -> Vec<(Extra, f64)> {
     let fleet = &beliefs.fleet;
     let mut extras = vec![
         (Extra::Workers, memory.workers()),
         (Extra::Held, seen.hold.and(seen.fleet).map(|_| 1.0)),
         (Extra::Startup, fleet.is_startup_measured.then_some(fleet.startup)),
         (Extra::Concurrency, Some(fleet.proven_slots).filter(|&slots| slots != scaler.slots)),
+        (
+            Extra::Fallback,
+            seen.fallback
+                .zip(plan.fallback.as_ref())
+                .map(|(it, order)| f64::from(it.state.all.max(order.action.map_or(0, |_| order.wanted)))),
+        ),
+        // A sum that began afresh would overwrite what is still to be read back.
+        (Extra::Spent, beliefs.purse.filter(|_| memory.has_recalled).map(|purse| purse.spent)),
         (Extra::Untaken, beliefs.untaken),
     ];
     for (index, queue) in beliefs.queues.iter().enumerate() {

@@ -11,7 +11,7 @@ const RARELY: f64 = 890.0;
 const BEFORE_IT_PASSES: f64 = 2990.0;
 
 pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) -> Option<HistoryRequest> {
-    let fleet = seen.fleet?;
+    let fleet = seen.fleet.map(|_| beliefs.fleet.found)?;
     if beliefs.queues.is_empty() {
         // It is needed only to time the jobs, before a busy worker goes.
         let may_matter =

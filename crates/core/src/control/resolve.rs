@@ -1,16 +1,18 @@
 //! From wants and caps to one size, in one fixed order. Only here is it asked whether a busy worker may go.
 
-use super::beliefs::{Beliefs, Losses, QueueEstimate, Trouble};
+use super::beliefs::{Beliefs, Losses, QueueEstimate};
 use super::members::{State, weight};
 use super::term::Term;
 use crate::metric::{self, EffectiveBounds};
-use crate::model::{Code, Context, Mode, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot};
+use crate::model::{Code, Context, Mode, Reason, ScaleIn, Scaler, Snapshot};
 
 #[derive(Debug, Clone)]
 pub struct Resolution {
     pub size: u32,
     /// What it would be, but for a deployment or a doubt.
     pub needed: u32,
+    /// Of the workers that both fleets have, those that may not go, though others would do their work.
+    pub staying: u32,
     /// The most that may be ordered, and whether that is a hold's, which overrides busy workers.
     pub max: u32,
     pub sheds: bool,
@@ -64,6 +66,7 @@ pub fn resolve(
     let nothing = Resolution {
         size: 0,
         needed: 0,
+        staying: 0,
         max: max.unwrap_or(u32::MAX),
         sheds: limits.sheds,
         bound_by: Code::Keep,
@@ -75,10 +78,14 @@ pub fn resolve(
     let capped = capped.at_most(useful).at_most(held.clone());
     let need = capped.size;
     let maximum = |max| Term::new(max, Code::Capped, format!("{need} workers are needed, but the maximum is {max}."));
-    let (bounded, busy) =
-        (capped.at_most(max.map(maximum)).at_least(minimum(min)), busy(scaler, seen, beliefs, is_capped));
-    Resolution { needed: bounded.size.max(busy.workers), ..bounded }
-        .at_least(doubt(scaler, seen, beliefs).map(|reason| Term { workers: fleet.desired, reason }))
+    let bounded = capped.at_most(max.map(maximum)).at_least(minimum(min));
+    let (doubt, both) = (doubt(scaler, seen, beliefs), beliefs.fleet.found.all);
+    let handed_over = busy(scaler, seen, beliefs, both, |_| scaler.scale_in != ScaleIn::WhenIdle);
+    let staying = if doubt.is_some() { both } else { handed_over.workers };
+    // Useless workers may go, where they get to finish what they hold.
+    let busy = busy(scaler, seen, beliefs, fleet.desired, |queue| is_capped && beliefs.may_finish(scaler, queue));
+    Resolution { needed: bounded.size.max(busy.workers), staying, ..bounded }
+        .at_least(doubt.map(|reason| Term { workers: fleet.desired, reason }))
         .at_least(Some(busy))
         .at_most(held)
         // A group refuses any size outside its own bounds.
@@ -96,7 +103,7 @@ fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Reason> 
         (Code::FirstReading, "The last tick could not see")
     } else if seen.context == Context::Deferred {
         (Code::Deferred, "Its history waits its turn within CloudWatch's quota")
-    } else if seen.fleet.is_some_and(|fleet| fleet.deploying) {
+    } else if beliefs.fleet.found.deploying {
         (Code::Deploying, "A deployment is under way")
     } else {
         return None;
@@ -104,13 +111,14 @@ fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Reason> 
     Some(code.because(format!("{why}, so the fleet does not shrink.")))
 }
 
-/// The workers that may not be removed. Those that a cap finds useless may, where they get to finish what they hold.
-fn busy(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, is_capped: bool) -> Term {
-    let present = beliefs.fleet.active.desired;
-    let may_go = |queue: &QueueEstimate| {
-        let is_short = queue.pace.proven.seconds <= SHORT_JOB && queue.pace.trouble != Some(Trouble::Stalled);
-        is_capped && (scaler.scale_in == ScaleIn::Drain || (scaler.scale_in == ScaleIn::Gradual && is_short))
-    };
+/// Of the `present` workers, those that may not be removed. Those at work on a queue that `may_go` are not counted.
+fn busy(
+    scaler: &Scaler,
+    seen: &Snapshot,
+    beliefs: &Beliefs,
+    present: u32,
+    may_go: impl Fn(&QueueEstimate) -> bool,
+) -> Term {
     let running = match scaler.mode {
         Mode::Direct { .. } => beliefs.total(|queue| if may_go(queue) { 0.0 } else { queue.working }),
         _ => seen.counts().running.floor(),

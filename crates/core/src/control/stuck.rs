@@ -17,7 +17,7 @@ pub fn check(
     memory: &Memory,
     needed: Option<u32>,
 ) -> (Option<Time>, Option<Reason>) {
-    let (Some(fleet), now) = (seen.fleet, seen.now) else { return (None, None) };
+    let (Some(fleet), now) = (seen.fleet.map(|_| beliefs.fleet.found), seen.now) else { return (None, None) };
     let patience = LEAST_PATIENCE.max(2.0 * beliefs.longest_job(scaler));
     if let Some(lasts) = fleet.deploying_since.map(|at| now - at).filter(|&lasts| fleet.deploying && lasts >= patience)
     {

@@ -23,6 +23,19 @@ pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
     wants.into_iter().flatten().collect()
 }
 
+/// Those that the promise needs. The others keep workers in case, which is not worth the fallback's price.
+pub fn pressing(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
+    let wants = [
+        Some(present_work(beliefs)),
+        reserve(scaler, beliefs),
+        booting(beliefs),
+        backlog(scaler, beliefs),
+        probe(beliefs),
+        abandoned(beliefs),
+    ];
+    wants.into_iter().flatten().collect()
+}
+
 /// A worker stays while there is a message for it. So those that were ordered for a backlog see it through, and the
 /// fleet's size stands for every earlier deadline.
 fn present_work(beliefs: &Beliefs) -> Term {
@@ -60,12 +73,14 @@ fn booting(beliefs: &Beliefs) -> Option<Term> {
 }
 
 /// Steady arrivals keep workers busy, though their messages may be too short to be seen running. While the backlog
-/// grows they get those workers at once: the work costs the same later, and the promise's slack is kept for mishaps.
+/// grows short jobs get those workers at once: the work costs the same later, and the promise's slack is kept for
+/// mishaps. Long jobs are too few for their rate to be known.
 fn steady(beliefs: &Beliefs) -> Term {
     let busy = beliefs.workers_for(beliefs.total(|queue| queue.load));
     let rate = brief(60.0 * beliefs.total(|queue| queue.arrivals));
     let text = format!("{rate} messages a minute keep {busy} workers busy.");
-    let is_behind = !beliefs.has_trouble() && beliefs.any(|queue| queue.slope > Some(0.0));
+    let are_short = !beliefs.any(|queue| queue.pace.measured > SHORT_JOB);
+    let is_behind = are_short && !beliefs.has_trouble() && beliefs.any(|queue| queue.slope > Some(0.0));
     Term::new(if is_behind { busy } else { busy.min(beliefs.fleet.active.desired) }, Code::SteadyArrivals, text)
 }
 
@@ -85,7 +100,14 @@ fn backlog(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
         let lent: f64 = looser.map(|it| it.working * (1.0 - it.pace.measured / time.max(1.0)).max(0.0)).sum();
 
         let serving = queue.share * (queue.working - fleet.lingering()).max(0.0) + spare + lent;
-        let more = new_slots(queue, queue.waiting + ahead, serving, time, fleet.startup, scaler.interval);
+        let slots_for = |startup| new_slots(queue, queue.waiting + ahead, serving, time, startup, scaler.interval);
+        // What the warm pool cannot cover is left to cold launches, which start fewer messages each.
+        let (warm, all_warm) = (f64::from(fleet.found.warm) * fleet.slots, slots_for(fleet.warm_startup));
+        let more = if warm == 0.0 {
+            slots_for(fleet.startup)
+        } else {
+            warm.min(all_warm) + (1.0 - warm / all_warm).max(0.0) * slots_for(fleet.startup)
+        };
         // A sliver of a loose queue's work can wait for a slot to come free.
         let can_wait = rank > 0 && is_served_first && working > 0.0 && more < 0.5;
         (if can_wait { 0.0 } else { more }, queue, time)
@@ -106,8 +128,12 @@ fn time_to_start(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f
     // A fleet of its own remembers a deadline in its size. A shared one does not, so the age must.
     let waited = queue.age.filter(|_| beliefs.queues.len() > 1).unwrap_or(0.0);
     let left = time.min(latency - queue.in_flight_for - scaler.interval) - waited;
-    // Both may be owed to a few stuck messages, so they take no more than half, and never the time for a boot.
-    left.max(time / 2.0).max(time.min(beliefs.fleet.startup))
+    // Both may be owed to a few stuck messages, so they take no more than half.
+    let left = left.max(time / 2.0);
+    // A job that outlasts Spot's notice is lost with its worker, and needs the time for a boot and a second run.
+    let may_be_lost = scaler.fallback.is_some() && beliefs.fleet.supply.delivers != Some(0) && duration > SHORT_JOB;
+    let startup = beliefs.fleet.startup;
+    (left - if may_be_lost { slowest + startup } else { 0.0 }).max(time.min(startup))
 }
 
 /// The slots to add to those that are `serving`, so that `waiting` messages start within `time`.

@@ -2,7 +2,10 @@
 
 use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Trouble};
 use super::{cap, late, learn, resolve, want};
-use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief};
+use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief, excerpt};
+
+/// The characters of AWS's own text that a reason repeats.
+const QUOTED: usize = 300;
 
 /// What has been learned, and each diagnosis.
 pub fn of_beliefs(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Reason> {
@@ -83,7 +86,7 @@ pub fn of_queues(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Rea
 }
 
 pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reason> {
-    let Some(FleetState { serving, desired, .. }) = seen.fleet else { return Vec::new() };
+    let Some(FleetState { serving, desired, .. }) = seen.fleet.map(|_| beliefs.fleet.found) else { return Vec::new() };
     let mut reasons = Vec::new();
     if scaler.shadow {
         let is_followed = matches!(scaler.mode, Mode::Publish { .. } | Mode::Retarget { .. });
@@ -103,6 +106,21 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
     if seen.queues.iter().any(|queue| queue.reading.counts.running == Count::NotOffered) {
         let text = "A queue does not show running jobs, so they hold a worker only while others are waiting.";
         reasons.push(Code::RunningUnknown.because(text));
+    }
+    reasons.extend(beliefs.fleet.supply.refusal.map(|refusal| {
+        Code::Refused.because(format!(
+            "{}. AWS says: {:?}",
+            refusal.obstacle().sentence(),
+            excerpt(&refusal.text, QUOTED)
+        ))
+    }));
+    // With half still left, there is as long again to act as the spending has taken.
+    if let Some(purse) = beliefs.purse.filter(|it| it.left <= it.spent && it.left < it.per_hour * it.hours_left) {
+        let (spent, left, minutes) =
+            (brief(purse.spent), brief(purse.left), (60.0 * purse.left / purse.per_hour).round());
+        reasons.push(Code::BudgetLow.because(format!(
+            "{spent} is spent today. At this size the {left} left last {minutes} minutes, which is short of midnight."
+        )));
     }
     if beliefs.fleet.is_overdue {
         reasons.push(Code::NotDelivered.because(format!(

@@ -45,6 +45,7 @@ pub struct EcsTasks {
 pub enum LaunchType {
     Ec2,
     Fargate,
+    FargateSpot,
 }
 
 /// The name of an ECS cluster, service or task definition, taken from its ARN if given as one.
@@ -137,6 +138,19 @@ pub struct FleetState {
     /// How far weights may carry `serving` past `desired`.
     #[serde(skip)]
     pub overshoot: u32,
+    /// Launched, and not yet serving.
+    #[serde(skip)]
+    pub starting: u32,
+    /// In a group's warm pool.
+    #[serde(skip)]
+    pub warm: u32,
+}
+
+impl FleetState {
+    /// Without those that are on their way out.
+    pub fn launched(self) -> u32 {
+        self.serving + self.starting
+    }
 }
 
 /// An instance or a task.
@@ -180,6 +194,16 @@ pub struct Safeguards {
     pub protected: u32,
     /// The seconds that a lifecycle hook or a `stopTimeout` gives a removed worker.
     pub time_to_finish: f64,
+}
+
+impl Safeguards {
+    /// Of two fleets together.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            protected: self.protected + other.protected,
+            time_to_finish: self.time_to_finish.min(other.time_to_finish),
+        }
+    }
 }
 
 /// Rounds a number of workers up, ignoring the last bits of floating-point error.

@@ -11,6 +11,7 @@ mod hold;
 mod needs;
 mod plan;
 mod promise;
+mod purchase;
 mod queue_choice;
 mod reading;
 mod reason;
@@ -29,5 +30,7 @@ pub use self::{
     address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, needs::*, plan::*,
     queue_choice::*,
 };
-pub use self::{promise::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*};
+pub use self::{
+    promise::*, purchase::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*,
+};
 pub use self::{security::*, server_url::*, source::*, time::*, worker::*};

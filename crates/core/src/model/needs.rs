@@ -4,6 +4,7 @@ use super::fleet::Fleet;
 use super::scaler::{DurationFrom, Mode, QueueGroup, ScaleIn, Scaler, Steps};
 use super::series::{Series, dimension};
 use super::source::{Record, Source, Sqs};
+use super::time::Time;
 
 /// A number beside a queue is its place among the scaler's.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -25,6 +26,8 @@ pub enum Need<'a> {
     /// What protects running jobs from scale-in.
     Safeguards(&'a Fleet),
     LastResize(&'a Fleet),
+    /// Why workers did not come.
+    Refusals(&'a Fleet),
     Policy(&'a Fleet, &'a str),
     Resize(&'a Fleet),
     Remove(&'a Fleet),
@@ -47,6 +50,10 @@ pub enum Extra {
     Concurrency,
     /// Only while work waits beside idle workers.
     Untaken,
+    /// Those of `Workers` that are the fallback's.
+    Fallback,
+    /// Since midnight, under a budget.
+    Spent,
     Duration(usize),
     /// Only while the group is saturated.
     Ceiling(usize),
@@ -68,6 +75,8 @@ impl Extra {
             Self::Held => "Held",
             Self::Concurrency => "Concurrency",
             Self::Untaken => "TakenAtOnce",
+            Self::Fallback => "FallbackWorkers",
+            Self::Spent => "Spent",
             Self::Trouble(_) => "Trouble",
             Self::Duration(_) => "Duration",
             Self::Ceiling(_) => "Ceiling",
@@ -77,7 +86,11 @@ impl Extra {
     }
 
     pub fn unit(self) -> &'static str {
-        if matches!(self, Self::Duration(_) | Self::Startup | Self::Age(_)) { "Seconds" } else { "Count" }
+        match self {
+            Self::Duration(_) | Self::Startup | Self::Age(_) => "Seconds",
+            Self::Spent => "None",
+            _ => "Count",
+        }
     }
 }
 
@@ -102,11 +115,14 @@ impl Scaler {
     fn add_mode_needs<'a>(&'a self, needs: &mut Vec<Need<'a>>) {
         let Some(fleet) = self.fleet() else { return };
         let remembered = |extra| [Need::Publish(extra), Need::Recall(extra)];
-        needs.extend([Need::Size(fleet), Need::Publish(Extra::Held)]);
+        needs.extend(self.fleets().map(Need::Size).chain([Need::Publish(Extra::Held)]));
         match &self.mode {
             Mode::Count | Mode::Publish { .. } => {}
             Mode::Direct { .. } => {
                 needs.extend([Extra::Demand, Extra::Workers, Extra::Startup].map(remembered).concat());
+                needs.extend(self.fallback.iter().flat_map(|_| remembered(Extra::Fallback)));
+                needs.extend(self.budget.iter().flat_map(|_| remembered(Extra::Spent)));
+                needs.push(Need::Refusals(fleet));
                 if self.sources().all(|source| source.offers().running) {
                     needs.extend([Extra::Concurrency, Extra::Untaken].map(remembered).concat());
                 }
@@ -123,18 +139,18 @@ impl Scaler {
             }
         }
         let may_be_long = self.scale_in == ScaleIn::WhenIdle || !self.groups().is_empty();
-        needs.extend((self.is_scale_in_assumed && may_be_long).then_some(Need::Safeguards(fleet)));
+        needs.extend(self.fleets().filter(|_| self.is_scale_in_assumed && may_be_long).map(Need::Safeguards));
         for (place, source) in self.sources().enumerate().filter(|&(place, _)| self.times_for_safety(place)) {
             needs.extend(source.sqs().map(|sqs| Need::History(place, sqs)));
         }
         let drains = self.scale_in == ScaleIn::Drain;
-        needs.extend(drains.then_some(Need::Members(fleet)));
+        needs.extend(self.fleets().filter(|_| drains).map(Need::Members));
         if self.shadow {
             needs.push(Need::Publish(Extra::Wanted));
             needs.extend((!needs.contains(&Need::Publish(Extra::Workers))).then_some(Need::Publish(Extra::Workers)));
         } else if self.sets_size() {
-            needs.push(Need::Resize(fleet));
-            needs.extend(drains.then_some(Need::Remove(fleet)));
+            needs.extend(self.fleets().map(Need::Resize));
+            needs.extend(self.fleets().filter(|_| drains).map(Need::Remove));
             // ECS keeps no desired count for standalone tasks.
             needs.extend(remembered(Extra::Wanted).into_iter().filter(|_| self.runs_tasks()));
         }
@@ -169,6 +185,11 @@ impl Scaler {
 
     pub fn recalls(&self, extra: Extra) -> bool {
         self.needs().contains(&Need::Recall(extra))
+    }
+
+    /// How far back it is read after a cold start.
+    pub fn recalls_from(&self, extra: Extra, now: Time) -> Time {
+        self.budget.as_ref().filter(|_| extra == Extra::Spent).map_or(now - self.horizon(), |budget| budget.day(now).0)
     }
 
     pub fn extras(&self) -> impl Iterator<Item = Extra> {

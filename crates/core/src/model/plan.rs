@@ -23,6 +23,8 @@ pub struct Plan {
     pub action: Option<Action>,
     #[serde(flatten)]
     pub departures: Departures,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Order>,
     pub unhealthy: bool,
     /// Of the oldest message in any of its queues.
     pub oldest_seconds: Option<f64>,
@@ -37,6 +39,15 @@ pub struct Plan {
     pub seeks_safeguards: bool,
     #[serde(skip)]
     pub reasons: Vec<Reason>,
+}
+
+/// What is asked of the fallback.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Order {
+    pub wanted: u32,
+    pub action: Option<Action>,
+    #[serde(flatten)]
+    pub departures: Departures,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
@@ -119,6 +130,12 @@ pub enum Basis {
     Workers,
     /// Measured, but too far from the guess to be believed in full.
     Wild,
+}
+
+impl From<Order> for Plan {
+    fn from(Order { wanted, action, departures }: Order) -> Self {
+        Self { wanted: Some(wanted), action, departures, ..Self::default() }
+    }
 }
 
 impl Plan {

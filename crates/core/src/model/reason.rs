@@ -79,6 +79,9 @@ pub enum Code {
     ScaleInAssumed,
     SafeguardsUnread,
     NeverIdle,
+    Refused,
+    OverBudget,
+    BudgetLow,
 }
 
 impl Code {
@@ -99,7 +102,17 @@ impl Code {
         use Code::*;
         matches!(
             self,
-            Capped | Stalled | NotDelivered | Late | Failing | Saturated | Crashing | Untaken | KillingJobs | Stuck
+            Capped
+                | Stalled
+                | NotDelivered
+                | Late
+                | Failing
+                | Saturated
+                | Crashing
+                | Untaken
+                | KillingJobs
+                | Stuck
+                | OverBudget
         )
     }
 
@@ -109,7 +122,7 @@ impl Code {
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback | SafeguardsUnread)
             || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | HoldsUnread | Unmatched | WrongConcurrency)
-            || matches!(self, Stranded | UnknownQueue | NeverIdle)
+            || matches!(self, Stranded | UnknownQueue | NeverIdle | Refused | BudgetLow)
     }
 }
 

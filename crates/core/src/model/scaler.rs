@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::count::Stage;
 use super::fleet::Fleet;
 use super::promise::Promise;
+use super::purchase::{Budget, FallbackFleet};
 use super::schedule::Schedule;
 use super::series::Series;
 use super::source::{Exit, Source};
@@ -34,6 +35,10 @@ pub struct Scaler {
     pub interval: f64,
     /// Of one worker for an hour.
     pub price: Option<f64>,
+    pub fallback: Option<FallbackFleet>,
+    pub budget: Option<Budget>,
+    /// Of an instance from a warm pool.
+    pub warm_startup: Option<f64>,
     pub shadow: bool,
     pub health: bool,
     pub metric: BacklogMetric,
@@ -237,6 +242,11 @@ impl Scaler {
             | Mode::Direct { fleet, .. }
             | Mode::Steps { fleet, .. } => Some(fleet),
         }
+    }
+
+    /// The first, and then the fallback.
+    pub fn fleets(&self) -> impl Iterator<Item = &Fleet> {
+        self.fleet().into_iter().chain(self.fallback.as_ref().map(|fallback| &fallback.fleet))
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> + Clone {

@@ -3,6 +3,7 @@
 use super::count::{Count, Counts, Stage};
 use super::fleet::{FleetState, Member, Safeguards};
 use super::hold::Hold;
+use super::purchase::Refusal;
 use super::reading::{Reading, Timing};
 use super::scaler::StepRule;
 use super::time::Time;
@@ -16,6 +17,10 @@ pub struct Snapshot<'a> {
     pub fleet: Option<FleetState>,
     /// Where single workers are removed: the fleet's members, the least wanted first.
     pub members: &'a [Member],
+    /// Absent too if it could not be read.
+    pub fallback: Option<FleetReport<'a>>,
+    /// The newest, where the first fleet has fewer workers than it was asked for.
+    pub refusal: Option<&'a Refusal>,
     /// As last read, where `scale_in` is left out.
     pub safeguards: Safeguards,
     pub context: Context,
@@ -26,6 +31,13 @@ pub struct Snapshot<'a> {
     /// The fleet's own record of its last change of size.
     pub last_resize: Option<Time>,
     pub hold: Option<&'a Hold>,
+}
+
+/// One fleet, as AWS shows it.
+#[derive(Debug, Clone, Copy)]
+pub struct FleetReport<'a> {
+    pub state: FleetState,
+    pub members: &'a [Member],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -73,6 +85,10 @@ impl Snapshot<'_> {
 
     pub fn needs_scheduler(&self) -> bool {
         self.queues.iter().any(|queue| queue.reading.needs_scheduler)
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.hold.is_some_and(|hold| hold.kind == super::HoldKind::Freeze)
     }
 
     pub fn has_failed_read(&self) -> bool {

@@ -84,7 +84,9 @@ impl<'a> Configured<'a> {
         let mut recalled = Recalled::default();
         for need in &self.needs {
             match *need {
-                Need::Recall(extra) => recalled.extras.push((extra, shown(extra, self.scaler.horizon()))),
+                Need::Recall(extra) => {
+                    recalled.extras.push((extra, shown(extra, now - self.scaler.recalls_from(extra, now))))
+                }
                 Need::Calendar(place) if self.scaler.queues[place].source.sqs().is_some() => {
                     let minutes = sight::history(view, place, Memory::CALENDAR, self.origin).into_iter();
                     recalled

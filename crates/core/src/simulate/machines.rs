@@ -230,6 +230,8 @@ impl Machines {
             desired: self.desired as u32,
             all: self.fleet.iter().chain(&self.leaving).chain(self.hooked.keys()).map(weight).sum(),
             serving: self.fleet.iter().filter(|&&id| self.is_serving(id, now)).map(weight).sum(),
+            starting: self.fleet.iter().filter(|&&id| !self.is_serving(id, now)).map(weight).sum(),
+            warm: 0,
             min: conditions.min,
             max: Some(conditions.max),
             deploying: deployment.is_some(),

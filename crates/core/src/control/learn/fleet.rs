@@ -6,12 +6,16 @@ use super::launches::Launches;
 use super::sizes::Sizes;
 use super::slots::{Intake, Sample};
 use super::startup::Startup;
+use super::supply::{Shortfall, SupplyMemory, together};
 use crate::control::beliefs::FleetEstimate;
 use crate::control::members::{Leases, Members};
-use crate::model::{Fleet, FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
+use crate::model::{Fleet, FleetReport, FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
 
 /// Stands in for `startup` when judging whether capacity is overdue, in seconds.
 const USUAL_STARTUP: f64 = 300.0;
+
+/// Stands in for `warm_startup`, in seconds. AWS measured 36.
+const USUAL_WARM_STARTUP: f64 = 45.0;
 
 /// A boot may take this many seconds more than was thought, before its worker is taken for idle.
 const GRACE: f64 = 180.0;
@@ -25,13 +29,15 @@ const TIME_TO_REPLACE: f64 = 600.0;
 pub struct FleetMemory {
     pub sizes: Sizes,
     pub startup: Startup,
+    /// Of orders that a warm pool could fill.
+    pub warm_startup: Startup,
     pub intake: Intake,
     pub launches: Launches,
     /// The first tick of the present unbroken run.
     pub watching_since: Time,
     pub last_resize: Option<Time>,
-    /// Since when fewer have been serving than were ordered, and how many were ordered then.
-    pub shortfall: Option<(Time, u32)>,
+    pub shortfall: Shortfall,
+    pub supply: SupplyMemory,
     pub leases: Leases,
 }
 
@@ -46,52 +52,81 @@ pub fn estimate<'a>(
     let is_calm = seen
         .fleet
         .is_some_and(|fleet| sizes.reaches(now - LAG) && sizes.most_between(now - LAG, now) == Some(fleet.desired));
-    let members = Members::of(scaler, seen, &last.leases, is_calm);
-    let (found, waiting) = (members.fleet, counts.waiting.floor());
+    let first = FleetReport { state: seen.fleet.unwrap_or_default(), members: seen.members };
+    let members = Members::of(scaler, seen, (scaler.fleet(), first), &last.leases, is_calm);
+    let fallback = seen.fallback.map(|it| Members::of(scaler, seen, (scaler.fleets().nth(1), it), &last.leases, false));
+    let (waiting, is_seen) = (counts.waiting.floor(), !seen.is_partial(&scaler.counted));
     let believed = |startup: Startup| startup.learned.or(scaler.startup).unwrap_or(0.0);
-    let is_seen = !seen.is_partial(&scaler.counted);
-    let startup = if is_seen {
-        last.startup.seeing(now, believed(last.startup), counts, found)
-    } else {
-        Startup::known(last.startup.learned)
+    let believed_warm = |it: Startup| it.learned.or(scaler.warm_startup).unwrap_or(USUAL_WARM_STARTUP);
+    let timed = |startup: Startup, believed| {
+        if is_seen { startup.seeing(now, believed, counts, first.state) } else { Startup::known(startup.learned) }
     };
-    let seconds = believed(startup);
+    let (startup, warm_startup) =
+        (timed(last.startup, believed(last.startup)), timed(last.warm_startup, believed_warm(last.warm_startup)));
+    let patience = |seconds: f64| {
+        2.0 * seconds.max(if scaler.startup.is_none() || scaler.assumes_startup { USUAL_STARTUP } else { 60.0 })
+    };
 
-    let launches =
-        if scaler.runs_tasks() { last.launches.seeing(now, found.desired, waiting, seconds) } else { last.launches };
+    // ECS keeps no desired count for standalone tasks, so the last order stands for it.
+    let asked = first.state.desired.max(if scaler.runs_tasks() { last.launches.ordered } else { 0 });
+    let (supply, of_supply) = last.supply.seeing(scaler, seen, asked, [believed(startup), patience(believed(startup))]);
+    let in_its_place = scaler.fallback.as_ref().filter(|_| supply.delivers.is_some());
+    let seconds = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(believed(startup));
+    let launches = match scaler.runs_tasks() && supply.refusal.is_none() {
+        true => last.launches.seeing(now, first.state.desired, waiting, seconds),
+        false => last.launches,
+    };
     // While work waits, a task that is gone has died, and does not pass for a scale-in. Otherwise it has finished.
-    let owed = if scaler.runs_tasks() && scaler.exit().is_none() && waiting > 0.0 { launches.ordered } else { 0 };
-    let active = FleetState { desired: members.active().desired.max(owed), ..members.active() };
+    let is_owed = supply.delivers.is_some() || (scaler.exit().is_none() && waiting > 0.0);
+    let owed = |fleet: FleetState| FleetState {
+        desired: if is_owed && scaler.runs_tasks() { asked } else { fleet.desired },
+        ..fleet
+    };
+    let found = together(
+        if supply.delivers.is_some() { owed(first.state) } else { first.state },
+        seen.fallback.map(|it| it.state),
+        supply.delivers,
+    );
+    let active = together(owed(members.active()), fallback.as_ref().map(Members::active), supply.delivers);
+    // While the fallback hands over, both fleets work.
+    let doubled = (first.state.serving + seen.fallback.map_or(0, |it| it.state.serving)).saturating_sub(found.serving);
+    let slots = last.intake.slots.unwrap_or(scaler.slots);
+    let handed_over =
+        (counts.running.floor() - f64::from(found.serving) * slots).clamp(0.0, f64::from(doubled) * slots);
+    let jobs_leaving = members.jobs_leaving + fallback.as_ref().map_or(0.0, |it| it.jobs_leaving) + handed_over;
     let started = |after: f64| sizes.started(now, after).unwrap_or(u32::MAX);
     let ready = f64::from(started(seconds).min(active.serving));
 
     let shows_running = scaler.sources().all(|source| source.offers().running);
-    let intake = if seconds > believed(last.startup) + GRACE {
+    let intake = if believed(startup) > believed(last.startup) + GRACE {
         // The workers that seemed idle were still starting.
         Intake::known(last.intake.proven)
     } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running && is_seen {
         let sure = if sizes.reaches(now - seconds - GRACE) { started(seconds + GRACE).min(active.serving) } else { 0 };
-        let (in_flight, earned) =
-            (counts.running.floor() - members.jobs_leaving, earned(scaler, now, histories, sizes));
+        let (in_flight, earned) = (counts.running.floor() - jobs_leaving, earned(scaler, now, histories, sizes));
         let sample = Sample { at: now, waiting, in_flight, ready, surely_ready: sure.into(), earned };
         last.intake.seeing(sample, scaler.slots, scaler.interval)
     } else {
         last.intake.clone()
     };
 
-    // Later, larger orders do not count against one that is unfilled.
-    let unfilled = last.shortfall.filter(|&(_, ordered)| found.serving < ordered.min(found.desired));
-    let shortfall = unfilled.or((found.serving < found.desired).then_some((now, found.desired)));
-    let patience =
-        2.0 * seconds.max(if scaler.startup.is_none() || scaler.assumes_startup { USUAL_STARTUP } else { 60.0 });
+    let shortfall = last.shortfall.seeing(now, found);
     // The fleet's own record also holds replacements, so it serves only for the time before the scaler was watching.
     let recorded_resize = seen.last_resize.filter(|&at| at <= last.watching_since + scaler.interval);
 
     let is_service = scaler.fleet().is_some_and(Fleet::picks_whom_to_stop);
-    let has_waited = is_service && sizes.least(now - TIME_TO_REPLACE, now) > Some(found.desired);
+    let own_sizes = if fallback.is_some() { &of_supply.members } else { sizes };
+    let has_waited = is_service && own_sizes.least(now - TIME_TO_REPLACE, now) > Some(first.state.desired);
+    let unwatched = fallback.is_some().then_some(0.0..last.watching_since);
     let estimate = FleetEstimate {
         is_being_replaced: members.has_one_too_many() && !has_waited,
         members,
+        fallback,
+        supply,
+        reclaims: of_supply.reclaims.iter().cloned().chain(unwatched).collect(),
+        found,
+        jobs_leaving,
+        warm_startup: believed_warm(warm_startup).min(seconds),
         active,
         ready,
         slots: intake.slots.unwrap_or(scaler.slots),
@@ -101,11 +136,11 @@ pub fn estimate<'a>(
         grown_for: sizes.last_growth().map_or(f64::MAX, |at| now - at),
         is_booting: started(seconds) < active.desired.min(found.desired),
         is_settled: ALIKE * f64::from(started(seconds + LAG)) >= f64::from(active.desired),
-        is_overdue: shortfall.is_some_and(|(since, _)| now - since > patience),
+        is_overdue: shortfall.lasts(now) > patience(seconds),
         is_crashing: launches.is_crashing(),
         last_resize: last.last_resize.or(recorded_resize),
     };
-    (estimate, FleetMemory { startup, intake, launches, shortfall, ..last.clone() })
+    (estimate, FleetMemory { startup, warm_startup, intake, launches, shortfall, supply: of_supply, ..last.clone() })
 }
 
 /// The slots that each worker needs at least, at the configured durations, for what it completed in the last minutes.

@@ -11,11 +11,13 @@ use super::progress::Progress;
 use super::queue::LearnedState;
 use super::sizes::Sizes;
 use super::slots::Intake;
+use super::spending::Spent;
 use super::startup::Startup;
+use super::supply::together;
 use crate::control::beliefs::{Beliefs, LEEWAY, Trouble};
 use crate::control::members::Protection;
 use crate::control::safety;
-use crate::model::{Action, Extra, Plan, Points, QueueState, Scaler, Snapshot, Time};
+use crate::model::{Action, Extra, FleetState, Plan, Points, QueueState, Scaler, Snapshot, Time};
 
 /// A longer silence, in seconds, means a missed invocation, in which another copy of the function may have acted.
 const GAP: f64 = 100.0;
@@ -31,6 +33,7 @@ pub struct Memory {
     pub(crate) troubled_since: Option<Time>,
     /// Since when the fleet has been far larger than it need be.
     pub(crate) surplus_since: Option<Time>,
+    pub(crate) spent: Option<Spent>,
     pub(crate) target_check: Option<TargetCheck>,
 }
 
@@ -68,8 +71,9 @@ impl Memory {
         recalled.extras.iter_mut().for_each(|(_, points)| points.retain(|&(at, _)| at <= now));
         let last_tick =
             recalled.extras.iter().filter_map(|(_, points)| Some(points.last()?.0)).fold(f64::MIN, f64::max);
-        let workers = recalled.extras.iter().find(|(extra, _)| *extra == Extra::Workers);
-        let workers = workers.and_then(|(_, points)| points.last()).map_or(0.0, |&(_, workers)| workers);
+        let all_workers = recalled.extras.iter().find(|(extra, _)| *extra == Extra::Workers);
+        let all_workers = all_workers.map(|(_, points)| points.clone()).unwrap_or_default();
+        let workers = all_workers.last().map_or(0.0, |&(_, workers)| workers);
         for (extra, points) in recalled.extras {
             let Some(&(newest, value)) = points.last() else { continue };
             // A trouble is published only while it lasts.
@@ -85,6 +89,16 @@ impl Memory {
                     memory.surplus_since = memory.surplus_since.or(Some(was_needed.unwrap_or(&points[0]).0));
                 }
                 Extra::Workers => fleet.sizes = Sizes::recalled(&points),
+                Extra::Fallback => {
+                    let of_first = |&(at, second): &(Time, f64)| {
+                        Some((at, (all_workers.iter().find(|it| it.0 == at)?.1 - second).max(0.0)))
+                    };
+                    fleet.supply.members = Sizes::recalled(&points.iter().filter_map(of_first).collect::<Vec<_>>());
+                }
+                // Only today's are read back, and its own account may be ahead of them.
+                Extra::Spent if memory.spent.is_none_or(|own| own.at < newest || own.money < value) => {
+                    memory.spent = Some(Spent { at: newest, money: value });
+                }
                 Extra::Wanted => fleet.launches = Launches::recalled(value as u32),
                 Extra::Startup => fleet.startup.learned = fleet.startup.learned.or(Some(value)),
                 Extra::Concurrency if value > 0.0 => fleet.intake = Intake::known(fleet.intake.proven.or(Some(value))),
@@ -122,11 +136,17 @@ impl Memory {
         let afresh = FleetMemory { watching_since: now, ..FleetMemory::default() };
         let mut memory = match self.clone() {
             _ if self.last_tick.is_some_and(|last| now < last - GAP) => Self { fleet: afresh, ..Self::default() },
-            Self { fleet, groups, ledgers, demand, surplus_since, .. } if self.is_cold(now) => {
+            Self { fleet, groups, ledgers, demand, surplus_since, spent, .. } if self.is_cold(now) => {
                 let (startup, intake) = (Startup::known(fleet.startup.learned), Intake::known(fleet.intake.proven));
                 let groups = groups.into_iter().map(|group| LearnedState { progress: Progress::default(), ..group });
-                let fleet = FleetMemory { sizes: fleet.sizes, startup, intake, ..afresh };
-                Self { fleet, groups: groups.collect(), ledgers, demand, surplus_since, ..Self::default() }
+                let fleet = FleetMemory {
+                    sizes: fleet.sizes,
+                    startup,
+                    warm_startup: Startup::known(fleet.warm_startup.learned),
+                    intake,
+                    ..afresh
+                };
+                Self { fleet, groups: groups.collect(), ledgers, demand, surplus_since, spent, ..Self::default() }
             }
             warm => warm,
         };
@@ -136,18 +156,38 @@ impl Memory {
 
     /// At the end of a tick: with the fleet as the plan leaves it.
     pub(crate) fn after(self, scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) -> Self {
-        let Some(found) = seen.fleet else { return self };
-        let (now, last) = (seen.now, self.fleet);
-        let ordered = if let Some(Action::Resize(size)) = plan.action { size } else { found.desired };
+        let Some(first) = seen.fleet else { return self };
+        let (now, last, found) = (seen.now, self.fleet, beliefs.fleet.found);
+        let after = |fleet: FleetState, action| match action {
+            Some(Action::Resize(desired)) => FleetState { desired, ..fleet },
+            _ => fleet,
+        };
+        let second = seen.fallback.map(|it| after(it.state, plan.fallback.as_ref().and_then(|order| order.action)));
+        let asked = after(first, plan.action);
+        let ordered = together(asked, second, beliefs.fleet.supply.delivers).desired;
         let shows_running = scaler.sources().all(|source| source.offers().running);
         let is_calm = shows_running && !beliefs.has_trouble() && !beliefs.fleet.is_booting;
-        let workers = [found.desired, ordered].map(f64::from);
-        let ours = beliefs.fleet.members.hosts.iter().filter(|host| host.protection == Protection::Ours);
+        let is_calm = is_calm && second.is_none_or(|fallback| fallback.desired == 0 && fallback.all == 0);
+        // An order is timed until half of it has come.
+        let more = ordered.saturating_sub(found.desired);
+        let timing = |startup: Startup, is_its: bool| {
+            startup.ordering(
+                now,
+                seen.counts(),
+                [found.desired, ordered].map(f64::from),
+                beliefs.fleet.slots,
+                is_calm && is_its,
+            )
+        };
+        let hosts = [&beliefs.fleet.members].into_iter().chain(&beliefs.fleet.fallback).flat_map(|it| &it.hosts);
+        let protects = plan.departures.protect.iter().chain(plan.fallback.iter().flat_map(|it| &it.departures.protect));
+        let ours = hosts.filter(|host| host.protection == Protection::Ours);
         let fleet = FleetMemory {
-            leases: last.leases.with(ours.map(|host| host.member), &plan.departures.protect, now),
+            leases: last.leases.with(ours.map(|host| host.member), protects, now),
             sizes: last.sizes.with(now, found, ordered, scaler.horizon()),
-            startup: last.startup.ordering(now, seen.counts(), workers, beliefs.fleet.slots, is_calm),
-            launches: last.launches.ordering(now, found.desired, ordered),
+            startup: timing(last.startup, more > 2 * found.warm),
+            warm_startup: timing(last.warm_startup, more <= found.warm),
+            launches: last.launches.ordering(now, first.desired, asked.desired),
             // Noted before the write, since one that times out may still have been carried out.
             last_resize: if plan.action.is_some() || plan.departs() { Some(now) } else { last.last_resize },
             ..last

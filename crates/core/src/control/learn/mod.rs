@@ -22,7 +22,9 @@ mod progress;
 mod queue;
 mod sizes;
 mod slots;
+mod spending;
 mod startup;
+mod supply;
 
 use self::account::Capacity;
 pub use self::account::passage;
@@ -59,13 +61,15 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (B
     let (demand, recent_demand, readings) = memory.demand.seeing(scaler, seen, &fleet, &queues);
 
     let untaken = of_fleet.intake.untaken.filter(|_| queues.iter().any(|queue| queue.pace.trouble.is_none()));
+    let (purse, spent) = spending::seeing(scaler, seen, memory.spent).unzip();
     let was_blind = readings.has_gap();
     let abandoned = seen.abandoned();
-    let beliefs = Beliefs { fleet, queues, demand, recent_demand, was_blind, abandoned, untaken, is_trying: false };
+    let beliefs =
+        Beliefs { fleet, queues, demand, recent_demand, was_blind, abandoned, untaken, purse, is_trying: false };
     let troubled_since = beliefs.has_trouble().then(|| memory.troubled_since.unwrap_or(now));
     let began = troubled_since.and_then(|since| backoff::try_under_way(since, now, beliefs.fleet.startup));
     // A task that dies has answered its try.
     let is_trying = began.is_some_and(|at| !beliefs.fleet.is_crashing || of_fleet.launches.launched_at < at);
     (memory.fleet, memory.groups, memory.demand, memory.troubled_since) = (of_fleet, groups, readings, troubled_since);
-    (Beliefs { is_trying, ..beliefs }, memory)
+    (Beliefs { is_trying, ..beliefs }, Memory { spent, ..memory })
 }

@@ -95,7 +95,8 @@ impl LearnedPace {
         if seen.entries.is_empty() && (measured.basis == Basis::Workers || !may_be_crowded) {
             return Pace::sound(measured);
         }
-        let (rise, calm) = match crowding::has_grown_in_vain(seen.current(), measured.seconds) {
+        let may_be_own_doing = seen.scaler.sets_size() && rise != Rise::Real;
+        let (rise, calm) = match may_be_own_doing && crowding::has_grown_in_vain(seen.current(), measured.seconds) {
             true => (Rise::Unproven(0.0), None),
             false => (rise, crowding::calm(seen.current(), measured.seconds, seen.group.latency)),
         };

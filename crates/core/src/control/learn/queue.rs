@@ -1,5 +1,6 @@
 //! One group of queues, from what was seen of it to an estimate.
 
+use super::account::Entry;
 use super::ahead::Foresight;
 use super::evidence::{LASTING, WINDOW};
 use super::margin::Pressure;
@@ -38,7 +39,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
     let prefetched = (seen.counted(Stage::Running) - working - parked).clamp(0.0, most);
     let waiting = seen.queued() + prefetched;
     // What a quietened worker still holds needs no other worker.
-    let working = (working - seen.fleet.members.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
+    let working = (working - seen.fleet.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
     // A fleet with room to spare may be quicker than a full one.
     let at_ease = duration::measure(seen.group, last.pace.duration, &seen.timed(), &seen.entries).seconds;
 
@@ -71,7 +72,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
 /// The messages in flight that are being worked on, and those that are parked. `load` is the slots that the recent
 /// flow keeps busy.
 fn split_in_flight(seen: &Observed, pace: Pace, load: f64) -> (f64, f64) {
-    let (fleet, in_flight, queued) = (seen.fleet.members.fleet, seen.in_flight(), seen.queued());
+    let (fleet, in_flight, queued) = (seen.fleet.found, seen.in_flight(), seen.queued());
     let [serving, all] = [fleet.serving, fleet.desired.max(fleet.all)].map(|it| f64::from(it) * seen.fleet.slots);
     let parked = match pace.trouble {
         Some(Trouble::Failing) => in_flight,
@@ -97,7 +98,13 @@ fn losses(seen: &Observed, sizes: &Sizes, duration: f64) -> Losses {
         return Losses::Absent;
     }
     let retry_after = seen.readings().filter_map(|reading| reading.retry_after).fold(0.0, f64::max);
-    losses::judge(&seen.entries, sizes.cuts(SHORT_JOB + retry_after), retry_after, seen.now)
+    let span = SHORT_JOB + retry_after;
+    // Jobs that AWS cut short say nothing of the fleet's own shrinking.
+    let is_clear = |entry: &Entry| {
+        seen.fleet.reclaims.iter().all(|it| entry.start + 60.0 <= it.start || entry.start > it.end + span)
+    };
+    let entries: Vec<_> = seen.entries.iter().copied().filter(is_clear).collect();
+    losses::judge(&entries, sizes.cuts(span), retry_after, seen.now)
 }
 
 /// Each queue is served at the rate at which it fills, so one with little of the traffic and all of the backlog is slow.

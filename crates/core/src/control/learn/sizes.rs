@@ -86,7 +86,11 @@ impl Sizes {
 
     /// When the order was lowered, unless workers that were meant to stay also went in the `span` that followed.
     pub fn cuts(&self, span: f64) -> impl Iterator<Item = Time> {
-        let cuts = self.0.windows(2).filter(|pair| pair[1].1.ordered < pair[0].1.ordered).map(|pair| pair[1]);
+        // Workers that were lost first were not cut.
+        let is_cut = |before: Size, after: Size| {
+            after.ordered < before.ordered && after.serving >= before.serving.min(before.ordered)
+        };
+        let cuts = self.0.windows(2).filter(move |pair| is_cut(pair[0].1, pair[1].1)).map(|pair| pair[1]);
         let is_alone = move |&(at, cut): &(Time, Size)| {
             self.during(at, at + span).all(|later| later.serving >= later.ordered.min(cut.ordered).min(cut.serving))
         };

@@ -40,12 +40,17 @@ impl Leases {
     }
 
     /// With those that were found to be the scaler's, and those that it asks for now.
-    pub fn with<'a>(self, found: impl Iterator<Item = &'a Member>, asked: &[String], now: Time) -> Self {
+    pub fn with<'a>(
+        self,
+        found: impl Iterator<Item = &'a Member>,
+        asked: impl Iterator<Item = &'a String>,
+        now: Time,
+    ) -> Self {
         let mut known = self.0.unwrap_or_default();
         for member in found {
             known.insert(member.id.clone(), Vec::from_iter(member.protected_until));
         }
-        asked.iter().for_each(|id| known.entry(id.clone()).or_default().push(now + Departures::LEASE));
+        asked.for_each(|id| known.entry(id.clone()).or_default().push(now + Departures::LEASE));
         known.retain(|_, ends| ends.iter().any(|&end| end > now));
         Self(Some(known))
     }

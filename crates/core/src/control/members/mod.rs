@@ -9,7 +9,7 @@ use std::collections::HashSet;
 pub use self::host::{Host, State};
 pub use self::leases::{Leases, Protection};
 pub use self::names::Directory;
-use crate::model::{DAY, FleetState, NoteKind, SHORT_JOB, Scaler, Snapshot, Worker};
+use crate::model::{DAY, Fleet, FleetReport, FleetState, NoteKind, SHORT_JOB, Scaler, Snapshot, Worker};
 
 /// Another fleet's note is left for it to read for this many seconds.
 const NOTES_KEPT: f64 = 7.0 * DAY;
@@ -31,8 +31,14 @@ pub struct Members<'a> {
 
 impl<'a> Members<'a> {
     /// `is_calm` means that the fleet is known to have kept its size of late.
-    pub fn of(scaler: &Scaler, seen: &Snapshot<'a>, leases: &Leases, is_calm: bool) -> Self {
-        let (fleet, now) = (seen.fleet.unwrap_or_default(), seen.now);
+    pub fn of(
+        scaler: &Scaler,
+        seen: &Snapshot<'a>,
+        (name, found): (Option<&Fleet>, FleetReport<'a>),
+        leases: &Leases,
+        is_calm: bool,
+    ) -> Self {
+        let (fleet, now) = (found.state, seen.now);
         let Some(exit) = scaler.exit() else { return Self { fleet, ..Self::default() } };
         let is_always_protected = fleet.may_stop > 0 || scaler.slowest() > Some(SHORT_JOB);
         let leases = if is_calm && !is_always_protected && !fleet.deploying { &leases.or_none() } else { leases };
@@ -41,12 +47,12 @@ impl<'a> Members<'a> {
         let workers = seen.queues.iter().flat_map(|queue| &queue.reading.workers);
         let workers: Vec<_> = workers.filter(|worker| listed.insert((&worker.id, worker.holds))).collect();
 
-        let ours = scaler.fleet().map(ToString::to_string);
+        let ours = name.map(ToString::to_string);
         let owner = |worker: &'a Worker| worker.note.as_ref().and_then(|note| note.fleet.as_ref());
         let is_foreign = |worker| owner(worker).is_some_and(|owner| Some(owner) != ours.as_ref());
         let directory = Directory::of(workers.iter().copied().filter(|worker| !is_foreign(worker)));
         let host = |member| Host::of(member, directory.on(member), leases.of(member, now), exit, now);
-        let hosts: Vec<_> = seen.members.iter().map(host).collect();
+        let hosts: Vec<_> = found.members.iter().map(host).collect();
 
         let matched: HashSet<_> = hosts.iter().flat_map(|host| &host.processes).map(|process| &process.id).collect();
         let is_stale = |worker: &&'a Worker| {

@@ -2,34 +2,32 @@
 
 use super::explain;
 use super::moves::{self, Moves};
-use super::placement::Placement;
+use super::placement::{Part, Placement};
 use super::protect::{self, Outlook};
 use crate::control::beliefs::Beliefs;
 use crate::control::members::{Host, State};
-use crate::control::resolve::Resolution;
-use crate::model::{Context, Departures, Exit, Fleet, HoldKind, Scaler, Snapshot};
+use crate::model::{Context, Departures, Exit, HoldKind, Scaler, Snapshot};
 
 /// Workers that cannot be told to finish hold up a deployment for two of the longest jobs, and this many seconds at least.
 const LEAST_WAIT: f64 = 600.0;
 
-pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, resolved: &Resolution, exit: Exit) -> Placement {
-    let (members, now, max) = (&beliefs.fleet.members, seen.now, resolved.max);
-    let fleet = members.fleet;
-    let is_service = scaler.fleet().is_some_and(Fleet::picks_whom_to_stop);
+pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, sheds: bool, exit: Exit) -> Placement {
+    let (Part { members, wanted, max, .. }, now) = (*part, seen.now);
+    let (fleet, is_service) = (members.fleet, part.fleet.picks_whom_to_stop());
     let is_blind = seen.has_failed_read() || seen.is_partial(&[]) || seen.context == Context::Unreadable;
     let is_frozen = seen.hold.is_some_and(|hold| hold.kind == HoldKind::Freeze);
-    let is_shedding = resolved.sheds && fleet.desired > max;
+    let is_shedding = sheds && fleet.desired > max;
 
-    let lacking = resolved.size.saturating_sub(members.active().desired);
+    let lacking = wanted.saturating_sub(members.active().desired);
     let grown = (fleet.desired + lacking).min(max).max(fleet.desired);
     let moves = if is_shedding {
         moves::shed(members, max.max(fleet.min))
     } else if fleet.deploying && !is_blind {
         moves::deploy(members, grown)
-    } else if is_blind || is_frozen || beliefs.fleet.is_being_replaced {
+    } else if is_blind || is_frozen || part.is_being_replaced {
         Moves { size: grown, ..Moves::default() }
     } else {
-        moves::resize(&beliefs.fleet, resolved.size, max, exit, is_service)
+        moves::resize(part, exit)
     };
 
     let wait = (2.0 * beliefs.longest_job(scaler)).max(LEAST_WAIT);

@@ -2,27 +2,56 @@
 
 mod drain;
 mod explain;
+mod fallback;
 mod moves;
 mod placement;
 mod protect;
 mod zones;
 
+use self::placement::Part;
 pub use self::placement::Placement;
 use super::beliefs::Beliefs;
 use super::members::Directory;
 use super::resolve::Resolution;
-use crate::model::{Code, Departures, Member, Plan, Reading, Scaler, Snapshot};
+use crate::model::{Code, Departures, Fleet, Member, Plan, Reading, Scaler, Snapshot};
 
-pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, resolved: &Resolution) -> Placement {
+/// For the first fleet, and for the fallback.
+pub fn place(
+    scaler: &Scaler,
+    seen: &Snapshot,
+    beliefs: &Beliefs,
+    resolved: &Resolution,
+    pressing: Option<&Resolution>,
+) -> (Placement, Option<Placement>) {
+    let (fleet, place) = (&beliefs.fleet, |part: Part| place_one(scaler, seen, beliefs, &part, resolved.sheds));
+    let second = pressing.and_then(|pressing| fallback::share(scaler, seen, beliefs, pressing));
+    let wanted = if second.is_some() && seen.is_frozen() { fleet.members.fleet.desired } else { resolved.size };
+    let first = scaler.fleet().map(|name| Part {
+        fleet: name,
+        members: &fleet.members,
+        listed: seen.members,
+        wanted,
+        max: resolved.max,
+        is_unfilled: fleet.is_overdue || fleet.supply.delivers.is_some(),
+        is_being_replaced: fleet.is_being_replaced,
+    });
+    let second = second.map(|(part, reasons)| {
+        let placement = place(part);
+        Placement { reasons: [reasons, placement.reasons].concat(), ..placement }
+    });
+    (first.map(place).unwrap_or_default(), second)
+}
+
+fn place_one(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, sheds: bool) -> Placement {
     // In shadow nobody is told, so nobody would ever be free to go.
     if let Some(exit) = scaler.exit().filter(|_| !scaler.shadow) {
-        return drain::place(scaler, seen, beliefs, resolved, exit);
+        return drain::place(scaler, seen, beliefs, part, sheds, exit);
     }
-    let mut placement = Placement::of(resolved.size);
+    let mut placement = Placement::of(part.wanted);
     // ECS keeps no desired count for standalone tasks, so those that go are always named.
-    if scaler.runs_tasks() {
-        let surplus = beliefs.fleet.members.fleet.desired.saturating_sub(resolved.size) as usize;
-        placement.departures.remove = seen.members.iter().take(surplus).map(|task| task.id.clone()).collect();
+    if matches!(part.fleet, Fleet::EcsTasks(_)) {
+        let surplus = part.members.fleet.desired.saturating_sub(part.wanted) as usize;
+        placement.departures.remove = part.listed.iter().take(surplus).map(|task| task.id.clone()).collect();
     }
     placement
 }

@@ -1,7 +1,7 @@
 //! Who is told to finish, who goes, and the size that follows. One function for each thing that a fleet can be doing.
 
+use super::placement::Part;
 use super::zones;
-use crate::control::beliefs::FleetEstimate;
 use crate::control::members::{Host, Members, Protection, State, weight};
 use crate::model::Exit;
 
@@ -16,9 +16,10 @@ pub struct Moves<'a> {
     pub kept: u32,
 }
 
-/// Nobody else is changing the fleet. `wanted` workers should take jobs, and no more than `max` be ordered.
-pub fn resize<'a>(fleet: &'a FleetEstimate, wanted: u32, max: u32, exit: Exit, is_service: bool) -> Moves<'a> {
-    let (members, desired) = (&fleet.members, fleet.members.fleet.desired);
+/// Nobody else is changing the fleet.
+pub fn resize<'a>(part: &Part<'a>, exit: Exit) -> Moves<'a> {
+    let Part { members, wanted, max, .. } = *part;
+    let (desired, is_service) = (members.fleet.desired, part.fleet.picks_whom_to_stop());
     // A service picks whom to stop, from the unprotected, and a task that is still starting cannot be protected.
     let may_lower = !is_service || members.in_state(State::Starting).next().is_none();
     // It also replaces a task that ends by itself, so that one must go at the tick at which it is told.
@@ -42,7 +43,7 @@ pub fn resize<'a>(fleet: &'a FleetEstimate, wanted: u32, max: u32, exit: Exit, i
 
     // An order that is cancelled just as it is filled would have a group end an instance of its own choice.
     let may_cancel =
-        if is_service { may_lower } else { fleet.is_overdue || weight(members.present()) == weight(even.clone()) };
+        if is_service { may_lower } else { part.is_unfilled || weight(members.present()) == weight(even.clone()) };
     let coming =
         weight(replaced.clone()) + if may_cancel { 0 } else { desired.saturating_sub(weight(members.present())) };
     let removed = [even, replaced].concat();

@@ -72,7 +72,7 @@ proptest! {
         let caps = cap::all(scaler, &beliefs);
         let mut wants = want::all(scaler, &beliefs);
         wants.push(term::Term::new(u32::MAX, Code::Grow, "Any want at all."));
-        let limits = bounds::in_force(scaler, &seen, beliefs.fleet.startup).0;
+        let limits = bounds::in_force(scaler, &seen, &beliefs.fleet).0;
         let resolution = resolve::resolve(scaler, &seen, &beliefs, limits, &wants, &caps);
 
         // Only a floor stands above a cap, and no floor but the minimum adds a worker.

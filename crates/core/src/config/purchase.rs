@@ -1,0 +1,69 @@
+//! The `fallback` and `budget` keys.
+
+use jiff::tz::TimeZone;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::fleet::FleetKeys;
+use super::problem::{Problem, require};
+use super::schedule::zone;
+use crate::model::{Budget, FallbackFleet, Fleet, Mode, Scaler, Seconds};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "FallbackFleet")]
+pub struct FallbackKeys {
+    fleet: FleetKeys,
+    /// Of one worker for an hour.
+    price: Option<f64>,
+    /// The most workers that it is given. The scaler's `max` bounds both fleets together.
+    max: Option<u32>,
+    /// The first fleet's if left out.
+    startup: Option<Seconds>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Budget")]
+pub struct BudgetKeys {
+    /// For the workers of both fleets, in the unit of `price`.
+    per_day: f64,
+    /// Whose midnight starts a day, such as Europe/Paris. UTC if left out.
+    zone: Option<String>,
+}
+
+impl FallbackKeys {
+    pub fn resolve(self, scaler: &str) -> Result<FallbackFleet, Problem> {
+        let mut fleet = self.fleet.resolve(scaler)?;
+        if let Fleet::EcsTasks(tasks) = &mut fleet {
+            tasks.started_by.push_str("/fallback");
+        }
+        require(self.max != Some(0), "max", "must be 1 or more")?;
+        Ok(FallbackFleet { fleet, price: self.price, max: self.max, startup: self.startup.map(|startup| startup.0) })
+    }
+}
+
+impl BudgetKeys {
+    pub fn resolve(self) -> Result<Budget, Problem> {
+        require(self.per_day > 0.0 && self.per_day.is_finite(), "per_day", "must be above 0")?;
+        Ok(Budget { per_day: self.per_day, zone: self.zone.as_deref().map(zone).transpose()?.unwrap_or(TimeZone::UTC) })
+    }
+}
+
+pub fn check(scaler: &Scaler) -> Result<(), Problem> {
+    let (is_direct, fallback) = (matches!(scaler.mode, Mode::Direct { .. }), scaler.fallback.as_ref());
+    for (key, is_given) in [
+        ("fallback", fallback.is_some()),
+        ("budget", scaler.budget.is_some()),
+        ("warm_startup", scaler.warm_startup.is_some()),
+    ] {
+        require(is_direct || !is_given, key, "only `control: direct` can use it")?;
+    }
+    require(fallback.is_none_or(|it| Some(&it.fleet) != scaler.fleet()), "fallback.fleet", "must differ from `fleet`")?;
+    if scaler.budget.is_some() {
+        let why = "a `budget` needs the price of one worker for an hour, above 0";
+        require(scaler.price > Some(0.0), "price", why)?;
+        require(fallback.is_none_or(|it| it.price > Some(0.0)), "fallback.price", why)?;
+    }
+    Ok(())
+}

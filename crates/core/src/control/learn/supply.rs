@@ -1,0 +1,104 @@
+//! What the first fleet delivers of what it is asked for; and the two fleets as one, which is what the controller sizes.
+
+use std::ops::Range;
+
+use super::sizes::Sizes;
+use crate::control::beliefs::Supply;
+use crate::model::{FleetState, Refusal, Scaler, Snapshot, Time};
+
+/// A refusal explains missing workers for this many seconds. AWS tries again ever more rarely.
+const REFUSAL_STANDS: f64 = 900.0;
+
+/// AWS shows a launch within seconds. One that is missing for this many is refused, whatever AWS says.
+const LAUNCHED_WITHIN: f64 = 100.0;
+
+#[derive(Debug, Clone, Default)]
+pub struct SupplyMemory {
+    /// Of the first fleet's members, without those that are only asked for.
+    pub members: Sizes,
+    /// When AWS may have taken workers back.
+    pub reclaims: Vec<Range<Time>>,
+    /// Since when fewer were launched than were asked for, and since when fewer were serving.
+    unlaunched_since: Option<Time>,
+    unserved: Shortfall,
+}
+
+/// Since when fewer have been serving than were ordered, and how many were ordered then.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Shortfall(Option<(Time, u32)>);
+
+impl Shortfall {
+    /// Later, larger orders do not count against one that is unfilled.
+    pub fn seeing(self, now: Time, FleetState { serving, desired, .. }: FleetState) -> Self {
+        let unfilled = self.0.filter(|&(_, ordered)| serving < ordered.min(desired));
+        Self(unfilled.or((serving < desired).then_some((now, desired))))
+    }
+
+    pub fn lasts(self, now: Time) -> f64 {
+        self.0.map_or(0.0, |(since, _)| now - since)
+    }
+}
+
+impl SupplyMemory {
+    /// `asked` is the first fleet's order. A worker takes `startup` seconds, and is overdue after `patience`.
+    pub fn seeing<'a>(
+        &self,
+        scaler: &Scaler,
+        seen: &Snapshot<'a>,
+        asked: u32,
+        [startup, patience]: [f64; 2],
+    ) -> (Supply<'a>, Self) {
+        let (now, first) = (seen.now, seen.fleet.unwrap_or_default());
+        let (launched, is_short) = (first.launched(), first.launched() < asked);
+        let refusal = seen.refusal.filter(|it: &&Refusal| first.serving < asked && now - it.at <= REFUSAL_STANDS);
+        if scaler.fallback.is_none() {
+            return (
+                Supply { refusal: refusal.filter(|_| is_short), delivers: None, ready: first.serving },
+                Self::default(),
+            );
+        }
+        // A standalone task that is missing may have ended by design.
+        let unlaunched_since = (is_short && !scaler.runs_tasks()).then(|| self.unlaunched_since.unwrap_or(now));
+        let is_refused =
+            is_short && (refusal.is_some() || unlaunched_since.is_some_and(|at| now - at >= LAUNCHED_WITHIN));
+        // Time spent waiting for a launch is no sign that those which were launched will never serve.
+        let unserved = self.unserved.seeing(now, FleetState { desired: launched.min(asked), ..first });
+        let delivers =
+            if unserved.lasts(now) > patience { Some(first.serving) } else { is_refused.then_some(launched) };
+
+        let has_lost = self.members.latest().is_some_and(|last| launched < last.ordered.min(asked));
+        let reclaim = has_lost.then_some(now - scaler.interval..now);
+        let reclaims =
+            self.reclaims.iter().filter(|it| it.end > now - scaler.horizon()).cloned().chain(reclaim).collect();
+
+        // They came since the last tick, most likely just after it.
+        let state = FleetState { desired: launched, all: launched, ..first };
+        let members = self.members.clone().with(now - scaler.interval / 2.0, state, launched, scaler.horizon());
+        let ready = members.started(now, startup).unwrap_or(u32::MAX).min(first.serving);
+        (
+            Supply { refusal: refusal.filter(|_| delivers.is_some()), delivers, ready },
+            Self { members, reclaims, unlaunched_since, unserved },
+        )
+    }
+}
+
+/// The first fleet is asked for all, so the fallback's workers stand in for its own and add nothing to the order.
+pub fn together(first: FleetState, fallback: Option<FleetState>, delivers: Option<u32>) -> FleetState {
+    let Some(second) = fallback else { return first };
+    let expected = delivers.map_or(first.desired, |delivered| delivered.min(first.desired));
+    let desired = first.desired.max(second.desired).min(expected + second.desired);
+    let lingering = |fleet: FleetState| fleet.serving.saturating_sub(fleet.desired);
+    FleetState {
+        desired,
+        serving: (first.serving + second.serving).min(desired + lingering(first) + lingering(second)),
+        all: first.all + second.all,
+        deploying: first.deploying || second.deploying,
+        deploying_since: [first, second]
+            .into_iter()
+            .filter(|it| it.deploying)
+            .filter_map(|it| it.deploying_since)
+            .reduce(f64::min),
+        overshoot: first.overshoot + second.overshoot,
+        ..first
+    }
+}
