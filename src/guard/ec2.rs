@@ -41,7 +41,8 @@ pub struct Instance {
     has_served: Cell<bool>,
     /// A hook waits for the guard.
     is_awaited: Cell<bool>,
-    may_be_protected: Cell<bool>,
+    /// Absent after a call that failed, and may have been carried out.
+    is_protected: Cell<Option<bool>>,
     watchdog: Watchdog,
 }
 
@@ -59,7 +60,7 @@ pub async fn read(metadata: &imds::Client, path: &str) -> Option<String> {
 impl Instance {
     /// It looks once before the worker starts, since an instance that is warming must take nothing.
     pub async fn find(state: &Rc<State>, aws: &Rc<Aws>, hook_name: Option<String>) -> Option<Self> {
-        let (group, has_served, is_awaited, may_be_protected, watchdog) = Default::default();
+        let (group, has_served, is_awaited, watchdog) = Default::default();
         let (state, aws, is_own) = (Rc::clone(state), Rc::clone(aws), std::env::var_os("ECS_AGENT_URI").is_none());
         let instance = Self {
             state,
@@ -70,7 +71,7 @@ impl Instance {
             group,
             has_served,
             is_awaited,
-            may_be_protected,
+            is_protected: Cell::new(Some(false)),
             watchdog,
         };
         if read(&instance.metadata, "instance-id").await.is_some() {
@@ -124,7 +125,7 @@ impl Instance {
             let id = read(&self.metadata, "instance-id").await.ok_or(None)?;
             let Some(group) = Group::of(&self.aws, &id).await? else { return Ok(None) };
             // An earlier guard may have been killed with its watchdog.
-            self.may_be_protected.set(group.was_protected);
+            self.is_protected.set(Some(group.was_protected));
             Ok(Some(group.with_hook(self.hook_name.as_deref()).await?))
         };
         loop {
@@ -181,20 +182,21 @@ impl Instance {
         let mut since = clock::now();
         loop {
             sleep(GLANCE).await;
-            let (now, is_protected) = (clock::now(), self.may_be_protected.get());
+            let (now, is_protected) = (clock::now(), self.is_protected.get() == Some(true));
             let is_long = self.state.held.borrow().longest(now).is_none_or(|seconds| seconds >= LONG_JOB);
             let is_busy = self.state.idle_for().is_none_or(|idle| is_protected && idle < LINGER);
             // A worker that is never idle must not keep its instance for good. If the group picks it, the hook takes over.
             let is_break =
                 is_protected && group.hook.is_some() && self.state.held.borrow().last_taken > since + break_every;
             let protects = is_busy && is_long && !is_break && !self.is_awaited.get();
-            if protects == is_protected || (protects && !self.watchdog.is_posted()) {
+            if (protects && !self.watchdog.is_posted()) || self.is_protected.get() == Some(protects) {
                 continue;
             }
             since = now;
+            self.is_protected.set(None);
             let pause = match group.protect(protects).await {
                 Ok(()) => {
-                    self.may_be_protected.set(protects);
+                    self.is_protected.set(Some(protects));
                     if is_break { BREAK_SHARE * break_every } else { 0.0 }
                 }
                 Err(failure) => {
@@ -216,7 +218,8 @@ impl Instance {
             self.group.get().and_then(Option::as_ref)
         };
         let Some(group) = group else { return };
-        if self.watchdog.was_posted() && !self.is_awaited.get() && group.protect(false).await.is_err() {
+        // If this fails, the watchdog is left to it.
+        if self.is_protected.get() != Some(false) && !self.is_awaited.get() && group.protect(false).await.is_err() {
             return;
         }
         self.watchdog.dismiss();

@@ -153,7 +153,9 @@ impl Task {
             match (self.state.idle_for(), lease) {
                 (Some(idle), Lease::Until(_)) if idle >= linger && since_call >= linger => self.release().await,
                 (Some(_), _) if is_refused && since_call > RETRY_AFTER && !self.state.is(Closure::Leaving) => {
-                    self.set(true, || true).await
+                    self.set(true, || true).await;
+                    // Calls that are carried out but never answered would renew it for good.
+                    self.release().await;
                 }
                 (Some(_), Lease::Unsure) if !is_refused && since_call > LINGER => self.release().await,
                 (None, _) if since_call > if is_refused { RETRY_AFTER } else { RENEW_AFTER } => {
@@ -166,22 +168,26 @@ impl Task {
 
     /// A worker that is never idle would hold up a deployment or a scale-in for good. `every` is in seconds.
     pub async fn take_breaks(&self, every: f64) {
-        let mut busy_since = clock::now();
+        let (rest, shift) = (BREAK_SHARE * every, if self.service.is_some() { every.min(RENEW_AFTER) } else { every });
+        let (mut shift_began, mut last_protected) = (clock::now(), 0.0);
         loop {
             sleep(GLANCE).await;
-            let shift = if self.service.is_some() { every.min(RENEW_AFTER) } else { every };
-            if !self.is_protected() {
-                busy_since = clock::now();
-            } else if clock::now() - busy_since >= shift {
-                if self.may_be_wanted_gone().await {
-                    self.state.set(Closure::Break, true);
-                    while self.is_protected() {
-                        sleep(GLANCE).await;
-                    }
-                    sleep(clock::span(BREAK_SHARE * every)).await;
-                    self.state.set(Closure::Break, false);
+            let now = clock::now();
+            // What a poll under way brings would cut a break short.
+            if self.is_protected() || (self.state.is(Closure::Break) && self.state.polls.get() > 0) {
+                last_protected = now;
+            }
+            if now - last_protected > rest {
+                // ECS has had its chance, whether in a break or because the worker was idle.
+                self.state.set(Closure::Break, false);
+                shift_began = now;
+            } else if now - shift_began >= shift && self.is_protected() {
+                // It is asked again while the jobs run out, since ECS may have stopped another task instead.
+                let is_wanted = self.may_be_wanted_gone().await;
+                if self.state.set(Closure::Break, is_wanted) && is_wanted && self.service.is_some() {
+                    say("ECS may be waiting to stop this task, so it takes a break once it is idle.");
                 }
-                busy_since = clock::now();
+                (shift_began, last_protected) = (clock::now(), clock::now());
             }
         }
     }
@@ -189,9 +195,7 @@ impl Task {
     async fn may_be_wanted_gone(&self) -> bool {
         let Some(service) = &self.service else { return true };
         match service.wants_a_task_gone(&self.aws).await {
-            Ok(is_so) => is_so
-                .then(|| say("ECS may be waiting to stop this task, so it takes a break once it is idle."))
-                .is_some(),
+            Ok(is_so) => is_so,
             Err(failure) => {
                 self.state
                     .suspicion

@@ -27,6 +27,8 @@ pub struct Held {
     lengths: VecDeque<f64>,
     last_busy: Time,
     pub last_taken: Time,
+    /// When the worker last asked for messages.
+    pub last_asked: Time,
 }
 
 impl Held {
@@ -46,6 +48,16 @@ impl Held {
     /// The worker keeps it until then; or has handed it back, if that is now.
     pub fn hide_until(&mut self, receipt: &str, until: Time) {
         self.messages.get_mut(receipt).into_iter().for_each(|message| message.visible_again = until);
+    }
+
+    /// It does not time out before then.
+    pub fn keep_until(&mut self, receipt: &str, until: Time) {
+        self.messages.get_mut(receipt).into_iter().for_each(|it| it.visible_again = it.visible_again.max(until));
+    }
+
+    /// Since it last held one.
+    pub fn has_asked_for_more(&self) -> bool {
+        self.last_asked > self.last_busy
     }
 
     /// Returns how many are left. A failed job looks like a running one until its timeout.
@@ -90,7 +102,9 @@ mod tests {
     #[test]
     fn a_message_is_held_until_it_is_deleted_handed_back_or_timed_out() {
         let mut held = Held::default();
-        ["done", "back", "kept", "failed"].map(|receipt| held.take(receipt.into(), taken(0.0)));
+        for receipt in ["done", "back", "kept", "failed"] {
+            held.take(receipt.into(), taken(0.0));
+        }
         held.finish("done", 10.0);
         held.hide_until("back", 10.0);
         held.hide_until("kept", 2000.0);

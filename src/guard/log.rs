@@ -6,8 +6,8 @@ use std::io::Write;
 use crate::model::Failure;
 
 pub fn say(text: impl Display) {
-    // A log that has gone away must not end the guard.
-    _ = writeln!(std::io::stderr(), "backlog-scaler guard: {text}");
+    // In one write, or the worker's lines would land inside it. A log that has gone away must not end the guard.
+    _ = std::io::stderr().write_all(format!("backlog-scaler guard: {text}\n").as_bytes());
 }
 
 pub fn warn(text: impl Display) {

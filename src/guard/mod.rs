@@ -30,7 +30,6 @@ use tokio::time::sleep;
 
 use self::ec2::Instance;
 use self::ecs::Task;
-use self::group::Group;
 use self::log::say;
 pub use self::metrics::Tally;
 use self::proxy::Proxy;
@@ -58,8 +57,8 @@ pub struct Settings {
 
 /// Returns the worker's status.
 pub async fn run(aws: Rc<Aws>, settings: Settings) -> Result<u8> {
-    if watchdog::has_lost_its_guard() {
-        return release_instance(&aws).await.map(|()| 0);
+    if watchdog::is_this_process() {
+        return watchdog::keep_watch(&aws).await.map(|()| 0);
     }
     LocalSet::new().run_until(guard(aws, settings)).await
 }
@@ -97,7 +96,7 @@ async fn guard(aws: Rc<Aws>, settings: Settings) -> Result<u8> {
             async {
                 loop {
                     sleep(Duration::from_secs(60)).await;
-                    publish().await;
+                    tokio::join!(publish(), state.upstream.read_timeouts());
                 }
             },
         )
@@ -139,19 +138,25 @@ async fn supervise(
             state.disowned.borrow_mut().extend(doomed.iter().map(|(receipt, _)| receipt.clone()));
             state.upstream.hand_back(doomed, "their jobs cannot end in the time that is left").await;
         }
-        let is_idle = state.is(Closure::Leaving) && state.idle_for().is_some();
         let is_too_late = deadline.is_some_and(|deadline| clock::now() >= deadline);
+        let is_idle = state.idle_for().is_some();
+        let may_stop = state.is(Closure::Leaving) && (state.has_finished() || (is_idle && is_too_late));
         match worker.map(|worker| (worker, worker.status())) {
             Some((_, Some(status))) => break status,
-            Some(_) if is_idle && !std::mem::replace(&mut is_told, true) => tell(stop.unwrap_or(Signal::TERM)),
+            Some(_) if may_stop && !std::mem::replace(&mut is_told, true) => tell(stop.unwrap_or(Signal::TERM)),
             Some((worker, _)) if is_too_late && !is_idle => worker.kill(),
-            None if is_idle || is_too_late => break 0,
+            None if may_stop || is_too_late => break 0,
             _ => {}
         }
     };
     // Nothing that the worker started may go on with a message that another is about to get.
     state.set(Closure::Leaving, true);
     worker.inspect(|worker| worker.kill());
+    // Its last call may delete a message, which must not then be handed back.
+    sleep(GLANCE).await;
+    while state.calls.get() > 0 && state.deadline.get().is_none_or(|at| clock::now() < at - LAST_MOMENT / 2.0) {
+        sleep(GLANCE).await;
+    }
     if state.idle_for().is_none() && (worker.is_some() || state.deadline.get().is_some()) {
         let unfinished = state.held.borrow_mut().give_up(|_, _| true);
         state.upstream.hand_back(unfinished, "the worker has ended").await;
@@ -160,14 +165,4 @@ async fn supervise(
         sleep(GLANCE).await;
     }
     status
-}
-
-/// The watchdog's one job.
-async fn release_instance(aws: &Rc<Aws>) -> Result<()> {
-    let id = OptionFuture::from(ec2::metadata().map(async |metadata| ec2::read(&metadata, "instance-id").await)).await;
-    if let Some(group) = Group::of(aws, &id.flatten().context("the instance's id cannot be read")?).await? {
-        group.protect(false).await?;
-        say("The guard has gone, so the instance's protection is lifted.");
-    }
-    Ok(())
 }

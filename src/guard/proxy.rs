@@ -19,7 +19,8 @@ use super::ecs::Task;
 use super::held::Message;
 use super::log::warn;
 use super::state::{Closure, GLANCE, State};
-use super::wire::{Call, Reply};
+use super::upstream::LONGEST_CALL;
+use super::wire::{Call, Reply, TRACE};
 use crate::io::clock;
 
 /// In bytes: SQS's largest batch, with every byte of it escaped.
@@ -57,13 +58,16 @@ impl Proxy {
     async fn respond(self: Rc<Self>, request: Request<Incoming>) -> hyper::http::Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
         let body = Limited::new(body, LONGEST_REQUEST).collect().await.map(|body| body.to_bytes());
-        let target = head.headers.get("x-amz-target").and_then(|target| target.to_str().ok());
-        let Some(call) = body.ok().and_then(|body| Call::parse(target, head.uri.query().unwrap_or_default(), &body))
+        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
+        let target = header("x-amz-target");
+        let Some(mut call) =
+            body.ok().and_then(|body| Call::parse(target, head.uri.query().unwrap_or_default(), &body))
         else {
             return Response::builder()
                 .status(400)
                 .body("backlog-scaler guard: this is no SQS call of up to 8 MiB\n".into());
         };
+        call.trace = header(TRACE).map(str::to_owned);
         // A worker that hangs up must not break off the call, whose outcome the guard needs to know.
         let (sender, reply) = oneshot::channel();
         spawn_local(async move { self.answer(call, head.uri.path(), sender).await });
@@ -101,8 +105,9 @@ impl Proxy {
     fn refuse(&self, call: &Call) -> Reply {
         let queue =
             call.text("QueueName").or(call.text("QueueUrl")).and_then(|url| url.rsplit('/').next()).unwrap_or_default();
-        let why = format!("the queue {queue:.80?} is not guarded; name each queue that the worker uses with --queue");
-        self.state.suspicion.once("refusal", || warn(format!("{:.40?} is refused: {why}.", call.action)));
+        let (queue, action) = (format!("{queue:.80}"), format!("{:.40}", call.action));
+        let why = format!("the queue {queue:?} is not guarded; name each queue that the worker uses with --queue");
+        self.state.suspicion.once("refusal", || warn(format!("{action:?} is refused: {why}.")));
         call.refuse(403, "AccessDenied", &why)
     }
 
@@ -124,7 +129,15 @@ impl Proxy {
                 "the message was handed back, since its job cannot end in time",
             );
         }
+        let asked = clock::now();
+        // A message whose timeout is being extended must not count as timed out before SQS has answered.
+        for entry in if hides { call.entries() } else { Vec::new() } {
+            let seconds = entry.seconds.unwrap_or(0.0).min(LONGEST_CALL.as_secs_f64());
+            state.held.borrow_mut().keep_until(&entry.receipt, asked + seconds);
+        }
+        state.calls.update(|calls| calls + 1);
         let reply = self.send(place, &mut call).await;
+        state.calls.update(|calls| calls - 1);
         let now = clock::now();
         if hides {
             for entry in call.succeeded(&reply) {
@@ -133,7 +146,9 @@ impl Proxy {
         } else if call.action.starts_with("DeleteMessage") {
             for entry in call.succeeded(&reply) {
                 let finished = state.held.borrow_mut().finish(&entry.receipt, now);
-                state.suspicion.note_deletion(&entry.receipt, finished, now);
+                if !state.disowned.borrow().contains(&entry.receipt) {
+                    state.suspicion.note_deletion(&entry.receipt, finished.is_some(), asked);
+                }
                 state.tally.as_ref().zip(finished).inspect(|(tally, message)| tally.borrow_mut().add(message, now));
             }
         }
@@ -143,10 +158,11 @@ impl Proxy {
     async fn receive(&self, place: usize, mut call: Call, worker: oneshot::Sender<Reply>) {
         let (state, queue, nothing) = (&self.state, &self.state.upstream.queues[place], call.answer(&[]));
         state.suspicion.note_receive();
+        state.held.borrow_mut().last_asked = clock::now();
         let mut closures = state.closures.subscribe();
         if !closures.borrow().is_empty() {
             // A worker that is to be stopped must get back to its own loop.
-            let wait = call.number("WaitTimeSeconds").unwrap_or(queue.wait).clamp(SHORTEST_WAIT, 20.0);
+            let wait = call.number("WaitTimeSeconds").unwrap_or(queue.wait.get()).clamp(SHORTEST_WAIT, 20.0);
             let wait = if state.is(Closure::Leaving) { SHORTEST_WAIT } else { wait };
             _ = timeout(clock::span(wait), closures.changed()).await;
             _ = worker.send(nothing);
@@ -156,7 +172,7 @@ impl Proxy {
             call.ask_when_sent();
         }
         state.polls.update(|polls| polls + 1);
-        let visibility = call.number("VisibilityTimeout").unwrap_or(queue.visibility);
+        let visibility = call.number("VisibilityTimeout").unwrap_or(queue.visibility.get());
         let mut worker = Some(worker);
         let reply = {
             let mut poll = std::pin::pin!(self.send(place, &mut call));
@@ -192,7 +208,6 @@ impl Proxy {
             let held = Message { queue, sent: message.sent, taken: now, visible_again: now + visibility };
             state.held.borrow_mut().take(message.receipt.clone(), held);
         }
-        state.suspicion.note_delivery(&messages, was_idle);
 
         let is_protected = match &self.task {
             Some(task) if !messages.is_empty() && worker.as_ref().is_some_and(|it| !it.is_closed()) => {
@@ -202,7 +217,9 @@ impl Proxy {
         };
         let may_work = is_protected && !state.is(Closure::Leaving) && !state.is(Closure::WarmPool);
         let is_sent = worker.is_some_and(|worker| worker.send(if may_work { reply } else { call.answer(&[]) }).is_ok());
-        if !(may_work && is_sent) {
+        if may_work && is_sent {
+            state.suspicion.note_delivery(&messages, was_idle);
+        } else {
             let unseen = state.held.borrow_mut().give_up(|receipt, _| messages.iter().any(|it| it.receipt == receipt));
             let why = if is_protected { "they came when the worker took no more" } else { "the task is not protected" };
             state.upstream.hand_back(unseen, why).await;

@@ -39,6 +39,8 @@ pub struct State {
     pub closures: watch::Sender<BTreeSet<Closure>>,
     /// Receives that SQS has yet to answer. One that is broken off could still take a message.
     pub polls: Cell<usize>,
+    /// The worker's other calls that SQS has yet to answer.
+    pub calls: Cell<usize>,
     /// When the host or the container will be killed, if that is known.
     pub deadline: Cell<Option<Time>>,
     /// Where metrics are published.
@@ -48,8 +50,8 @@ pub struct State {
 
 impl State {
     pub fn new(upstream: Upstream, tally: Option<Tally>) -> Self {
-        let (held, disowned, closures, polls, deadline, suspicion) = Default::default();
-        Self { upstream, held, disowned, closures, polls, deadline, tally: tally.map(RefCell::new), suspicion }
+        let (held, disowned, closures, polls, calls, deadline, suspicion) = Default::default();
+        Self { upstream, held, disowned, closures, polls, calls, deadline, tally: tally.map(RefCell::new), suspicion }
     }
 
     /// Returns whether that is a change.
@@ -76,8 +78,14 @@ impl State {
         self.held.borrow_mut().idle_for(clock::now())
     }
 
+    /// A job may go on for a moment after its message is deleted, to send its result. Asking for more ends it.
+    pub fn has_finished(&self) -> bool {
+        let has_moved_on = |idle| idle >= LINGER || self.held.borrow().has_asked_for_more();
+        self.calls.get() == 0 && self.idle_for().is_some_and(has_moved_on)
+    }
+
     /// Nothing is held, and nothing can come.
     pub fn is_at_rest(&self) -> bool {
-        self.idle_for().is_some() && self.polls.get() == 0
+        self.has_finished() && self.polls.get() == 0
     }
 }

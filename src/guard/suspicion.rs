@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use tokio::time::sleep;
 
-use super::held::Message;
 use super::log::warn;
 use super::wire::Received;
 use crate::io::clock;
@@ -23,8 +22,8 @@ const REPEAT: f64 = 600.0;
 #[derive(Default)]
 pub struct Suspicion {
     has_received: Cell<bool>,
-    /// The first message that an idle Celery worker was given, which it starts on at once.
-    probe: RefCell<Option<String>>,
+    /// The first message that an idle Celery worker was given, which it starts on at once; and when it got it.
+    probe: RefCell<Option<(String, Time)>>,
     deletes_late: Cell<bool>,
     /// What was warned of, and in which span of time.
     warned: RefCell<HashSet<(&'static str, u64)>>,
@@ -43,21 +42,19 @@ impl Suspicion {
 
     pub fn note_delivery(&self, messages: &[Received], was_idle: bool) {
         if let Some(first) = messages.first().filter(|first| first.is_celerys && was_idle) {
-            self.probe.replace(Some(first.receipt.clone()));
+            self.probe.replace(Some((first.receipt.clone(), clock::now())));
         }
     }
 
-    /// `message` is absent if it no longer counted as held.
-    pub fn note_deletion(&self, receipt: &str, message: Option<Message>, now: Time) {
-        let Some(message) = message else {
+    /// `asked` is when the worker asked for it, so that a slow reply does not pass for work.
+    pub fn note_deletion(&self, receipt: &str, was_held: bool, asked: Time) {
+        if !was_held {
             let text = "A job outlasted its message's visibility timeout, so it was unguarded and may run twice. Raise the \
                         timeout, or have the worker extend it.";
             return self.once("timeout", || warn(text));
-        };
-        if self.probe.borrow_mut().take_if(|probe| probe == receipt).is_none() {
-            return;
         }
-        self.deletes_late.update(|known| known || now - message.taken > AT_ONCE);
+        let Some((_, given)) = self.probe.borrow_mut().take_if(|(probe, _)| probe == receipt) else { return };
+        self.deletes_late.update(|known| known || asked - given > AT_ONCE);
         let text = "Celery deleted a message as soon as it got it. Unless its tasks are that quick, it deletes before it \
                     runs them, looks idle while it works, and is NOT GUARDED. Set task_acks_late = True.";
         if !self.deletes_late.get() {

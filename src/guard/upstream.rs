@@ -1,17 +1,18 @@
 //! The real queues, and calls to them under the guard's own signature.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use aws_sdk_sqs::config::Credentials;
+use aws_sdk_sqs::error::ProvideErrorMetadata;
 use aws_sdk_sqs::types::QueueAttributeName as Attribute;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
 use url::Url;
 
 use super::held::Message;
 use super::log::warn;
-use super::wire::{Call, Reply};
+use super::wire::{Call, Reply, TRACE};
 use crate::io::aws::{Aws, Explain, signature};
 use crate::io::clock::each;
 use crate::io::net::Web;
@@ -31,8 +32,8 @@ pub struct Queue {
     endpoint: Url,
     aws: Rc<Aws>,
     /// The seconds that apply to a receive that names none.
-    pub visibility: f64,
-    pub wait: f64,
+    pub visibility: Cell<f64>,
+    pub wait: Cell<f64>,
 }
 
 pub struct Upstream {
@@ -51,37 +52,56 @@ impl Queue {
         let source = Sqs { queue: queue.clone(), ..Sqs::default() };
         let aws = aws.for_queue(&source).await;
         let SqsAddress { name, account, url, .. } = sqs::locate(&aws, &source).await?;
-        let (account, url, label) = (account.unwrap_or_default(), url.unwrap_or_default(), format!("queue {name:?}"));
+        let (account, url) = (account.unwrap_or_default(), url.unwrap_or_default());
+        let endpoint = endpoint().or_else(|| Url::parse(&url).ok()?.join("/").ok());
+        let endpoint =
+            endpoint.ok_or_else(|| Failure::nonsense(sqs::READ, format!("queue {name:?}"), "it has no URL"))?;
+        let queue = Self { name, account, url, endpoint, aws, visibility: Cell::default(), wait: Cell::default() };
+        queue.read_timeouts().await?;
+        Ok(queue)
+    }
+
+    async fn read_timeouts(&self) -> Result<()> {
+        let label = format!("queue {:?}", self.name);
         let wanted = [Attribute::VisibilityTimeout, Attribute::ReceiveMessageWaitTimeSeconds];
-        let request = aws.sqs().get_queue_attributes().queue_url(&url).set_attribute_names(Some(wanted.to_vec()));
-        let attributes = request.send().await.explain(sqs::READ, &label)?.attributes.unwrap_or_default();
-        let [visibility, wait] = wanted.map(|key| attributes.get(&key).and_then(|text| text.parse::<f64>().ok()));
-        let nonsense = |cause| Failure::new(sqs::READ, &label, cause, "Check the endpoint");
-        Ok(Self {
-            visibility: visibility.ok_or_else(|| nonsense("the reply has no visibility timeout"))?,
-            wait: wait.unwrap_or(0.0),
-            endpoint: endpoint()
-                .or_else(|| Url::parse(&url).ok()?.join("/").ok())
-                .ok_or_else(|| nonsense("it has no URL"))?,
-            name,
-            account,
-            url,
-            aws,
-        })
+        let request = self.aws.sqs().get_queue_attributes().queue_url(&self.url);
+        let reply = request.set_attribute_names(Some(wanted.to_vec())).send().await.explain(sqs::READ, &label)?;
+        let [visibility, wait] = wanted.map(|key| reply.attributes()?.get(&key)?.parse::<f64>().ok());
+        let nonsense = || Failure::new(sqs::READ, &label, "the reply has no visibility timeout", "Check the endpoint");
+        self.visibility.set(visibility.ok_or_else(nonsense)?);
+        self.wait.set(wait.unwrap_or(0.0));
+        Ok(())
     }
 }
 
 impl Upstream {
     pub async fn find(aws: &Rc<Aws>, queues: &[SqsAddress]) -> Result<Self> {
-        let queues = each(queues, |queue| Queue::find(aws, queue)).await.into_iter().collect::<Result<_>>()?;
+        let queues: Vec<_> = each(queues, |queue| Queue::find(aws, queue)).await.into_iter().collect::<Result<_>>()?;
+        let has_twin = |queue: &&Queue| {
+            queues.iter().any(|it| {
+                (&it.name, &it.account) == (&queue.name, &queue.account) && it.aws.region() != queue.aws.region()
+            })
+        };
+        if let Some(Queue { name, .. }) = queues.iter().find(has_twin) {
+            let cause = "it is named in two regions, which the guard's own URLs cannot tell apart";
+            return Err(Failure::new("guarding", format!("queue {name:?}"), cause, "Name only one of them"));
+        }
         Ok(Self { queues, client: Web::default().client(None)?, credentials: RefCell::default() })
     }
 
-    /// The place of the guarded queue that a URL or a path ends in, whatever its host.
+    /// A queue's settings may be changed under a running worker. Where they cannot be read, the last ones stand.
+    pub async fn read_timeouts(&self) {
+        each(&self.queues, Queue::read_timeouts).await;
+    }
+
+    /// The place of the guarded queue that a URL or a path ends in, unless its host is in another region.
     pub fn place_of(&self, url: &str) -> Option<usize> {
         let mut parts = url.trim_end_matches('/').rsplit('/');
         let (name, account) = (parts.next()?, parts.next()?);
-        self.queues.iter().position(|queue| queue.name == name && queue.account == account)
+        let region = url.parse::<SqsAddress>().ok().and_then(|queue| queue.region);
+        self.queues.iter().position(|queue| {
+            queue.name == name && queue.account == account && region.as_ref().is_none_or(|it| it == queue.aws.region())
+        })
     }
 
     pub async fn send(&self, place: usize, call: &mut Call) -> Result<Reply, String> {
@@ -97,6 +117,7 @@ impl Upstream {
         let request = self.client.post(queue.endpoint.clone()).timeout(LONGEST_CALL);
         let request =
             signed.chain(signature.headers()).fold(request, |request, (name, value)| request.header(name, value));
+        let request = call.trace.iter().fold(request, |request, trace| request.header(TRACE, trace));
         // This asks for the error codes that older clients know, beside the newer.
         let response =
             request.header("x-amzn-query-mode", "true").body(body).send().await.map_err(|error| causes(&error))?;
@@ -125,15 +146,16 @@ impl Upstream {
         if messages.is_empty() {
             return;
         }
-        warn(format!("Handing back {} messages: {why}.", messages.len()));
+        warn(format!("Handing back {} of the queue's messages: {why}.", messages.len()));
         let results = each(messages, async |(receipt, message)| {
             let Queue { aws, url, name, .. } = &self.queues[message.queue];
             let request =
                 aws.sqs().change_message_visibility().queue_url(url).receipt_handle(receipt).visibility_timeout(0);
-            request.send().await.explain("sqs:ChangeMessageVisibility", format!("queue {name:?}"))
+            // SQS's own words would quote the receipt.
+            request.send().await.map_err(|error| format!("queue {name:?}: {}", error.code().unwrap_or("no answer")))
         });
-        if let Some(failure) = results.await.into_iter().find_map(Result::err) {
-            warn(format!("{} They come back at their visibility timeout.", failure.what));
+        if let Some(cause) = results.await.into_iter().find_map(Result::err) {
+            warn(format!("sqs:ChangeMessageVisibility failed on {cause}. They come back at their visibility timeout."));
         }
     }
 }

@@ -3,8 +3,19 @@
 use std::cell::RefCell;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
 
-use super::log::warn;
+use tokio::time::sleep;
+
+use super::group::Group;
+use super::log::{failed, say, warn};
+use super::{ec2, worker};
+use crate::io::aws::Aws;
+use crate::io::clock;
+use crate::model::{Failure, Result};
+
+/// The most seconds between the watchdog's tries.
+const LONGEST_PAUSE: f64 = 60.0;
 
 /// Set for the second process, which is started with the guard's own arguments.
 const ROLE: &str = "BACKLOG_SCALER_WATCHDOG";
@@ -27,16 +38,38 @@ impl Watchdog {
         self.0.borrow_mut().get_or_insert_with(|| start().inspect_err(complain).ok()).is_some()
     }
 
-    pub fn was_posted(&self) -> bool {
-        matches!(*self.0.borrow(), Some(Some(_)))
-    }
-
     pub fn dismiss(&self) {
         self.0.take().flatten().map(|mut child| child.kill());
     }
 }
 
-/// In the second process, this returns true once the guard has gone: its end closes the pipe.
-pub fn has_lost_its_guard() -> bool {
-    std::env::var_os(ROLE).is_some() && std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).is_ok()
+pub fn is_this_process() -> bool {
+    std::env::var_os(ROLE).is_some()
+}
+
+/// The second process's whole life. Nobody else would lift the protection, so it gives up only if it is not allowed to.
+pub async fn keep_watch(aws: &Rc<Aws>) -> anyhow::Result<()> {
+    // A service manager signals every process of a service, and this one must outlast the guard.
+    let _ignored = worker::signals()?;
+    // The guard's end closes the pipe.
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
+    let mut pause = 1.0;
+    while let Err(failure) = lift_protection(aws).await {
+        anyhow::ensure!(!failure.denied, "{failure}");
+        failed(&failure, "The instance may still be protected, so this is tried again.");
+        sleep(clock::span(pause)).await;
+        pause = LONGEST_PAUSE.min(2.0 * pause);
+    }
+    Ok(())
+}
+
+async fn lift_protection(aws: &Rc<Aws>) -> Result<()> {
+    let Some(metadata) = ec2::metadata() else { return Ok(()) };
+    let unknown = || Failure::new("reading the metadata", "this instance", "it gives no id", "Check its hop limit");
+    let id = ec2::read(&metadata, "instance-id").await.ok_or_else(unknown)?;
+    if let Some(group) = Group::of(aws, &id).await? {
+        group.protect(false).await?;
+        say("The guard has gone, so the instance's protection is lifted.");
+    }
+    Ok(())
 }

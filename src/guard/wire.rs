@@ -13,9 +13,13 @@ const JSON: &str = "application/x-amz-json-1.0";
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
 const SENT: &str = "SentTimestamp";
 
+/// SQS keeps this header of a send with its message, for X-Ray.
+pub const TRACE: &str = "x-amzn-trace-id";
+
 /// A worker's request.
 pub struct Call {
     pub action: String,
+    pub trace: Option<String>,
     is_json: bool,
     /// A form's are flat, and all text.
     fields: Map<String, Value>,
@@ -46,12 +50,12 @@ impl Call {
     pub fn parse(target: Option<&str>, query: &str, body: &[u8]) -> Option<Self> {
         if let Some(target) = target {
             let action = target.strip_prefix("AmazonSQS.")?.to_owned();
-            return Some(Self { action, is_json: true, fields: serde_json::from_slice(body).ok()? });
+            return Some(Self { action, trace: None, is_json: true, fields: serde_json::from_slice(body).ok()? });
         }
         let pairs = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(body));
         let pairs = pairs.filter(|(key, _)| !key.starts_with("X-Amz-"));
         let fields: Map<_, _> = pairs.map(|(key, value)| (key.into_owned(), value.into())).collect();
-        Some(Self { action: fields.get("Action")?.as_str()?.to_owned(), is_json: false, fields })
+        Some(Self { action: fields.get("Action")?.as_str()?.to_owned(), trace: None, is_json: false, fields })
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
