@@ -18,6 +18,7 @@ mod emulated;
 mod faults;
 mod function;
 mod gauges;
+mod guard;
 mod holds;
 mod layers;
 mod publishing;

@@ -1,0 +1,143 @@
+//! A task's protection, and its breaks.
+
+use super::running::Guard;
+use super::*;
+
+/// The service wants one task, runs so many, and has these deployments, the newest first.
+fn set_service(host: &Host, running: u32, deployments: &[&str]) {
+    let deployments = deployments.iter().zip(["PRIMARY", "ACTIVE"]).map(|(id, it)| json!({"id": id, "status": it}));
+    let service = json!({"desiredCount": 1, "runningCount": running, "deployments": deployments.collect::<Vec<_>>()});
+    host.aws.on("DescribeServices", move |_| Some(Reply::ok(json!({"services": [service]}))));
+}
+
+/// The worker takes each message before it deletes the last, until it is given none. Returns the one that it holds.
+fn work_without_a_gap(host: &Host, guard: &Guard, is_over: impl Fn() -> bool) -> String {
+    host.send(1, "job");
+    let mut held = guard.take();
+    eventually("a break", || {
+        host.send(1, "job");
+        let Some(next) = guard.poll().receipts().pop() else { return Some(()) };
+        guard.delete(&std::mem::replace(&mut held, next));
+        is_over().then_some(())
+    });
+    held
+}
+
+#[test]
+fn the_task_is_protected_before_the_worker_sees_a_message_and_released_when_idle() {
+    let host = Host::ecs();
+    let guard = host.guard("");
+    guard.assert_gives_nothing();
+    assert_eq!(host.count("protect"), 0);
+    host.send(2, "job").state().stalled = vec!["protect"];
+    let poll = guard.poll();
+    host.await_calls("ReceiveMessage", 2);
+    pause(0.3);
+    assert!(!poll.is_answered());
+    host.state().stalled.clear();
+    let (first, second) = (poll.receipts().remove(0), guard.take());
+    guard.delete(&first);
+    pause(2.3);
+    assert!(host.is_protected());
+    guard.delete(&second);
+    host.await_protection(false);
+    assert_eq!(["protect", "release"].map(|call| host.count(call)), [1, 1]);
+}
+
+#[test]
+fn after_a_refusal_the_message_is_handed_back_and_none_is_taken_until_ecs_relents() {
+    let host = Host::ecs();
+    let guard = host.send(1, "job").guard("");
+    host.state().refusal = Some("DEPLOYMENT_BLOCKED");
+    guard.assert_gives_nothing();
+    guard.assert_gives_nothing();
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
+    assert_eq!(host.count("ReceiveMessage"), 1);
+    assert_mentions(guard.log(), &["DEPLOYMENT_BLOCKED", "ecs:UpdateTaskProtection"]);
+    host.state().refusal = None;
+    guard.take();
+    assert!(host.is_protected());
+}
+
+#[test]
+fn a_protection_that_was_never_confirmed_is_not_relied_on_and_is_released() {
+    let host = Host::ecs();
+    let guard = host.send(1, "job").guard("");
+    host.state().failing = vec!["protect"];
+    guard.assert_gives_nothing();
+    host.await_calls("release", 1);
+    assert_eq!(host.counts(), [1, 0]);
+}
+
+#[test]
+fn a_release_that_fails_is_tried_again() {
+    let host = Host::ecs();
+    let guard = host.send(1, "job").guard("");
+    host.state().failing = vec!["release"];
+    guard.delete(&guard.take());
+    host.await_calls("release", 2);
+    assert_mentions(guard.log(), &["was not released"]);
+}
+
+#[test]
+fn a_worker_that_crashes_leaves_no_protection() {
+    let host = Host::ecs();
+    let mut guard = host.send(1, "job").guard("");
+    guard.take();
+    guard.have_worker_run("exit 1");
+    assert_eq!((guard.status(), host.counts(), host.is_protected()), (1, [1, 0], false));
+}
+
+#[test]
+fn a_worker_that_is_never_idle_lets_a_deployment_or_a_scale_in_end() {
+    let causes: [fn(&Host); 3] = [
+        |host| set_service(host, 1, &["new", "old"]),
+        |host| set_service(host, 2, &["old"]),
+        |host| _ = host.aws.on("DescribeServices", |call| Some(call.refuse("AccessDeniedException"))),
+    ];
+    for cause in causes {
+        let host = Host::ecs();
+        cause(&host);
+        let guard = host.guard("--break-every 1s");
+        let held = work_without_a_gap(&host, &guard, || false);
+        assert!(host.is_protected());
+        guard.delete(&held);
+        host.await_calls("release", 1);
+        // ECS did not use its chance, so work goes on.
+        guard.take();
+    }
+}
+
+#[test]
+fn a_task_that_ecs_means_to_keep_takes_no_break() {
+    for (running, deployments) in [(1, &["old"][..]), (2, &["old", "older"])] {
+        let host = Host::ecs();
+        set_service(&host, running, deployments);
+        let guard = host.guard("--break-every 1s");
+        let has_asked_twice = || host.aws.inputs("DescribeServices").len() >= 2;
+        work_without_a_gap(&host, &guard, has_asked_twice);
+        assert!(has_asked_twice());
+        guard.assert_silent_on("break");
+    }
+}
+
+#[test]
+fn a_break_is_called_off_when_ecs_has_stopped_another_task() {
+    let host = Host::ecs();
+    set_service(&host, 2, &["old"]);
+    let guard = host.guard("--break-every 1s");
+    work_without_a_gap(&host, &guard, || false);
+    set_service(&host, 1, &["old"]);
+    guard.take();
+    assert_eq!(host.count("release"), 0);
+}
+
+#[test]
+fn a_task_in_no_service_works_unprotected_and_says_so() {
+    let host = Host::ecs();
+    host.aws.on("DescribeTasks", |_| Some(Reply::ok(json!({"tasks": [{"group": "family:worker"}]}))));
+    let guard = host.send(1, "job").guard("");
+    guard.take();
+    assert_eq!(host.count("protect"), 0);
+    assert_mentions(guard.log(), &["in no service", "stopTimeout"]);
+}

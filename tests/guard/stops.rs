@@ -1,0 +1,110 @@
+//! Signals, and the worker's end.
+
+use super::running::Guard;
+use super::*;
+
+#[test]
+fn a_stop_signal_reaches_the_worker_once_it_has_finished() {
+    for signal in ["TERM", "INT"] {
+        let host = Host::plain();
+        let mut guard = host.send(2, "job").guard("");
+        let receipt = guard.take();
+        guard.signal(signal);
+        guard.await_log("The worker holds 1.");
+        guard.assert_worker_is_left_alone();
+        guard.delete(&receipt);
+        assert_eq!(guard.status(), 7);
+        assert_mentions(guard.log(), &[&format!("worker got {signal}")]);
+        assert_eq!((host.counts(), host.count("ReceiveMessage")), ([1, 0], 1));
+    }
+}
+
+#[test]
+fn other_signals_and_a_second_stop_are_passed_on_at_once() {
+    let host = Host::plain();
+    let mut guard = host.send(1, "job").guard("");
+    guard.take();
+    guard.signal("HUP");
+    guard.await_log("worker got HUP");
+    guard.stop();
+    guard.signal("TERM");
+    assert_eq!((guard.status(), host.counts()), (7, [1, 0]));
+}
+
+#[test]
+fn a_worker_that_ends_gives_its_status_and_its_messages_go_back() {
+    for (end, status) in [("exit 0", 0), ("exit 42", 42), ("kill -KILL $$", 137)] {
+        let host = Host::plain();
+        let mut guard = host.send(1, "job").guard("");
+        guard.take();
+        guard.have_worker_run(end);
+        assert_eq!((guard.status(), host.counts()), (status, [1, 0]));
+    }
+}
+
+#[test]
+fn a_deletion_under_way_when_the_worker_ends_is_not_undone() {
+    let host = Host::plain();
+    let mut guard = host.send(1, "job").guard("");
+    host.state().stalled = vec!["DeleteMessage"];
+    let _deletion = guard.call("DeleteMessage", json!({"ReceiptHandle": guard.take()}));
+    host.await_calls("DeleteMessage", 1);
+    guard.have_worker_run("exit 0");
+    pause(0.7);
+    host.state().stalled.clear();
+    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (0, [0, 0], 0));
+}
+
+#[test]
+fn a_poll_under_way_at_a_stop_is_seen_out_and_its_message_handed_back() {
+    let host = Host::plain();
+    let mut guard = host.send(1, "job").guard("");
+    host.state().stalled = vec!["ReceiveMessage"];
+    let poll = guard.poll();
+    host.await_calls("ReceiveMessage", 1);
+    guard.stop();
+    assert!(poll.receipts().is_empty());
+    guard.await_log("worker got TERM");
+    pause(0.5);
+    assert!(guard.is_running());
+    host.state().stalled.clear();
+    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (7, [1, 0], 1));
+}
+
+#[test]
+fn what_outlasts_the_stop_timeout_is_ended_and_handed_back() {
+    let host = Host::plain();
+    let mut guard = host.send(1, "job").guard("--stop-timeout 4s");
+    guard.take();
+    guard.stop();
+    assert_eq!((guard.status(), host.counts()), (137, [1, 0]));
+}
+
+#[test]
+fn a_sidecar_stays_until_its_worker_has_finished_and_sent_its_result() {
+    let host = Host::plain();
+    let mut guard = Guard::start(&mut host.send(1, "job").command("--listen localhost:0"));
+    let receipt = guard.take();
+    guard.stop();
+    guard.assert_worker_is_left_alone();
+    host.state().stalled = vec!["SendMessage"];
+    let result = guard.call("SendMessage", json!({"MessageBody": "result"}));
+    host.await_calls("SendMessage", 1);
+    guard.delete(&receipt);
+    pause(2.3);
+    host.state().stalled.clear();
+    result.ok();
+    assert_eq!((guard.status(), host.counts()), (0, [1, 0]));
+}
+
+#[test]
+fn the_messages_of_a_killed_guard_come_back_at_their_timeout() {
+    let host = Host::ecs();
+    host.state().visibility = 1;
+    let guard = host.send(1, "job").guard("");
+    guard.take();
+    guard.signal("KILL");
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
+    // The agent's mock grants only a protection that runs out.
+    assert_eq!(host.state().calls[2..4], ["ReceiveMessage", "protect"]);
+}
