@@ -4,14 +4,14 @@ CLI := $(TARGET)/debug/backlog-scaler
 FUNCTION := $(TARGET)/lambda/backlog-scaler-lambda/bootstrap
 DEV := .tools/dev/bin
 WITH_SAM := PATH="$(CURDIR)/.tools/sam/bin:$$PATH"
-NODE_CLIENTS := bullmq@6.9.0 ioredis@5 pg-boss@12.40.0 graphile-worker@0.17.3
+NODE_CLIENTS := bullmq@6.9.0 ioredis@5 pg-boss@12.40.0 graphile-worker@0.17.3 sqs-consumer@14.2.8 @aws-sdk/client-sqs@3.1193.0
 TOFU := opentofu=1.11.5 terraform-provider-aws=6.46.0
 CARGO_DENY := 0.19.0
 
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-guard test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
@@ -28,6 +28,10 @@ test-deploy: dist $(call tools,ministack dev)
 
 test-terraform: cli $(call tools,tofu moto dev)
 	PYTHONPATH=scripts $(DEV)/python tests/terraform.py $(CLI)
+
+# SEED=n is the first round's. With UNGUARDED=1 the workers run alone, and it fails.
+test-guard: cli $(call tools,ministack dev node)
+	$(DEV)/python scripts/guard_rounds.py $(CLI) --rounds $(or $(ROUNDS),500) --seed $(or $(SEED),0) $(if $(UNGUARDED),--unguarded)
 
 test-install:
 	tests/install.sh $(abspath $(TARGET))
@@ -61,6 +65,10 @@ bench-scale: function $(call tools,dev)
 
 bench-databases: function cli servers $(call tools,dev node)
 	$(DEV)/python scripts/bench_databases.py $(FUNCTION) $(CLI) $(LAYOUTS)
+
+bench-guard: $(call tools,dev)
+	cargo build --locked --release --bin backlog-scaler
+	$(DEV)/python scripts/bench_guard.py $(TARGET)/release/backlog-scaler
 
 bench-mishaps: cli
 	python3 scripts/bench_mishaps.py $(CLI)

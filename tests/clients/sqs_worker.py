@@ -1,0 +1,16 @@
+"""An ordinary boto3 worker. A job is its name and its length in seconds."""
+
+import os
+import time
+
+import boto3
+
+sqs = boto3.client("sqs")
+url = sqs.get_queue_url(QueueName=os.environ["QUEUE_NAME"])["QueueUrl"]
+while True:
+    for message in sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=2, WaitTimeSeconds=1).get("Messages", []):
+        name, seconds = message["Body"].split()
+        os.write(1, f"began {name}\n".encode())
+        time.sleep(float(seconds))
+        os.write(1, f"ended {name}\n".encode())
+        sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
