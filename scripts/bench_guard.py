@@ -105,8 +105,8 @@ def rate_kept(port: int) -> float:
         return sum(pool.map(work, range(CONNECTIONS))) / SECONDS
 
 
-def peak_mib(pid: str) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+def memory_mib(pid: str, field: str) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
 def report(what: str, goal: str, is_met: bool) -> bool:
@@ -126,7 +126,9 @@ def measure(cli: str, folder: str, sqs_port: int, host_port: int) -> bool:
     guard = [cli, "guard", "--queue", QUEUE, "--listen", str(port)]
     with server(["sh", "-c", 'echo $$ > "$0"; exec "$@"', str(pid), *guard], port, variables):
         added = added_milliseconds(Client(sqs_port, ssl.create_default_context(cafile=trusted)), Client(port))
-        rate, mib = rate_kept(port), peak_mib(pid.read_text().strip())
+        rate = rate_kept(port)
+        mib, data = (memory_mib(pid.read_text().strip(), field) for field in ("VmHWM", "RssAnon"))
+    print(f"At the end {data:.1f} MiB of the guard's memory is data; the rest is code.")
     return all(
         [
             report(f"added at the median: {added:.3f} ms", f"{MOST_MS:g} ms", added <= MOST_MS),

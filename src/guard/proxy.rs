@@ -147,7 +147,8 @@ impl Proxy {
             for entry in call.succeeded(&reply) {
                 let finished = state.held.borrow_mut().finish(&entry.receipt, now);
                 if !state.disowned.borrow().contains(&entry.receipt) {
-                    state.suspicion.note_deletion(&entry.receipt, finished.is_some(), asked);
+                    let was_held = finished.is_some_and(|message| message.visible_again > asked);
+                    state.suspicion.note_deletion(&entry.receipt, was_held, asked);
                 }
                 state.tally.as_ref().zip(finished).inspect(|(tally, message)| tally.borrow_mut().add(message, now));
             }
