@@ -16,6 +16,7 @@ from loopback import aws_variables, free_port, server
 
 cli, tools = str(Path(sys.argv[1]).resolve()), Path(".tools/tofu").resolve()
 EXAMPLES = [*Path("examples").glob("*.yaml"), Path("examples/ecs/scalers.yaml")]
+GUARDED = [Path("examples/three-scalers.yaml"), Path("examples/ecs/scalers.yaml")]
 AWKWARD = 'a "${file("/x")}" %{ if true }$${b} \\n #'
 
 
@@ -35,7 +36,7 @@ def validate_examples(root):
     """As modules of one configuration, so that the provider starts once."""
     modules = []
     for number, example in enumerate(EXAMPLES):
-        write(root / f"m{number}", example)
+        write(root / f"m{number}", example, *(["--guard"] if example in GUARDED else []))
         blocks = (root / f"m{number}/main.tf").read_text().split("\nvariable ")[1:]
         required = [block.split('"')[1] for block in blocks if "  default " not in block.split("\n}")[0]]
         inputs = "".join(f"{name} = 1\n" for name in required)

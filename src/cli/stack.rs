@@ -10,7 +10,7 @@ use super::{Account, ConfigFlag};
 use crate::config::Config;
 use crate::deploy::function::{self, Package};
 use crate::deploy::template::{self, Template};
-use crate::deploy::{dashboard, iam, scaling, settings, terraform};
+use crate::deploy::{dashboard, guard, iam, scaling, settings, terraform};
 use crate::fleet::policy;
 use crate::io::clock::Deadline;
 use crate::model::Fleet;
@@ -27,6 +27,7 @@ const PATIENCE: f64 = 8.0;
   sam deploy --guided --template stack.yaml
 
   backlog-scaler stack --config scalers.yaml --format terraform > backlog-scaler.tf
+  backlog-scaler stack --config scalers.yaml --guard > stack.yaml
   backlog-scaler stack --config scalers.yaml --iam --region eu-west-1 --account 123456789012")]
 pub struct Stack {
     #[command(flatten)]
@@ -43,6 +44,10 @@ pub struct Stack {
     /// Add a CloudWatch dashboard
     #[arg(long)]
     dashboard: bool,
+    /// Add what SQS workers under `guard` need: a policy for their role, and a group's termination hook. With --iam,
+    /// print that policy in place of the function's
+    #[arg(long)]
+    guard: bool,
     /// Whether the template registers the ECS services that it gives policies to
     #[arg(long, value_enum, value_name = "HOW", default_value_t = Registration::Detect)]
     scalable_targets: Registration,
@@ -80,7 +85,10 @@ impl Stack {
         let parameters = origin.as_deref().and_then(|origin| origin.trim().strip_prefix("ssm:"));
         if self.iam {
             let scope = iam::Scope::Given { region: account.region.as_deref(), account: self.account.as_deref() };
-            return print_json(&iam::policy(iam::statements(&config, scope, parameters)));
+            return print_json(&iam::policy(match self.guard {
+                true => iam::of_guard(&config, &guard::scalers(&config)?, scope),
+                false => iam::statements(&config, scope, parameters),
+            }));
         }
         let whole = "the function would read every scaler in the parameters, so leave --scaler out";
         ensure!(parameters.is_none() || self.config.scaler.is_none(), whole);
@@ -98,6 +106,10 @@ impl Stack {
         }
         let settings = settings::add(&mut template, &config, &policy_names, parameters)?;
         function::add(&mut template, &config, settings, Package::at(&self.code()?), self.arm64)?;
+        if self.guard {
+            guard::add(&mut template, &config)?;
+            eprintln!("note: attach each guard policy among the outputs to its workers' role");
+        }
         if self.dashboard {
             ensure!(config.entries.len() <= dashboard::MOST_ROWS, "a dashboard holds 100 entries; {}", template::SPLIT);
             dashboard::add(&mut template, &config);

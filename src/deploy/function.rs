@@ -9,7 +9,7 @@ use super::template::{SPLIT, Template, merged, notify};
 use crate::config::Config;
 
 /// A managed policy holds 6,144 characters and a role ten of them, one being for the VPC.
-const POLICY_CHARACTERS: usize = 6000;
+pub(super) const POLICY_CHARACTERS: usize = 6000;
 const MOST_MANAGED_POLICIES: usize = 9;
 
 pub enum Package<'a> {
@@ -100,7 +100,7 @@ fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) 
 }
 
 /// The most characters that IAM counts, once the references are filled in.
-fn deployed_size(statement: &Value) -> usize {
+pub(super) fn deployed_size(statement: &Value) -> usize {
     let text = statement.to_string();
     let longest = [("StackName", 128), ("Partition", 10), ("Region", 15), ("AccountId", 12)];
     let fill = |text: String, (name, length)| text.replace(&format!("${{AWS::{name}}}"), &" ".repeat(length));

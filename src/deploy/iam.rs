@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::template::literal;
 use crate::config::Config;
 use crate::model::{
-    Cluster, Database, EcsName, EcsService, EcsTasks, Fleet, Need, Secret, Server, Source, Sqs, rds_region,
+    Cluster, Database, EcsName, EcsService, EcsTasks, Fleet, Need, Scaler, Secret, Server, Source, Sqs, rds_region,
 };
 
 const READ_METRICS: &str = "cloudwatch:GetMetricStatistics";
@@ -65,6 +65,17 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
         }
     }
     parameters.iter().for_each(|place| grants.parameter_or_path(place));
+    grants.into_statements()
+}
+
+/// For the workers' role: the calls that `guard` makes, and those by which a worker takes and ends a job through it.
+pub fn of_guard(config: &Config, scalers: &[&Scaler], scope: Scope) -> Vec<Value> {
+    let mut grants = Grants { scope, resources: BTreeMap::new() };
+    grants.anywhere_if(&["cloudwatch:PutMetricData"], "cloudwatch:namespace", config.namespace.clone());
+    for scaler in scalers {
+        scaler.sources().filter_map(Source::sqs).for_each(|queue| grants.guarded_queue(queue));
+        scaler.fleet().inspect(|fleet| grants.guarded_fleet(fleet));
+    }
     grants.into_statements()
 }
 
@@ -156,6 +167,33 @@ impl Grants<'_> {
             self.add(&["sqs:GetQueueUrl"], None, arn.clone());
         }
         self.add(&["sqs:GetQueueAttributes"], None, arn);
+    }
+
+    /// `guard` assumes no role, but a queue that the function reads through one is in that role's account.
+    fn guarded_queue(&mut self, Sqs { queue, role, .. }: &Sqs) {
+        let account = queue.account.as_deref().or(role.as_deref().and_then(|role| role.split(':').nth(4)));
+        let arn = self.arn("sqs", queue.region.as_deref(), account, &queue.name);
+        self.add(&["sqs:GetQueueUrl", "sqs:GetQueueAttributes"], None, arn.clone());
+        self.add(&["sqs:ReceiveMessage", "sqs:ChangeMessageVisibility", "sqs:DeleteMessage"], None, arn);
+    }
+
+    fn guarded_fleet(&mut self, fleet: &Fleet) {
+        match fleet {
+            Fleet::Asg(name) => {
+                self.anywhere("autoscaling:DescribeAutoScalingInstances");
+                self.anywhere("autoscaling:DescribeLifecycleHooks");
+                self.on_group(&["autoscaling:SetInstanceProtection"], name);
+                self.on_group(
+                    &["autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:CompleteLifecycleAction"],
+                    name,
+                );
+            }
+            Fleet::EcsService(service) => {
+                self.in_cluster(&["ecs:DescribeTasks", "ecs:UpdateTaskProtection"], "task", &service.cluster);
+                self.on_service("ecs:DescribeServices", service);
+            }
+            Fleet::EcsTasks(tasks) => self.in_cluster(&["ecs:DescribeTasks"], "task", &tasks.cluster),
+        }
     }
 
     fn tasks(&mut self, tasks: &EcsTasks) {

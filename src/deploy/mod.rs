@@ -3,6 +3,7 @@
 pub mod cost;
 pub mod dashboard;
 pub mod function;
+pub mod guard;
 mod hcl;
 pub mod iam;
 pub mod scaling;

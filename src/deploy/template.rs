@@ -12,6 +12,8 @@ pub const SPLIT: &str = "split the configuration into smaller files, and deploy 
 /// CloudFormation takes 500; SAM adds three for the schedule.
 pub(super) const MOST_RESOURCES: usize = 497;
 const MOST_PARAMETERS: usize = 200;
+/// CloudFormation takes 200, and one is the function's name.
+const MOST_OUTPUTS: usize = 199;
 const MOST_BYTES: usize = 1_000_000;
 
 #[derive(Default)]
@@ -66,6 +68,7 @@ impl Template {
             parameters <= MOST_PARAMETERS,
             "{parameters} parameters are past CloudFormation's limit of 200; {SPLIT}"
         );
+        ensure!(self.outputs.len() <= MOST_OUTPUTS, "the outputs are past CloudFormation's limit of 200; {SPLIT}");
         let is_set = |value| json!({"Fn::Not": [{"Fn::Equals": [value, ""]}]});
         let template = json!({
             "AWSTemplateFormatVersion": "2010-09-09",

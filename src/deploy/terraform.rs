@@ -34,7 +34,7 @@ locals {
 }"#;
 
 /// Each type's name in the provider, and the attribute that `Ref` stands for.
-const TYPES: [(&str, &str, &str); 10] = [
+const TYPES: [(&str, &str, &str); 11] = [
     ("AWS::Logs::LogGroup", "aws_cloudwatch_log_group", "name"),
     ("AWS::IAM::Role", "aws_iam_role", "name"),
     ("AWS::IAM::ManagedPolicy", "aws_iam_policy", "arn"),
@@ -42,6 +42,7 @@ const TYPES: [(&str, &str, &str); 10] = [
     ("AWS::CloudWatch::Alarm", "aws_cloudwatch_metric_alarm", "alarm_name"),
     ("AWS::CloudWatch::Dashboard", "aws_cloudwatch_dashboard", "dashboard_name"),
     ("AWS::AutoScaling::ScalingPolicy", "aws_autoscaling_policy", "arn"),
+    ("AWS::AutoScaling::LifecycleHook", "aws_autoscaling_lifecycle_hook", "name"),
     ("AWS::ApplicationAutoScaling::ScalableTarget", "aws_appautoscaling_target", "resource_id"),
     ("AWS::ApplicationAutoScaling::ScalingPolicy", "aws_appautoscaling_policy", "arn"),
     ("AWS::SSM::Parameter", "aws_ssm_parameter", "name"),
@@ -56,6 +57,12 @@ pub fn render(template: &Template) -> Result<String> {
         blocks.extend(Translator(template).resource(id, resource)?);
     }
     blocks.push(Block::new("output \"function_name\"").set("value", "aws_lambda_function.function.function_name"));
+    // The other outputs are names that only CloudFormation chooses.
+    for (id, output) in template.outputs.iter().filter(|(_, output)| output["Value"].get("Ref").is_some()) {
+        let block = Block::new(format!("output \"{}\"", snake(id)));
+        let block = block.set("description", hcl::string(text(&output["Description"])));
+        blocks.push(block.set("value", Translator(template).expression(&output["Value"])));
+    }
     Ok(blocks.iter().fold(PREAMBLE.to_owned(), |text, block| format!("{text}\n\n{block}")))
 }
 
@@ -148,7 +155,7 @@ impl Translator<'_> {
             ("MetricStat", _) => block.with(self.properties(kind, Block::new("metric"), value)),
             ("Metric", _) => self.properties(kind, block, value),
             ("AutoScalingGroupName", _) => block.set("autoscaling_group_name", self.expression(value)),
-            ("PolicyName", _) => block.set("name", self.expression(value)),
+            ("PolicyName" | "LifecycleHookName", _) => block.set("name", self.expression(value)),
             ("Value", "aws_ssm_parameter") => block.set("insecure_value", self.expression(value)),
             ("ScalingTargetId", _) => {
                 let target = format!("aws_appautoscaling_target.{}", snake(text(&value["Ref"])));

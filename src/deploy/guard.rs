@@ -1,0 +1,68 @@
+//! What workers under `guard` need: their permissions, and in a group the termination hook.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::function::{POLICY_CHARACTERS, deployed_size};
+use super::iam::{self, Scope};
+use super::template::{Template, logical_id};
+use crate::config::Config;
+use crate::model::{Fleet, GUARD_HOOK, Scaler};
+
+/// AWS lets a hook wait for this many of its timeouts in all, however many heartbeats it hears.
+const TIMEOUTS: f64 = 100.0;
+
+/// A configured length is a guess, so the hook can wait for this many times as long.
+const MARGIN: f64 = 10.0;
+
+/// In seconds. An instance whose guard has died is paid for this long. Less would only mean more heartbeats.
+const SHORTEST_TIMEOUT: f64 = 180.0;
+
+/// A hundred of these outlast the 12 hours for which SQS lets a message be held, and are within AWS's 48.
+const LONGEST_TIMEOUT: f64 = 450.0;
+
+/// Those whose workers can be guarded.
+pub fn scalers(config: &Config) -> Result<Vec<&Scaler>> {
+    let can_be = |scaler: &&Scaler| scaler.fleet().is_some() && scaler.sources().any(|source| source.sqs().is_some());
+    let scalers: Vec<_> = config.scalers.iter().filter(can_be).collect();
+    ensure!(!scalers.is_empty(), "--guard needs a scaler that has both an SQS source and a fleet");
+    Ok(scalers)
+}
+
+pub fn add(template: &mut Template, config: &Config) -> Result<()> {
+    let mut timeouts = BTreeMap::new();
+    for scaler in scalers(config)? {
+        let statements = iam::of_guard(config, &[scaler], Scope::Stack);
+        ensure!(
+            statements.iter().map(deployed_size).sum::<usize>() <= POLICY_CHARACTERS,
+            "the queues of {:?} do not fit one IAM policy; leave --guard out, and grant its workers a wildcard",
+            scaler.name
+        );
+        let (id, policy) =
+            (logical_id("GuardPolicy", &scaler.name), json!({"PolicyDocument": iam::policy(statements)}));
+        let arn = template.resource(&id, "AWS::IAM::ManagedPolicy", policy);
+        template.outputs.insert(id, json!({"Description": "Attach this to the workers' role", "Value": arn}));
+        if let Some(Fleet::Asg(group)) = scaler.fleet() {
+            let longest = timeouts.entry(group).or_insert(0);
+            *longest = heartbeat_timeout(scaler).max(*longest);
+        }
+    }
+    for (group, timeout) in timeouts {
+        let hook = json!({
+            "AutoScalingGroupName": group,
+            "LifecycleHookName": GUARD_HOOK,
+            "LifecycleTransition": "autoscaling:EC2_INSTANCE_TERMINATING",
+            "HeartbeatTimeout": timeout,
+            "DefaultResult": "CONTINUE",
+        });
+        template.resource(&logical_id("GuardHook", group), "AWS::AutoScaling::LifecycleHook", hook);
+    }
+    Ok(())
+}
+
+fn heartbeat_timeout(scaler: &Scaler) -> u32 {
+    let each = scaler.queues.iter().map(|queue| queue.slowest().map_or(LONGEST_TIMEOUT, |job| MARGIN * job / TIMEOUTS));
+    each.fold(SHORTEST_TIMEOUT, f64::max).min(LONGEST_TIMEOUT).ceil() as u32
+}
