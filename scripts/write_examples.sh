@@ -4,7 +4,7 @@ set -euo pipefail
 cli=$1
 
 "$cli" schema > docs/schema.json
-"$cli" stack --config examples/ecs/scalers.yaml --code ../.. --dashboard --scalable-targets create > examples/ecs/template.yaml
+"$cli" stack --config examples/ecs/scalers.yaml --code ../.. --dashboard --guard --scalable-targets create > examples/ecs/template.yaml
 
 playground=examples/playground/template.yaml
 {

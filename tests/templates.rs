@@ -1,5 +1,7 @@
 //! `template.yaml` and `stack`, against each other and against what the function really does.
 
+mod guard;
+
 use std::collections::BTreeSet;
 
 use crate::support::aws::policy;
@@ -275,7 +277,7 @@ fn the_policy_alone_names_the_given_partition_and_account() {
 fn generated_files_are_up_to_date() {
     let read = |path| std::fs::read_to_string(path).unwrap();
     let printed = |arguments| Aws::start().cli(arguments, &Value::Null).ok().stdout;
-    let ecs = printed("stack --config examples/ecs/scalers.yaml --code ../.. --dashboard");
+    let ecs = printed("stack --config examples/ecs/scalers.yaml --code ../.. --dashboard --guard");
     assert!(
         ecs == read("examples/ecs/template.yaml") && printed("schema") == read("docs/schema.json"),
         "run `make examples`"

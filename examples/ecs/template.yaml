@@ -462,6 +462,77 @@ Resources:
           - HasTopic
           - - Ref: AlarmTopicArn
           - Ref: AWS::NoValue
+  GuardPolicyOfOrders:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - ecs:DescribeServices
+            Resource:
+              - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:service/shop/order-workers
+          - Effect: Allow
+            Action:
+              - ecs:DescribeTasks
+              - ecs:UpdateTaskProtection
+            Resource:
+              - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/shop/*
+          - Effect: Allow
+            Action:
+              - sqs:ChangeMessageVisibility
+              - sqs:DeleteMessage
+              - sqs:GetQueueAttributes
+              - sqs:GetQueueUrl
+              - sqs:ReceiveMessage
+            Resource:
+              - "Fn::Sub": arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:orders
+          - Effect: Allow
+            Action:
+              - cloudwatch:PutMetricData
+            Resource:
+              - "*"
+            Condition:
+              StringEquals:
+                "cloudwatch:namespace": BacklogScaler
+          - Effect: Allow
+            Action:
+              - ecs:DescribeServices
+            Resource:
+              - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:service/order-workers
+            Condition:
+              ArnLike:
+                "ecs:cluster":
+                  "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/shop
+  GuardPolicyOfReports:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action:
+              - ecs:DescribeTasks
+            Resource:
+              - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:task/shop/*
+          - Effect: Allow
+            Action:
+              - sqs:ChangeMessageVisibility
+              - sqs:DeleteMessage
+              - sqs:GetQueueAttributes
+              - sqs:GetQueueUrl
+              - sqs:ReceiveMessage
+            Resource:
+              - "Fn::Sub": arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:reports
+          - Effect: Allow
+            Action:
+              - cloudwatch:PutMetricData
+            Resource:
+              - "*"
+            Condition:
+              StringEquals:
+                "cloudwatch:namespace": BacklogScaler
   Dashboard:
     Type: AWS::CloudWatch::Dashboard
     Properties:
@@ -484,3 +555,11 @@ Outputs:
   FunctionName:
     Value:
       Ref: Function
+  GuardPolicyOfOrders:
+    Description: Attach this to the workers' role
+    Value:
+      Ref: GuardPolicyOfOrders
+  GuardPolicyOfReports:
+    Description: Attach this to the workers' role
+    Value:
+      Ref: GuardPolicyOfReports

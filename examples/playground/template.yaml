@@ -10,6 +10,10 @@ Parameters:
   WorkerSubnetIds:
     Type: List<AWS::EC2::Subnet::Id>
     Description: Subnets with a route to the internet, such as those of the default VPC.
+  Archive:
+    Type: String
+    AllowedPattern: "[a-z0-9.-]+/[A-Za-z0-9/._-]+"
+    Description: BUCKET/KEY in S3 of the archive that `make dist` builds on x86_64 Linux, from which workers take `guard`.
   Image:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
     Default: /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
@@ -41,10 +45,17 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility]
+                Action: s3:GetObject
+                Resource: !Sub arn:${AWS::Partition}:s3:::${Archive}
+              # The rest is what `stack --guard --iam` prints.
+              - Effect: Allow
+                Action: [sqs:GetQueueUrl, sqs:GetQueueAttributes, sqs:ReceiveMessage, sqs:DeleteMessage, sqs:ChangeMessageVisibility]
                 Resource: !GetAtt Queue.Arn
               - Effect: Allow
-                Action: autoscaling:SetInstanceProtection
+                Action: [autoscaling:DescribeAutoScalingInstances, autoscaling:DescribeLifecycleHooks]
+                Resource: "*"
+              - Effect: Allow
+                Action: [autoscaling:SetInstanceProtection, autoscaling:RecordLifecycleActionHeartbeat, autoscaling:CompleteLifecycleAction]
                 Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${AWS::StackName}-workers
               - Effect: Allow
                 Action: cloudwatch:PutMetricData
@@ -68,36 +79,22 @@ Resources:
           Fn::Base64: !Sub |
             #!/bin/bash -e
             dnf install -y python3-boto3
+            aws s3 cp --region ${AWS::Region} s3://${Archive} - |
+              tar -xz -C /usr/local/bin --strip-components 1 --wildcards '*/backlog-scaler'
             cat > /opt/worker.py <<'WORKER'
-            """Sleeps for the duration named in each message, with its instance protected from scale-in meanwhile."""
+            """Sleeps for the duration named in each message. It knows nothing of scale-in, which `guard` sees to."""
 
             import json
             import os
-            import signal
-            import threading
             import time
 
             import boto3
-            from botocore.exceptions import ClientError
 
-            QUEUE, GROUP, INSTANCE = (os.environ[name] for name in ("QUEUE_URL", "GROUP_NAME", "INSTANCE_ID"))
+            QUEUE = os.environ["QUEUE_URL"]
             # Time to delete a message before it is handed out again, in seconds.
             SLACK = 30
 
-            sqs, autoscaling, cloudwatch = (boto3.client(name) for name in ("sqs", "autoscaling", "cloudwatch"))
-            interrupted = threading.Event()
-
-
-            def protect(enabled: bool) -> bool:
-                """Returns whether the group agreed. It refuses an instance that is not in service."""
-                try:
-                    autoscaling.set_instance_protection(
-                        AutoScalingGroupName=GROUP, InstanceIds=[INSTANCE], ProtectedFromScaleIn=enabled
-                    )
-                except ClientError as error:
-                    print(error, flush=True)
-                    return False
-                return True
+            sqs = boto3.client("sqs")
 
 
             def process(body: str, handle: str) -> None:
@@ -108,36 +105,25 @@ Resources:
                     print("A message names no duration; it is left for the dead-letter queue.", flush=True)
                     return
                 sqs.change_message_visibility(**receipt, VisibilityTimeout=int(duration) + SLACK)
-                started = time.monotonic()
-                if not protect(True) or interrupted.wait(duration):
-                    sqs.change_message_visibility(**receipt, VisibilityTimeout=0)
-                    # So that another worker takes it, not this one again.
-                    interrupted.wait(SLACK)
-                    return
+                time.sleep(duration)
                 sqs.delete_message(**receipt)
-                datum = {"MetricName": "MessageDuration", "Dimensions": [{"Name": "Group", "Value": GROUP}], "Unit": "Seconds"}
-                cloudwatch.put_metric_data(Namespace="Playground", MetricData=[{**datum, "Value": time.monotonic() - started}])
 
 
             def main() -> None:
-                # Shutdown sends SIGTERM, whether for scale-in or because Spot takes the instance back.
-                signal.signal(signal.SIGTERM, lambda *_: interrupted.set())
-                while not interrupted.is_set():
+                while True:
                     for message in sqs.receive_message(QueueUrl=QUEUE, WaitTimeSeconds=5).get("Messages", []):
-                        try:
-                            process(message["Body"], message["ReceiptHandle"])
-                        finally:
-                            protect(False)
+                        process(message["Body"], message["ReceiptHandle"])
 
 
             if __name__ == "__main__":
                 main()
             WORKER
-            systemd-run --unit worker --property Restart=always \
+            systemd-run --unit worker --property Restart=always --property RestartSec=5 \
+              --property KillMode=mixed --property TimeoutStopSec=90 \
               --property Wants=network-online.target --property After=network-online.target \
               --setenv AWS_DEFAULT_REGION=${AWS::Region} --setenv QUEUE_URL=${Queue} \
-              --setenv GROUP_NAME=${AWS::StackName}-workers --setenv INSTANCE_ID="$(cat /var/lib/cloud/data/instance-id)" \
-              python3 /opt/worker.py
+              /usr/local/bin/backlog-scaler guard --queue ${Queue} --stop-timeout 90s \
+              --publish ${AWS::StackName} --namespace Playground --latency 5m -- python3 /opt/worker.py
 
   Workers:
     Type: AWS::AutoScaling::AutoScalingGroup
@@ -147,6 +133,11 @@ Resources:
       MaxSize: "100"
       VPCZoneIdentifier: !Ref WorkerSubnetIds
       MetricsCollection: [{Granularity: 1Minute}]
+      LifecycleHookSpecificationList:
+        - LifecycleHookName: backlog-scaler-guard
+          LifecycleTransition: autoscaling:EC2_INSTANCE_TERMINATING
+          HeartbeatTimeout: 180
+          DefaultResult: CONTINUE
       MixedInstancesPolicy:
         InstancesDistribution:
           OnDemandPercentageAboveBaseCapacity: 0

@@ -156,7 +156,14 @@ fn resources_of(call: &Call) -> Vec<String> {
     };
     vec![match call.action.split_once(':').unwrap() {
         ("sqs", _) => call.queue(),
-        ("autoscaling", "SetDesiredCapacity" | "PutScalingPolicy") => {
+        (
+            "autoscaling",
+            "SetDesiredCapacity"
+            | "PutScalingPolicy"
+            | "SetInstanceProtection"
+            | "RecordLifecycleActionHeartbeat"
+            | "CompleteLifecycleAction",
+        ) => {
             format!("autoScalingGroupName/{}", field("AutoScalingGroupName"))
         }
         ("ssm", "GetParameter") => format!("parameter{}", field("Name")),
