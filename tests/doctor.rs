@@ -1,5 +1,7 @@
 //! Each of `doctor`'s findings, provoked. Redis's is beside the other Redis tests.
 
+mod guard;
+
 use crate::support::aws::policy;
 use crate::support::*;
 

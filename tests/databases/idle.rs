@@ -20,7 +20,14 @@ pub fn assert_keeps_a_scheduler(database: &Database, layout: &str, schedule: &st
 
 #[track_caller]
 pub fn is_unknown(database: &Database, layout: &str, queue: &str) -> bool {
-    says(&database.outcome(&database.only(json!({"layout": layout, "queue": queue}))), "unknown_queue")
+    let settings = database.only(json!({"layout": layout, "queue": queue}));
+    let is_unknown = says(&database.outcome(&settings), "unknown_queue");
+    assert_eq!(
+        database.aws.cli("doctor", &settings).stdout.contains("(unknown_queue)"),
+        is_unknown,
+        "{layout}: {queue}"
+    );
+    is_unknown
 }
 
 #[test]

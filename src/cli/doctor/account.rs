@@ -1,7 +1,7 @@
 //! The checks that read the account.
 
 use super::finding::{Finding, Findings};
-use super::{alarms, queues, scale_in, wiring};
+use super::{alarms, guard, queues, scale_in, wiring};
 use crate::config::Config;
 use crate::fleet::Inspection;
 use crate::fleet::{asg, policy};
@@ -43,7 +43,9 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
             }
             if let Some(fleet) = scaler.fleet().filter(|_| outcome.fleet.is_some()) {
                 check_fleet(&services.aws, config, scaler, fleet, &mut findings).await;
-                let checked = scale_in::check((services, &round, &fleets), scaler, fleet, &mut findings).await;
+                let reads = (services, &round, &fleets);
+                let has_guard = guard::check(reads, scaler, fleet, &mut findings).await;
+                let checked = scale_in::check(reads, scaler, fleet, has_guard, &mut findings).await;
                 findings.keep(checked);
             }
         }

@@ -3,6 +3,7 @@
 mod account;
 mod alarms;
 mod finding;
+mod guard;
 mod queues;
 mod scale_in;
 mod settings;
@@ -45,8 +46,11 @@ impl Doctor {
             findings.extend(account::check(account.services().await?, &config).await);
         }
         findings.sort_by_key(|finding| finding.severity);
-        // How a fleet shrinks is worth saying, though there is nothing to mend.
-        let is_fine = |finding: &mut Finding| finding.code == scale_in::ASSUMED && finding.severity == Severity::Note;
+        // How a fleet shrinks, and what guards it, is worth saying though there is nothing to mend.
+        let is_fine = |finding: &mut Finding| {
+            finding.severity == Severity::Note
+                && [scale_in::ASSUMED, guard::GUARDED, guard::UNGUARDED].contains(&finding.code)
+        };
         let remarks: Vec<_> = findings.extract_if(.., is_fine).collect();
         let bill = cost::monthly(&config);
 

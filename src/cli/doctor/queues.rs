@@ -31,6 +31,10 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
             let text = format!("The {source} hands a message out again after {timeout}, but a job may take {slowest}.");
             findings.warning("short_visibility", text, "Raise its visibility timeout, unless workers extend it.");
         }
+        if let (Source::Database(_), Some(name)) = (source, &reading.unknown_queue) {
+            let text = format!("The {source} shows no trace of {name:?}.");
+            findings.warning("unknown_queue", text, "Unless it is new or rarely used, correct `queue`.");
+        }
         if let Source::Redis(queue) = source {
             check_keys(round, source, queue, findings).await;
             if drains {
