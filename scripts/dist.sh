@@ -21,7 +21,9 @@ for arch in $arches; do
 done
 
 if [ "$profile" != none ]; then
-    cargo build --locked --profile "$profile" --bin backlog-scaler
+    # On Linux it is static, so that `guard` can be copied into any worker's image.
+    linking=$([ "$(uname -s)" = Linux ] && echo + || echo -)crt-static
+    cargo rustc --locked --profile "$profile" --bin backlog-scaler -- -C "target-feature=$linking"
     name=backlog-scaler-$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m | sed s/aarch64/arm64/)
     mkdir "dist/$name"
     cp "$target/${profile/dev/debug}/backlog-scaler" dist/backlog-scaler-lambda-*.zip $authorities README.md LICENSE-* "dist/$name"

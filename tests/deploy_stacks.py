@@ -31,6 +31,9 @@ with emulator.running(), tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     os.environ["PATH"] = os.pathsep.join(p for p in os.get_exec_path() if not shutil.which("cargo", path=p))
     subprocess.run(["tar", "-xzf", archive], check=True)
+    if sys.platform == "linux":
+        scripts = {"PYTHONPATH": str(checkout / "scripts")}
+        subprocess.run([sys.executable, checkout / "tests/static_binary.py", cli], env=os.environ | scripts, check=True)
     assert b"519 s" in subprocess.check_output([cli, "simulate"])
 
     for queue, messages in {"thumbnails": 200, "exports": 30, "exports-urgent": 10, "dead-letters": 3}.items():

@@ -23,7 +23,7 @@ jobs:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel]
     runs-on: ${{ matrix.runner }}
-    # An older Linux than the runner's, so that the program runs on older C libraries.
+    # Its C library is linked in. Before glibc 2.34, a static program could not look up names by itself.
     container: ${{ startsWith(matrix.runner, 'ubuntu') && 'buildpack-deps:jammy' || '' }}
     steps:
       - if: runner.os == 'Linux'
@@ -37,6 +37,8 @@ jobs:
         with: {name: function, path: dist}
       - run: rustup toolchain install 1.95.0 --profile minimal && rustup default 1.95.0
       - run: make dist ARCHES=
+      - if: runner.os == 'Linux'
+        run: PYTHONPATH=scripts python3 tests/static_binary.py target/release/backlog-scaler
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.runner }}", path: dist/*.tar.gz}
 
