@@ -2,4 +2,4 @@
 FROM python:3.13-slim
 RUN pip install --no-cache-dir boto3
 COPY backlog-scaler /usr/local/bin/
-COPY worker.py /app/
+COPY order_worker.py /app/

@@ -1,6 +1,6 @@
 # A shop on the ECS cluster `shop`. The cluster, its group, services, task definition and queues exist already.
 # template.yaml beside this file is written from it by `make examples`, with --guard. task-definition.json and Dockerfile
-# run the service's worker.py under `guard`; its role takes the policy GuardPolicyOfOrders from the outputs.
+# run the service's order_worker.py under `guard`; its role takes the policy GuardPolicyOfOrders from the outputs.
 scalers:
   # A service, by backlog per task, under a target that follows the processing time.
   - name: orders

@@ -107,7 +107,7 @@ fn a_task_is_allowed_exactly_the_calls_made() {
     });
     let variables =
         ["ECS_AGENT_URI", "ECS_CONTAINER_METADATA_URI_V4"].map(|name| (name, format!("http://127.0.0.1:{agent}")));
-    let guard = Background::quiet(guard(&aws, "examples/ecs/worker.py").envs(variables));
+    let guard = Background::quiet(guard(&aws, "examples/ecs/order_worker.py").envs(variables));
     await_calls(&aws, "ReceiveMessage", 2);
     await_calls(&aws, "DescribeServices", 1);
     stop(guard, &aws);
