@@ -2,7 +2,7 @@
 
 use super::{asg, ecs_service};
 use crate::io::aws::{Aws, Explain, Quota};
-use crate::model::{EcsTasks, Fleet, Result, Safeguards};
+use crate::model::{EcsTasks, Fleet, GUARD_HOOK, Result, Safeguards};
 
 /// The seconds that a hook waits, unless it says otherwise.
 const USUAL_HEARTBEAT: i32 = 3600;
@@ -26,6 +26,8 @@ async fn hook(aws: &Aws, group: &str) -> Result<f64> {
     let reply = reply.explain("autoscaling:DescribeLifecycleHooks", asg::label(&[group]))?;
     let hooks = reply.lifecycle_hooks().iter();
     let hooks = hooks.filter(|hook| hook.lifecycle_transition() == Some("autoscaling:EC2_INSTANCE_TERMINATING"));
+    // That one may be there without `guard`, which shows itself by protecting busy instances.
+    let hooks = hooks.filter(|hook| hook.lifecycle_hook_name() != Some(GUARD_HOOK));
     Ok(hooks.map(|hook| hook.heartbeat_timeout.unwrap_or(USUAL_HEARTBEAT)).max().unwrap_or(0).into())
 }
 
