@@ -10,7 +10,7 @@ from simulation import DIRECT, Rule, Simulator, sidekiq
 
 LONG_JOBS = {"latency": "60m", "startup": "8m", "longest": "40m", "duration": 680}
 LONG_JOBS_QUEUE_LENGTH = "3"
-COST_GOALS = {10: 0.90, 60: 1.00}
+COST_GOALS = {10: 0.915, 60: 1.00}
 
 
 class Bench(Simulator):

@@ -120,6 +120,8 @@ pub struct QueueEstimate<'a> {
     pub share: f64,
     /// The change in `waiting` each second, if work was waiting at the last tick too.
     pub slope: Option<f64>,
+    /// Work has waited at every tick for a minute, and more of it waits than then.
+    pub is_growing: bool,
     /// Work has not moved for so long that the workers may be dead.
     pub is_stuck: bool,
     pub age: Option<f64>,

@@ -80,7 +80,7 @@ fn steady(beliefs: &Beliefs) -> Term {
     let rate = brief(60.0 * beliefs.total(|queue| queue.arrivals));
     let text = format!("{rate} messages a minute keep {busy} workers busy.");
     let are_short = !beliefs.any(|queue| queue.pace.measured > SHORT_JOB);
-    let is_behind = are_short && !beliefs.has_trouble() && beliefs.any(|queue| queue.slope > Some(0.0));
+    let is_behind = are_short && !beliefs.has_trouble() && beliefs.any(|queue| queue.is_growing);
     Term::new(if is_behind { busy } else { busy.min(beliefs.fleet.active.desired) }, Code::SteadyArrivals, text)
 }
 

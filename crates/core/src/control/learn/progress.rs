@@ -50,6 +50,10 @@ impl Progress {
         self.ticks.last().zip(self.ticks.first()).map_or(0.0, |(now, before)| now.waiting - before.waiting)
     }
 
+    pub fn is_growing(&self) -> bool {
+        self.ticks.iter().all(|tick| tick.waiting > 0.0) && self.growth() > 0.0
+    }
+
     fn unmoved_for(&self, now: Time) -> f64 {
         self.unmoved_since.map_or(0.0, |since| now - since)
     }

@@ -59,6 +59,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
         in_flight_for: account::in_flight_for(seen.current()),
         share: share(&seen.queues),
         slope: progress.slope(),
+        is_growing: progress.is_growing(),
         is_stuck: limit.is_none() && progress.is_stuck(&seen, duration),
         age: seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
         limit,
