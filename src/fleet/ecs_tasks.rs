@@ -115,7 +115,10 @@ pub async fn carry_out(
         }
     }
     if start > 0 {
-        recent.refusal = first.as_ref().map(|failure: &Failure| Refusal { at: now, text: failure.what.clone() });
+        // Without the task definition's name, which could be taken for the cause.
+        let cause =
+            |Failure { what, .. }: &Failure| what.split_once(": ").map_or(&**what, |(_, cause)| cause).to_owned();
+        recent.refusal = first.as_ref().map(|failure| Refusal { at: now, text: cause(failure) });
     }
     let is_covered = has_fallback && recent.refusal.as_ref().is_some_and(|it| it.obstacle() == Obstacle::NoCapacity);
     first.take_if(|_| is_covered);

@@ -53,7 +53,9 @@ pub enum Obstacle {
 
 impl Refusal {
     /// AWS gives only free text. These are parts of it, in lower case and without spaces.
-    const SIGNS: [(Obstacle, &[&str]); 4] = [
+    const SIGNS: [(Obstacle, &[&str]); 5] = [
+        // Mistakes of set-up, which speak of a resource or of capacity.
+        (Obstacle::Other, &["notauthorized", "capacityproviderstrategy"]),
         (Obstacle::NoAddresses, &["freeaddresses", "ipaddress", "resource:eni", "networkinterface"]),
         (Obstacle::Quota, &["limitexceeded", "countexceeded", "quota", "limitonthenumber", "vcpulimit"]),
         (
@@ -102,6 +104,9 @@ mod tests {
             ("There are not enough free addresses in subnet 'subnet-1'", Obstacle::NoAddresses),
             ("The image id '[ami-1]' does not exist. Launching EC2 instance failed.", Obstacle::BadImage),
             ("was unable to place a task. Reason: CannotPullContainerError", Obstacle::BadImage),
+            ("RESOURCE:MEMORY", Obstacle::NoCapacity),
+            ("User: x is not authorized to perform: ecs:RunTask on resource: y", Obstacle::Other),
+            ("The capacity provider strategy cannot contain a provider that is not associated", Obstacle::Other),
             ("Client.InternalError", Obstacle::Other),
         ] {
             assert_eq!(Refusal { at: 0.0, text: text.into() }.obstacle(), obstacle, "{text}");
