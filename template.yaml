@@ -262,6 +262,10 @@ Resources:
                     - !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/backlog-scaler-holds/BacklogScaler/*
                 - !Ref AWS::NoValue
               - !If
+                - IsDirect
+                - {Effect: Allow, Action: autoscaling:DescribeScalingActivities, Resource: "*"}
+                - !Ref AWS::NoValue
+              - !If
                 - IsRetarget
                 - {Effect: Allow, Action: autoscaling:DescribePolicies, Resource: "*"}
                 - !Ref AWS::NoValue

@@ -162,5 +162,11 @@ fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<()> {
     } else if scaler.shadow {
         eprintln!("note: {name} is in shadow, so this changes only what it says that it wants");
     }
+    if scaler.fallback.is_some() {
+        eprintln!("note: a size counts the workers of both fleets together, and a freeze keeps each as it is");
+    }
+    if scaler.budget.is_some() {
+        eprintln!("note: the budget caps nothing during a hold, but what is spent meanwhile counts against it");
+    }
     Ok(())
 }

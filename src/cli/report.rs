@@ -111,6 +111,8 @@ fn details(review: &Review) -> Vec<String> {
         let (minutes, wanted, actual, money) = (shadow.minutes, shadow.wanted_minutes, shadow.actual_minutes, money.unwrap_or_default());
         format!("Over {minutes} minutes in shadow it wanted {wanted:.0} worker-minutes, and the fleet ran {actual:.0}{money}.")
     }));
+    lines
+        .extend(review.fallback_minutes.map(|minutes| format!("The fallback ran {minutes:.0} of the worker-minutes.")));
     lines.extend((review.held_minutes > 0).then(|| format!("Under a hold for {} minutes.", review.held_minutes)));
     lines.extend(
         review

@@ -52,6 +52,7 @@ fn describe(report: &Report) -> String {
 fn row(outcome: &Outcome) -> [String; 8] {
     let cell = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), |number| brief(number).to_string());
     let plan = outcome.plan.as_ref();
+    let fallback = plan.and_then(|plan| plan.fallback.as_ref()).filter(|order| order.action.is_some());
     let action = match (plan.and_then(|plan| plan.action), &outcome.step) {
         _ if !outcome.errors.is_empty() => "FAILED".to_owned(),
         (Some(Action::Resize(size)), _) => format!("resize to {size}"),
@@ -63,11 +64,15 @@ fn row(outcome: &Outcome) -> [String; 8] {
         (None, None) if plan.is_some_and(|plan| plan.departs()) => "drain".to_owned(),
         (None, None) => "publish".to_owned(),
     };
+    let action = match fallback.filter(|_| outcome.errors.is_empty()) {
+        Some(order) => format!("{action}, fallback to {}", order.wanted),
+        None => action,
+    };
     [
         outcome.name.clone(),
         cell(outcome.counts.map(|counts| counts.waiting.floor())),
         cell(outcome.counts.and_then(|counts| counts.running.number()).map(|running| running as f64)),
-        cell(outcome.fleet.map(|fleet| fleet.serving.into())),
+        cell(outcome.fleet.map(|fleet| (fleet.serving + outcome.fallback_fleet.map_or(0, |it| it.serving)).into())),
         cell(outcome.value()),
         cell(plan.and_then(|plan| plan.target)),
         cell(plan.and_then(|plan| plan.wanted).map(f64::from)),

@@ -77,7 +77,7 @@ impl Stack {
     pub async fn execute(self, account: &Account) -> Result<()> {
         let config = self.config.load(account).await?;
         for scaler in &config.scalers {
-            if matches!(scaler.fleet(), Some(Fleet::EcsTasks(tasks)) if tasks.roles.is_empty()) {
+            if scaler.fleets().any(|fleet| matches!(fleet, Fleet::EcsTasks(tasks) if tasks.roles.is_empty())) {
                 eprintln!("note: {}: if its task definition names roles, list their ARNs under `roles`", scaler.name);
             }
         }

@@ -57,18 +57,23 @@ fn charts(scaler: &Scaler) -> Vec<Widget> {
     };
     let fixed_target = scaler.metric.target.filter(|_| matches!(scaler.mode, Mode::Publish { .. }));
     let backlog = [line(&scaler.metric.series, "Average")].into_iter().chain(own(|extra| *extra == Extra::Target));
-    let size =
-        scaler.fleet().and_then(Fleet::size_metric).map(|(series, statistic)| line(&series, &format!("{statistic:?}")));
-    let workers = size.into_iter().chain(own(|extra| matches!(extra, Extra::Workers | Extra::Wanted | Extra::Demand)));
+    let sizes = scaler.fleets().filter_map(Fleet::size_metric);
+    let workers = (sizes.map(|(series, statistic)| line(&series, &format!("{statistic:?}"))))
+        .chain(own(|extra| matches!(extra, Extra::Workers | Extra::Fallback | Extra::Wanted | Extra::Demand)));
     let ages =
         of_queues(&["ApproximateAgeOfOldestMessage"]).into_iter().chain(own(|extra| matches!(extra, Extra::Age(_))));
     let tightest = scaler.queues.iter().filter_map(|queue| queue.latency).reduce(f64::min);
-    let charts: [(_, Vec<_>, _); 5] = [
+    let charts: [(_, Vec<_>, _); 6] = [
         ("messages", of_queues(&["ApproximateNumberOfMessagesVisible", "ApproximateNumberOfMessagesNotVisible"]), None),
         ("workers", workers.collect(), None),
         ("duration", own(|extra| matches!(extra, Extra::Duration(_))).collect(), None),
         ("backlog", backlog.collect(), fixed_target.map(|target| ("target", target))),
         ("oldest message", ages.collect(), tightest.map(|latency| ("promise", latency))),
+        (
+            "spent today",
+            own(|extra| *extra == Extra::Spent).collect(),
+            scaler.budget.as_ref().map(|it| ("budget", it.per_day)),
+        ),
     ];
     let shown = charts.into_iter().filter(|(_, lines, _)| !lines.is_empty());
     shown.map(|(about, lines, level)| Widget { title: format!("{}: {about}", scaler.name), lines, level }).collect()

@@ -44,7 +44,8 @@ pub fn add(template: &mut Template, config: &Config) -> Result<()> {
             (logical_id("GuardPolicy", &scaler.name), json!({"PolicyDocument": iam::policy(statements)}));
         let arn = template.resource(&id, "AWS::IAM::ManagedPolicy", policy);
         template.outputs.insert(id, json!({"Description": "Attach this to the workers' role", "Value": arn}));
-        if let Some(Fleet::Asg(group)) = scaler.fleet() {
+        for fleet in scaler.fleets() {
+            let Fleet::Asg(group) = fleet else { continue };
             let longest = timeouts.entry(group).or_insert(0);
             *longest = heartbeat_timeout(scaler).max(*longest);
         }

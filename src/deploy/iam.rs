@@ -74,7 +74,7 @@ pub fn of_guard(config: &Config, scalers: &[&Scaler], scope: Scope) -> Vec<Value
     grants.anywhere_if(&["cloudwatch:PutMetricData"], "cloudwatch:namespace", config.namespace.clone());
     for scaler in scalers {
         scaler.sources().filter_map(Source::sqs).for_each(|queue| grants.guarded_queue(queue));
-        scaler.fleet().inspect(|fleet| grants.guarded_fleet(fleet));
+        scaler.fleets().for_each(|fleet| grants.guarded_fleet(fleet));
     }
     grants.into_statements()
 }

@@ -29,10 +29,18 @@ pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<FleetR
             state: state(name, group)?,
             members: members.collect(),
             protected,
+            is_all_spot: is_all_spot(group),
             ..FleetReading::default()
         })
     };
     Ok(batch.iter().map(read).collect())
+}
+
+fn is_all_spot(group: &AutoScalingGroup) -> bool {
+    let mix = group.mixed_instances_policy().and_then(|policy| policy.instances_distribution());
+    mix.is_some_and(|mix| {
+        mix.on_demand_percentage_above_base_capacity == Some(0) && mix.on_demand_base_capacity.unwrap_or(0) == 0
+    })
 }
 
 /// Instances in standby, or past helping, are left out.

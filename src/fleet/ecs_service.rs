@@ -59,6 +59,7 @@ pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetRe
             state: state(wanted, service)?,
             last_resize,
             refusal: refusal(service),
+            is_all_spot: is_all_spot(service),
             rollout,
             ..FleetReading::default()
         })
@@ -96,11 +97,18 @@ fn state(wanted: &EcsService, service: &Service) -> Result<FleetState> {
     })
 }
 
+fn is_all_spot(service: &Service) -> bool {
+    let used = service.capacity_provider_strategy().iter().filter(|it| it.weight > 0 || it.base > 0);
+    used.map(|it| it.capacity_provider()).eq(["FARGATE_SPOT"])
+}
+
 fn refusal(service: &Service) -> Option<Refusal> {
+    // An event starts with the service's name, which could be taken for the cause.
+    let name = format!("(service {}) ", service.service_name()?);
     let events = service
         .events()
         .iter()
-        .filter_map(|it| Some(Refusal { at: it.created_at?.as_secs_f64(), text: it.message.clone()? }));
+        .filter_map(|it| Some(Refusal { at: it.created_at?.as_secs_f64(), text: it.message()?.replace(&name, "") }));
     let is_refusal = |text: &str| {
         ["unable to place", "unable to consistently start", "failed to launch"].iter().any(|it| text.contains(it))
     };

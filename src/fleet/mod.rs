@@ -30,6 +30,8 @@ pub struct FleetReading {
     pub refusal: Option<Refusal>,
     /// The weight of a group's protected instances.
     pub protected: u32,
+    /// It buys nothing but Spot. A launch template that asks for Spot by itself is not seen.
+    pub is_all_spot: bool,
     rollout: ecs_service::Rollout,
 }
 

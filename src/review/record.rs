@@ -16,6 +16,8 @@ pub struct Recording {
     /// By queue, for those that have a promise.
     pub ages: Vec<(usize, Points)>,
     pub workers: Points,
+    /// Those of `workers` that were the fallback's.
+    pub fallback: Points,
     pub wanted: Points,
     pub held: Points,
     pub unhealthy: Points,
@@ -38,8 +40,9 @@ pub async fn read(services: &Services, scaler: &Scaler, from: Time, to: Time) ->
             },
         ));
     }
-    let (mut workers, wanted, held, unhealthy, backlog) = tokio::try_join!(
+    let (mut workers, fallback, wanted, held, unhealthy, backlog) = tokio::try_join!(
         own(Extra::Workers, Statistic::Average),
+        own(Extra::Fallback, Statistic::Average),
         own(Extra::Wanted, Statistic::Average),
         own(Extra::Held, Statistic::Maximum),
         own(Extra::Unhealthy, Statistic::Maximum),
@@ -52,7 +55,7 @@ pub async fn read(services: &Services, scaler: &Scaler, from: Time, to: Time) ->
         workers.sort_by(|a, b| a.0.total_cmp(&b.0));
         workers.dedup_by_key(|(start, _)| *start);
     }
-    Ok(Recording { from, to, ages, workers, wanted, held, unhealthy, backlog })
+    Ok(Recording { from, to, ages, workers, fallback, wanted, held, unhealthy, backlog })
 }
 
 /// The scaler's queues as CloudWatch recorded them, with the duration that it would have learned at each minute.

@@ -17,6 +17,9 @@ pub struct Review {
     pub queues: Vec<QueueReview>,
     pub late_spells: Vec<Spell>,
     pub worker_minutes: Option<f64>,
+    /// Those of `worker_minutes` that were the fallback's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fallback_minutes: Option<f64>,
     pub peak: Option<f64>,
     pub money: Option<f64>,
     /// In shadow: what the scaler would have run, over the minutes in which both that and the fleet are known.
@@ -75,8 +78,9 @@ impl Review {
             });
         }
         late_spells.sort_by_key(|spell| spell.from);
-        let money = |minutes: f64| scaler.price.map(|price| price * minutes / 60.0);
-        let worker_minutes = recording.workers.iter().map(|&(_, workers)| workers).reduce(|a, b| a + b);
+        let (worker_minutes, fallback_minutes) = (total(&recording.workers), total(&recording.fallback));
+        let price = mean_price(scaler, fallback_minutes.zip(worker_minutes));
+        let money = |minutes: f64| price.map(|price| price * minutes / 60.0);
         let actual: BTreeMap<_, _> =
             recording.workers.iter().map(|&(start, workers)| (start as i64, workers)).collect();
         let both: Vec<_> = recording
@@ -93,6 +97,7 @@ impl Review {
             queues,
             late_spells,
             worker_minutes,
+            fallback_minutes,
             peak: highest(&recording.workers),
             money: worker_minutes.and_then(money),
             shadow: (scaler.shadow && !both.is_empty()).then(|| Comparison {
@@ -148,6 +153,9 @@ impl Review {
                 "The fleet's size was not recorded for {minutes} minutes, which cost nothing here.{fix}"
             ));
         }
+        if self.worker_minutes.is_some() && self.money.is_none() && scaler.price.is_some() {
+            caveats.push("The fallback has no `price`, so the cost is not known.".to_owned());
+        }
         if scaler.shadow {
             let open_loop =
                 "In shadow the promise is the real fleet's, and what was wanted is for the backlog that it left.";
@@ -160,6 +168,19 @@ impl Review {
 fn share(minutes: impl Iterator<Item = bool>) -> Option<f64> {
     let (kept, all) = minutes.fold((0.0, 0.0), |(kept, all), is_kept| (kept + f64::from(is_kept), all + 1.0));
     (all > 0.0).then(|| kept / all)
+}
+
+/// Of a worker for an hour, given the fallback's worker-minutes and those of both fleets.
+fn mean_price(scaler: &Scaler, minutes: Option<(f64, f64)>) -> Option<f64> {
+    let Some((of_fallback, of_both)) = minutes.filter(|&(of_fallback, _)| of_fallback > 0.0) else {
+        return scaler.price;
+    };
+    let share = (of_fallback / of_both).min(1.0);
+    Some((1.0 - share) * scaler.price? + share * scaler.fallback.as_ref()?.price?)
+}
+
+fn total(points: &[(Time, f64)]) -> Option<f64> {
+    points.iter().map(|&(_, value)| value).reduce(|a, b| a + b)
 }
 
 fn highest(points: &[(Time, f64)]) -> Option<f64> {

@@ -9,7 +9,7 @@ use crate::io::aws::Aws;
 use crate::io::clock::{self, Deadline, each};
 use crate::model::Code;
 use crate::model::Result;
-use crate::model::{Bounds, EcsService, Fleet, Scaler, Series, Statistic};
+use crate::model::{Bounds, EcsService, Fleet, Mode, Scaler, Series, Statistic};
 use crate::source::Round;
 
 use crate::io::Services;
@@ -41,12 +41,15 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
             if outcome.counts.is_some() {
                 queues::check(&round, &fleets, scaler, &mut findings).await;
             }
-            if let Some(fleet) = scaler.fleet().filter(|_| outcome.fleet.is_some()) {
-                check_fleet(&services.aws, config, scaler, fleet, &mut findings).await;
-                let reads = (services, &round, &fleets);
-                let has_guard = guard::check(reads, scaler, fleet, &mut findings).await;
-                let checked = scale_in::check(reads, scaler, fleet, has_guard, &mut findings).await;
-                findings.keep(checked);
+            let reads = (services, &round, &fleets);
+            if outcome.fleet.is_some() {
+                check_fleet(reads, config, scaler, &mut findings).await;
+            }
+            if let Some(fallback) = of_fallback_alone(scaler).filter(|_| outcome.fallback_fleet.is_some()) {
+                let mut own = Findings::about(&outcome.name);
+                check_fleet(reads, config, &fallback, &mut own).await;
+                let labelled = |it: Finding| Finding { text: format!("In the fallback: {}", it.text), ..it };
+                findings.found.extend(own.found.into_iter().map(labelled));
             }
         }
         findings.found
@@ -64,9 +67,20 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
 
 fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
     outcome.errors.iter().for_each(|failure| findings.unreadable(failure.clone()));
+    if let Some(min) = outcome.fallback_fleet.map(|fleet| fleet.min).filter(|&min| min > 0) {
+        let text =
+            format!("The fallback's own minimum is {min}, which is paid for even while the first fleet delivers.");
+        findings.warning("fallback_minimum", text, "Set it to 0, and use the scaler's `min`.");
+    }
     for reason in &outcome.reasons {
         match reason.code {
+            Code::Fallback if outcome.fallback_fleet.is_some() => findings.note("fallback_in_use", &reason.text),
             Code::Fallback => findings.warning("on_fallback", &reason.text, "Mend the reading from New Relic."),
+            Code::Refused => findings.warning("refused", &reason.text, "The fleet's activities or events say more."),
+            Code::BudgetLow => findings.warning("budget_low", &reason.text, "Raise `budget.per_day`, or lower `max`."),
+            Code::OverBudget => {
+                findings.warning("over_budget", &reason.text, "Raise `budget.per_day`, or override it with `hold`.")
+            }
             Code::Hold => findings.warning("hold", &reason.text, "It ends by itself; `hold --release` ends it sooner."),
             Code::HoldsUnread => {
                 findings.warning("holds_unread", &reason.text, "Check the function's log for the same.")
@@ -87,7 +101,25 @@ async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings<'_>
     }
 }
 
-async fn check_fleet(aws: &Aws, config: &Config, scaler: &Scaler, fleet: &Fleet, findings: &mut Findings<'_>) {
+/// The scaler as it would be if the fallback were its only fleet.
+fn of_fallback_alone(scaler: &Scaler) -> Option<Scaler> {
+    let (Mode::Direct { direct, .. }, Some(fallback)) = (&scaler.mode, &scaler.fallback) else { return None };
+    Some(Scaler {
+        mode: Mode::Direct { fleet: fallback.fleet.clone(), direct: direct.clone() },
+        bounds: Bounds { min: 0, max: fallback.max.into_iter().chain(scaler.bounds.max).min() },
+        schedules: Vec::new(),
+        fallback: None,
+        ..scaler.clone()
+    })
+}
+
+async fn check_fleet(
+    reads: (&Services, &Round<'_>, &Inspection<'_>),
+    config: &Config,
+    scaler: &Scaler,
+    findings: &mut Findings<'_>,
+) {
+    let (aws, Some(fleet)) = (&reads.0.aws, scaler.fleet()) else { return };
     let policies = findings.keep(policy::list(aws, fleet, None).await);
     let are_suspended = match fleet {
         Fleet::Asg(group) => check_group(aws, scaler, group, findings).await,
@@ -96,6 +128,9 @@ async fn check_fleet(aws: &Aws, config: &Config, scaler: &Scaler, fleet: &Fleet,
     };
     let are_suspended = findings.keep(are_suspended).unwrap_or(false);
     policies.inspect(|policies| wiring::check_policies(config, scaler, policies, are_suspended, findings));
+    let has_guard = guard::check(reads, scaler, fleet, findings).await;
+    let checked = scale_in::check(reads, scaler, fleet, has_guard, findings).await;
+    findings.keep(checked);
 }
 
 /// Returns whether its policies are suspended.

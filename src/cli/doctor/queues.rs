@@ -42,8 +42,8 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
             }
         }
     }
-    if let Some(fleet) = scaler.fleet().filter(|_| drains) {
-        let matched = check_matches(fleets, fleet, &workers, findings).await;
+    if drains {
+        let matched = check_matches(fleets, scaler, &workers, findings).await;
         findings.keep(matched);
     }
 }
@@ -69,14 +69,18 @@ async fn check_keys(round: &Round<'_>, source: &Source, queue: &Redis, findings:
 
 async fn check_matches(
     fleets: &Inspection<'_>,
-    fleet: &Fleet,
+    scaler: &Scaler,
     workers: &[Worker],
     findings: &mut Findings<'_>,
 ) -> Result<()> {
-    let mut known_members = KnownMembers::default();
-    let reading = fleets.read(fleet, &mut known_members).await?;
+    let mut members = Vec::new();
+    for fleet in scaler.fleets() {
+        let mut known_members = KnownMembers::default();
+        let reading = fleets.read(fleet, &mut known_members).await?;
+        members.extend(fleets.named_members(fleet, &reading, &mut known_members).await?);
+    }
     let (directory, mut strangers) = (Directory::of(workers), Vec::from_iter(workers));
-    for member in fleets.named_members(fleet, &reading, &mut known_members).await? {
+    for member in members {
         let (id, processes) = (&member.id, directory.on(&member));
         strangers.retain(|worker| !processes.contains(worker));
         for Worker { id: process, host, holds, .. } in &processes {
@@ -91,6 +95,7 @@ async fn check_matches(
             findings.warning("unmatched", text, "Unless it is booting, leave the worker's host name as AWS sets it.");
         }
     }
+    let fleet = scaler.fleets().map(Fleet::to_string).collect::<Vec<_>>().join(" or the ");
     for Worker { id, host, .. } in strangers {
         findings.note("stranger", format!("{id:?} on {host:?} is on no member of the {fleet}, and is left alone."));
     }

@@ -30,7 +30,11 @@ pub fn write(found: &[Measured], unpaired: &[Fleet], latency: Option<f64>) -> St
     text
 }
 
-fn scaler(name: &str, Measured { pair, durations, bounds, size }: &Measured, latency: Option<f64>) -> String {
+fn scaler(
+    name: &str,
+    Measured { pair, durations, bounds, size, is_all_spot }: &Measured,
+    latency: Option<f64>,
+) -> String {
     let seconds = |place: usize| durations[place].map_or(USUAL_DURATION, |belief| brief(belief.seconds).max(0.01));
     let grounds = |place: usize| {
         durations[place].map_or("guess: too few messages to measure".to_owned(), |belief| {
@@ -79,7 +83,17 @@ fn scaler(name: &str, Measured { pair, durations, bounds, size }: &Measured, lat
         Some(("shadow: true".to_owned(), String::new())),
     ];
     text.extend(keys.into_iter().flatten().map(|(key, why)| line(4, key, &why)));
+    text.extend(is_all_spot.then(|| fallback_offer(&pair.fleet)));
     text
+}
+
+fn fallback_offer(fleet: &Fleet) -> String {
+    let twin = match fleet {
+        Fleet::EcsService(service) => format!("ecs_service: {{cluster: {}, name: NAME}}", quoted(&service.cluster.0)),
+        _ => "asg: {name: NAME}".to_owned(),
+    };
+    let why = "# This fleet is all Spot, and AWS buys nothing else when that runs out. Name an On-Demand twin:";
+    line(4, why.to_owned(), "") + &line(4, format!("# fallback: {{fleet: {{{twin}}}}}"), "")
 }
 
 fn line(indent: usize, text: String, comment: &str) -> String {

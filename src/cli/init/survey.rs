@@ -6,7 +6,7 @@ use aws_sdk_cloudwatch::types::MetricAlarm;
 
 use crate::control::replayed;
 use crate::fleet::policy::{self, Policy};
-use crate::fleet::{Inspection, KnownMembers};
+use crate::fleet::{FleetReading, Inspection, KnownMembers};
 use crate::io::Services;
 use crate::io::aws::{Aws, Explain};
 use crate::io::clock::{self, Deadline};
@@ -33,6 +33,7 @@ pub struct Measured {
     pub durations: Vec<Option<Belief>>,
     pub bounds: Bounds,
     pub size: u32,
+    pub is_all_spot: bool,
 }
 
 impl Survey {
@@ -123,11 +124,11 @@ pub async fn measure(services: &Services, pair: Pair) -> Result<Measured> {
         );
     }
     let fleets = Inspection::of(services, [(&pair.fleet, false)], now, Deadline::after(60.0));
-    let state = fleets.read(&pair.fleet, &mut KnownMembers::default()).await?.state;
+    let FleetReading { state, is_all_spot, .. } = fleets.read(&pair.fleet, &mut KnownMembers::default()).await?;
     let mut bounds = Bounds { min: state.min, max: state.max };
     if let Fleet::EcsService(service) = &pair.fleet {
         bounds = policy::scalable_target(aws, service).await?.map_or(bounds, |target| target.bounds);
     }
     drop(fleets);
-    Ok(Measured { pair, durations, bounds, size: state.desired })
+    Ok(Measured { pair, durations, bounds, size: state.desired, is_all_spot })
 }

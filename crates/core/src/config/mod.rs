@@ -121,7 +121,7 @@ impl Config {
     pub fn movable_tasks(&self, cluster: &Cluster) -> Vec<String> {
         let replacing =
             self.scalers.iter().filter(|scaler| scaler.writes_size() && scaler.scale_in == ScaleIn::Gradual);
-        let marks = replacing.filter_map(|scaler| match scaler.fleet()? {
+        let marks = replacing.flat_map(Scaler::fleets).filter_map(|fleet| match fleet {
             Fleet::EcsTasks(tasks) if tasks.cluster == cluster.cluster => Some(tasks.started_by.clone()),
             _ => None,
         });

@@ -33,8 +33,9 @@ pub struct BudgetKeys {
 }
 
 impl FallbackKeys {
-    pub fn resolve(self, scaler: &str) -> Result<FallbackFleet, Problem> {
+    pub fn resolve(self, scaler: &str, first: Option<&Fleet>) -> Result<FallbackFleet, Problem> {
         let mut fleet = self.fleet.resolve(scaler)?;
+        require(Some(&fleet) != first, "fleet", "must differ from `fleet`")?;
         if let Fleet::EcsTasks(tasks) = &mut fleet {
             tasks.started_by.push_str("/fallback");
         }
@@ -59,7 +60,8 @@ pub fn check(scaler: &Scaler) -> Result<(), Problem> {
     ] {
         require(is_direct || !is_given, key, "only `control: direct` can use it")?;
     }
-    require(fallback.is_none_or(|it| Some(&it.fleet) != scaler.fleet()), "fallback.fleet", "must differ from `fleet`")?;
+    let is_group = matches!(scaler.fleet(), Some(Fleet::Asg(_)));
+    require(is_group || scaler.warm_startup.is_none(), "warm_startup", "only an Auto Scaling group has a warm pool")?;
     if scaler.budget.is_some() {
         let why = "a `budget` needs the price of one worker for an hour, above 0";
         require(scaler.price > Some(0.0), "price", why)?;

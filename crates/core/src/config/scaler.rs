@@ -130,6 +130,7 @@ impl ScalerKeys {
         self.check_numbers()?;
         let queues = self.queues()?;
         let fleet = self.fleet.map(|fleet| fleet.resolve(&self.name)).transpose()?;
+        let fallback = self.fallback.map(|keys| keys.resolve(&self.name, fleet.as_ref()));
         let metric = self.metric.unwrap_or_default();
         let usual = if fleet.is_some() { "BacklogPerInstance" } else { "QueueSize" };
         let dimensions = metric.dimensions.unwrap_or_else(|| dimension("Scaler", &self.name));
@@ -173,7 +174,6 @@ impl ScalerKeys {
             Mode::Direct { fleet, .. } if startup.is_none() => Some(usual_startup(fleet)),
             _ => None,
         };
-        let fallback = self.fallback.map(|keys| keys.resolve(&self.name).map_err(|problem| problem.under("fallback")));
         let budget = self.budget.map(|keys| keys.resolve().map_err(|problem| problem.under("budget")));
         let mut scaler = Scaler {
             name: self.name,
@@ -193,7 +193,7 @@ impl ScalerKeys {
             assumes_startup: assumed_startup.is_some(),
             interval,
             price: self.price,
-            fallback: fallback.transpose()?,
+            fallback: fallback.transpose().map_err(|problem| problem.under("fallback"))?,
             budget: budget.transpose()?,
             warm_startup: self.warm_startup.map(|startup| startup.0),
             shadow: self.shadow,
