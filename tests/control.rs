@@ -57,7 +57,7 @@ fn a_dry_run_and_a_shadow_change_nothing() {
         aws.pair("a", [50, 0, 0], 0).cli("run --dry-run --json", &config([direct("a", json!({}))])).ok().json();
     assert_eq!((&report["scalers"][0]["action"], aws.data().len()), (&json!({"resize": 12}), 0));
     let shadow = config([direct("a", json!({"shadow": true}))]);
-    aws.run(&shadow);
+    aws.short_group("a", 0).run(&shadow);
     assert_eq!((aws.values("WantedCapacity", "a"), aws.sizes_set().len()), (vec![12.0], 0));
     aws.assert_least_privilege(&shadow);
 }

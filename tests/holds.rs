@@ -53,7 +53,7 @@ fn a_freeze_keeps_a_size_set_by_hand_until_it_is_released() {
 #[test]
 fn under_a_policy_the_value_that_gets_there_is_published() {
     let (aws, settings) = (Aws::start(), holding(scaler("a", json!({"target": 10}))));
-    aws.pair("a", [900, 4, 0], 4);
+    aws.pair("a", [900, 3, 0], 4);
     for size in [0, 2, 4, 30] {
         aws.cli(&format!("hold --size {size} --for 1h"), &settings).ok();
         aws.run(&settings);
@@ -90,7 +90,7 @@ fn jobs_on(fleet: &str) -> Value {
 #[test]
 fn with_holds_left_out_a_hold_reaches_only_its_own_deployment_and_outlives_edits() {
     let (aws, live, staging) = (Aws::start(), config([jobs_on("live")]), config([jobs_on("staging")]));
-    aws.pair("live", [200, 5, 0], 5).pair("staging", [200, 5, 0], 5).pair("new", [0, 0, 0], 0);
+    aws.queue("live", [200, 5, 0]).short_group("live", 5).pair("staging", [200, 5, 0], 5).pair("new", [0, 0, 0], 0);
     let function = Lambda::start(&aws, &live);
     assert!(function.outcome()["wanted"].as_u64() > Some(20));
     aws.assert_least_privilege(&live);
@@ -150,7 +150,7 @@ fn no_hold_is_looked_for_where_they_are_off_or_a_scaler_only_publishes() {
     ] {
         let aws = Aws::start();
         let stack = cloudformation::resources(&aws.cli("stack", &settings).ok().stdout, json!({}));
-        aws.pair("a", [200, 0, 0], 1).run(&stack["Function"]["Environment"]["Variables"]["CONFIG"]);
+        aws.queue("a", [200, 0, 0]).short_group("a", 1).run(&stack["Function"]["Environment"]["Variables"]["CONFIG"]);
         assert_mentions(aws.cli("hold --freeze --for 1h", &settings).stderr, &[way_out]);
         assert!(!aws.actions_called().iter().any(|action| action.starts_with("ssm:")));
         aws.assert_least_privilege(&settings);

@@ -15,6 +15,7 @@ mod docs;
 mod doctor;
 mod ecs;
 mod emulated;
+mod fallback;
 mod faults;
 mod function;
 mod gauges;

@@ -28,11 +28,8 @@ fn deployed_config(resources: &Value) -> &Value {
 /// One tick of the deployed function, in an account that makes it use every call it may.
 fn tick(resources: &Value, policy_id: &str) -> (Aws, Value) {
     let aws = Aws::start();
-    aws.pair("jobs", [500, 0, 0], 2).traffic(6.0, 10.0).policies(&policy(
-        &format!("{policy_id}.PolicyName"),
-        "jobs",
-        12.0,
-    ));
+    aws.queue("jobs", [500, 0, 0]).short_group("jobs", 2);
+    aws.traffic(6.0, 10.0).policies(&policy(&format!("{policy_id}.PolicyName"), "jobs", 12.0));
     let report = Lambda::with(&aws, &[("CONFIG", &text(deployed_config(resources)))]).invoke_with("{}", 9.0).unwrap();
     (aws, report)
 }

@@ -16,7 +16,7 @@ from loopback import aws_variables, free_port, server
 
 cli, tools = str(Path(sys.argv[1]).resolve()), Path(".tools/tofu").resolve()
 EXAMPLES = [*Path("examples").glob("*.yaml"), Path("examples/ecs/scalers.yaml")]
-GUARDED = [Path("examples/three-scalers.yaml"), Path("examples/ecs/scalers.yaml")]
+GUARDED = [Path("examples/gpu-spot.yaml"), Path("examples/three-scalers.yaml"), Path("examples/ecs/scalers.yaml")]
 AWKWARD = 'a "${file("/x")}" %{ if true }$${b} \\n #'
 
 

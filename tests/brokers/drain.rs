@@ -75,7 +75,8 @@ fn drains_to_nothing(layout: &str, script: &str) {
     server.aws.state().calls.retain(|call| !call.action.ends_with("SetDesiredCapacity"));
     let granted =
         cloudformation::actions(&cloudformation::grants(&server.aws.cli("stack --iam", &settings).ok().json()));
-    assert_eq!(Vec::from_iter(granted.difference(&server.aws.actions_called())), ["autoscaling:SetDesiredCapacity"]);
+    let for_growth = ["autoscaling:DescribeScalingActivities", "autoscaling:SetDesiredCapacity"];
+    assert_eq!(Vec::from_iter(granted.difference(&server.aws.actions_called())), for_growth);
 }
 
 #[test]
@@ -139,6 +140,34 @@ fn an_instance_that_outweighs_the_desired_size_is_not_replaced() {
     server.aws.run(&draining(&server, "sidekiq", json!({})));
     assert_eq!(server.aws.inputs("TerminateInstanceInAutoScalingGroup")[0]["InstanceId"], "i-0");
     assert_eq!(server.aws.inputs("SetDesiredCapacity")[0]["DesiredCapacity"], "0");
+}
+
+#[test]
+fn a_fallbacks_idle_worker_goes_first_and_its_busy_one_stays() {
+    let server = Server::start();
+    for (host, busy) in [("i-0", 0), ("i-7", 1), ("i-8", 0)] {
+        server.send(&format!(
+            "SADD processes {host}:1\nHSET {host}:1 busy {busy} quiet false info {{\"hostname\":\"{host}\"}}"
+        ));
+    }
+    server.send("HSET i-7:1:work 1 {\"queue\":\"jobs\"}");
+    let instance =
+        |id| format!("<member><InstanceId>{id}</InstanceId><LifecycleState>InService</LifecycleState></member>");
+    let aws =
+        server.aws.group("a", &["InService"], "").history("WorkersInDemand", 0.0).history("BacklogPerInstance", 0.0);
+    aws.group("b", &["InService"; 2], &format!("<Instances>{}</Instances>", ["i-7", "i-8"].map(instance).concat()));
+    aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
+    let settings = draining(&server, "sidekiq", json!({"min": 1, "fallback": {"fleet": {"asg": {"name": "b"}}}}));
+    assert_eq!(aws.cli("doctor", &settings).stdout.matches("(matched)").count(), 3);
+
+    let report = aws.run(&settings);
+    let told = ["i-0", "i-8"].map(|host| server.send(&format!("LLEN {host}:1-signals")));
+    assert_eq!(told, ["int(0)", "int(1)"], "{report}");
+    server.send("DEL i-8:1-signals\nHSET i-8:1 quiet true");
+    let report = aws.run(&settings);
+    let ended: Value =
+        aws.inputs("TerminateInstanceInAutoScalingGroup").iter().map(|it| it["InstanceId"].clone()).collect();
+    assert_eq!(ended, json!(["i-8"]), "{report}");
 }
 
 /// A service of two Fargate tasks with a Sidekiq process each, of which the first is busy.

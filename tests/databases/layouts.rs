@@ -169,7 +169,7 @@ fn msk_reads_a_groups_lag_up_to_its_partitions_and_a_gap_is_unknown() {
     let aws = Aws::start();
     let source = json!({"msk": {"cluster": "events", "group": "billing", "topic": "orders", "partitions": 6}});
     let settings = config([direct("a", json!({"sources": source}))]);
-    assert_mentions(aws.group("a", &["InService"; 2], "").failing(&settings), &["SumOffsetLag", "committed an offset"]);
+    assert_mentions(aws.short_group("a", 2).failing(&settings), &["SumOffsetLag", "committed an offset"]);
     assert!(aws.sizes_set().is_empty() && aws.backlog("a").is_empty());
 
     aws.state().recorded.insert("SumOffsetLag events billing orders".into(), vec![(now() - 90.0, 5000.0)]);

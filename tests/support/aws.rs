@@ -99,6 +99,11 @@ impl Aws {
         self
     }
 
+    /// A group that is one short of its desired size, so that `direct` reads its activities.
+    pub fn short_group(&self, name: &str, serving: usize) -> &Self {
+        self.group(name, &vec!["InService"; serving], &format!("<DesiredCapacity>{}</DesiredCapacity>", serving + 1))
+    }
+
     /// Every metric of this name has had this value in each past minute.
     pub fn history(&self, metric: &str, value: f64) -> &Self {
         self.state().history.insert(metric.to_owned(), value);

@@ -53,9 +53,9 @@ impl Safety {
 
     pub fn advice(self) -> Option<&'static str> {
         match self {
-            Self::Exposed(Some(_)) => {
-                Some("To shrink sooner, protect the jobs (on SQS, with `guard`), or set `scale_in` to `drain` or `gradual`.")
-            }
+            Self::Exposed(Some(_)) => Some(
+                "To shrink sooner, protect the jobs (on SQS, with `guard`), or set `scale_in` to `drain` or `gradual`.",
+            ),
             Self::Exposed(None) => Some("To shrink sooner, give their `duration`, protect them, or set `scale_in`."),
             _ => None,
         }

@@ -1,0 +1,35 @@
+# Video renders on GPU instances: on Spot while there is any, and On-Demand only for what Spot cannot deliver.
+#
+# Both groups exist already, share a launch template, and have no scaling policy. render-spot is all Spot, over several
+# zones and instance types. render-on-demand has a minimum of 0. Each instance runs its worker under `guard`, so that
+# neither group's scale-in ends a render:
+#
+#   backlog-scaler guard --queue renders -- python render.py
+#
+# This writes the function, a termination hook for each group, and the policy to attach to the instances' role:
+#
+#   backlog-scaler stack --config examples/gpu-spot.yaml --guard --dashboard > stack.yaml
+scalers:
+  - name: renders
+    sources:
+      - sqs: {queue: renders}
+    control: direct
+    latency: 30m
+    duration: 4m
+    longest: 10m
+    scale_in: gradual # `guard` protects the busy ones
+    max: 40 # of both fleets together
+
+    fleet:
+      asg: {name: render-spot}
+    startup: 5m # until the model is loaded
+    price: 0.40 # of one instance for an hour; use your own
+
+    fallback:
+      fleet:
+        asg: {name: render-on-demand}
+      price: 1.00
+      max: 20
+
+    # `budget_low` warns first. Once it is spent, renders wait for midnight, or for a `hold`.
+    budget: {per_day: 250, zone: Europe/Paris}
