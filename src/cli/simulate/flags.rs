@@ -4,9 +4,39 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::model::{Scaler, Seconds};
-use crate::simulate::{Conditions, Incident, Mishaps, Platform};
+use crate::simulate::spot::Supply;
+use crate::simulate::trace::Trace;
+use crate::simulate::{Conditions, Fallback, Incident, Mishaps, Platform, WarmPool};
 
 const USUAL_MAX: u32 = 1000;
+
+/// Stands in for `warm_startup`, in seconds.
+const WARM_STARTUP: f64 = 45.0;
+
+#[derive(Args)]
+#[command(next_help_heading = "Spot, with a fallback")]
+pub struct SpotFlags {
+    /// A CSV file of what Spot has to give, with the columns time and either workers or share
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["spot_short", "seed"])]
+    spot: Option<String>,
+    /// Spot runs short for this percentage of the time, an hour at a time on average
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    spot_short: Option<f64>,
+    /// Draws other shortages
+    #[arg(long, value_name = "N", requires = "spot_short")]
+    seed: Option<u64>,
+}
+
+impl SpotFlags {
+    pub fn is_given(&self) -> bool {
+        self.spot.is_some() || self.spot_short.is_some()
+    }
+
+    pub fn supply(&self, trace: &Trace) -> Result<Option<Supply>> {
+        let drawn = self.spot_short.map(|short| Supply::draw(self.seed.unwrap_or(1), short));
+        Ok(self.spot.as_ref().map(|path| Supply::read(path, trace)).transpose()?.or(drawn))
+    }
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "A worse world")]
@@ -26,6 +56,9 @@ pub struct WorldFlags {
     /// Workers run under `guard`, so AWS removes only idle ones
     #[arg(long)]
     guard: bool,
+    /// The group has a warm pool of this many instances, which start in the scaler's `warm_startup`
+    #[arg(long, value_name = "N", conflicts_with_all = ["spot", "spot_short"])]
+    warm_pool: Option<u16>,
     /// Lose the function's memory this often; 1m is at every invocation
     #[arg(long, value_name = "TIME")]
     pub forget_every: Option<Seconds>,
@@ -65,13 +98,14 @@ impl WorldFlags {
         ensure!(max <= 100_000, "simulate takes a `max` up to 100000");
         ensure!(self.visibility.0 >= 1.0, "--visibility must be 1s or more");
         let incidents = [(self.dead_worker, Incident::Death), (self.spot_loss, Incident::HalfReclaimed)];
+        let believed = scaler.startup.filter(|_| !scaler.assumes_startup).unwrap_or(usual_startup);
+        let startup = seconds(self.real_startup).unwrap_or(believed);
+        let warm_startup = scaler.warm_startup.unwrap_or(WARM_STARTUP).min(startup);
         Ok(Conditions {
             queues: queues
                 .collect::<Option<_>>()
                 .context("set the scaler's `latency`: it says which messages are on time")?,
-            startup: seconds(self.real_startup)
-                .or(scaler.startup.filter(|_| !scaler.assumes_startup))
-                .unwrap_or(usual_startup),
+            startup,
             concurrency: scaler.slots as usize,
             min,
             max,
@@ -79,6 +113,11 @@ impl WorldFlags {
             is_rough: self.rough,
             scored_from: seconds(self.history).unwrap_or(0.0),
             platform: Platform { is_guarded: self.guard, ..Platform::of(scaler) },
+            fallback: scaler
+                .fallback
+                .as_ref()
+                .map(|it| Fallback { startup: it.startup.unwrap_or(startup), max: it.max.unwrap_or(max) }),
+            warm_pool: self.warm_pool.map(|size| WarmPool { size: size.into(), startup: warm_startup }),
             mishaps: Mishaps {
                 outage: self.outage,
                 poison: self.poison.unwrap_or(0.0),

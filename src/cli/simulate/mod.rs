@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 
-use self::flags::WorldFlags;
+use self::flags::{SpotFlags, WorldFlags};
 use self::results::Results;
 use super::output::progress;
 use super::{Account, ConfigFlag, last_span};
@@ -22,6 +22,9 @@ const STARTUP: f64 = 90.0;
 const DURATIONS: [f64; 2] = [25.0, 50.0];
 const BURST: usize = 50;
 
+/// Without a configuration: Spot's price, where On-Demand's is 1.
+const SPOT_PRICE: f64 = 0.3;
+
 /// Compare a scaler with the usual rules, in a model world
 #[derive(Args)]
 #[command(after_help = "Examples:
@@ -29,6 +32,7 @@ const BURST: usize = 50;
   backlog-scaler simulate --config scalers.yaml --burst 500 --real-startup 3m
   backlog-scaler simulate --config scalers.yaml --trace day.csv --html day.html
   backlog-scaler simulate --config scalers.yaml --trace day.csv --outage 30m..50m
+  backlog-scaler simulate --trace day.csv --spot-short 20%
   backlog-scaler simulate --config scalers.yaml --from-cloudwatch 24h
 
 Without --config: `control: direct`, a latency of 5m and a start-up of 90s.")]
@@ -55,6 +59,8 @@ pub struct Simulate {
     html: Option<String>,
     #[command(flatten)]
     world: WorldFlags,
+    #[command(flatten)]
+    spot: SpotFlags,
 }
 
 impl Simulate {
@@ -111,11 +117,15 @@ impl Simulate {
     }
 
     fn usual_scaler(&self, duration: f64) -> Result<Scaler> {
-        let document = json!({"scalers": {
+        let mut document = json!({"scalers": {
             "name": "jobs", "sources": {"sqs": {"queue": "jobs"}}, "fleet": {"asg": {"name": "any"}}, "control": "direct",
             "scale_in": "gradual", "latency": LATENCY, "startup": STARTUP, "duration": duration.min(LATENCY - 1.0),
             "min": u32::from(self.is_aws_test()),
         }});
+        if self.spot.is_given() {
+            document["scalers"]["price"] = json!(SPOT_PRICE);
+            document["scalers"]["fallback"] = json!({"fleet": {"asg": {"name": "dear"}}, "price": 1});
+        }
         Ok(Config::parse("", &document.to_string())?.strict()?.scalers.remove(0))
     }
 
@@ -123,8 +133,12 @@ impl Simulate {
         let mean = trace.messages.iter().map(|message| message.duration).sum::<f64>() / trace.messages.len() as f64;
         let given = scaler.cloned().map_or_else(|| self.usual_scaler(mean.max(0.001)), Ok)?;
         let conditions = self.world.conditions(&given, STARTUP)?;
-        let last = trace.messages.last().map_or(0.0, |message| message.arrival);
-        ensure!(conditions.scored_from <= last, "--history leaves no message to score");
+        let supply = self.spot.supply(trace)?;
+        ensure!(
+            supply.is_none() || given.fallback.is_some(),
+            "a Spot supply needs a second fleet to compare with; give the scaler a `fallback`, and both a `price`"
+        );
+        ensure!(conditions.scored_from <= trace.last_arrival(), "--history leaves no message to score");
         let duration =
             given.queues.iter().filter_map(|queue| queue.duration).reduce(f64::max).unwrap_or(mean.max(0.001));
         let scaler = simulate::adapted(&given, conditions.tightest(), duration, trace.origin.is_some());
@@ -140,12 +154,16 @@ impl Simulate {
         let experiment =
             Experiment { scaler: &scaler, conditions, duration, queue_length: self.queue_length, forget_every };
         let bar = progress("Simulating", 0)?;
-        let trials = experiment.run(trace, |total| {
+        let advance = |total: usize| {
             bar.update(|state| {
                 state.set_len(total as u64);
                 state.set_pos(state.pos() + 1);
             })
-        });
+        };
+        let trials = match &supply {
+            Some(supply) => experiment.run_on_spot(trace, supply, advance).into(),
+            None => experiment.run(trace, advance).into(),
+        };
         bar.finish_and_clear();
         Ok(Results { title, latency: latency.0, trials, actual: None })
     }

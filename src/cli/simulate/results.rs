@@ -13,7 +13,7 @@ const NOTE: &str = "AWS's policy is modelled from its documentation, not measure
 pub struct Results {
     pub title: String,
     pub latency: f64,
-    pub trials: [Trial; 3],
+    pub trials: Vec<Trial>,
     /// What the real fleet did.
     pub actual: Option<Review>,
 }
@@ -57,7 +57,8 @@ impl Results {
             number.map_or("-".to_owned(), |number| format!("{number:.decimals$}{unit}"))
         };
         let mut header = vec!["RULE", "ON TIME", "WORST", "INSTANCE-MINUTES", "PEAK", "LAUNCHES", "INTERRUPTED"];
-        header.extend(self.trials[0].money.map(|_| "COST"));
+        let is_priced = self.trials.iter().any(|trial| trial.money.is_some());
+        header.extend(is_priced.then_some("COST"));
         let simulated = self.trials.iter().map(|trial| {
             let score = &trial.score;
             let counts = [score.peak.into(), score.launches, score.interrupted].map(|count| Some(count as f64));
@@ -82,7 +83,7 @@ impl Results {
         });
         let rows = simulated.chain(actual).map(|(label, on_time, worst, minutes, counts, money)| {
             let first = [label, on_time.map_or("-".to_owned(), percent), cell(worst, 0, " s"), cell(minutes, 1, "")];
-            let money = money.map(|money| cell(Some(money), 2, ""));
+            let money = is_priced.then(|| cell(money, 2, ""));
             first.into_iter().chain(counts.map(|count| cell(count, 0, ""))).chain(money).collect::<Vec<_>>()
         });
         let notes: String = self.notes().iter().map(|note| format!("\n{note}\n")).collect();
@@ -97,6 +98,9 @@ impl Results {
                     score.queues.iter().map(|queue| format!("{} {}", queue.queue, percent(queue.on_time))).collect();
                 notes.push(format!("{rule}, by queue: {}.", queues.join(", ")));
             }
+            notes.extend((score.fallback_minutes > 0.0).then(|| {
+                format!("{rule} bought {:.1} of its instance-minutes from the fallback.", score.fallback_minutes)
+            }));
             notes.extend(
                 (score.stranded > 0).then(|| format!("{rule} never finished {} of the messages.", score.stranded)),
             );

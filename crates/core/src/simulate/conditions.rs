@@ -34,7 +34,25 @@ pub struct Conditions {
     pub phase: f64,
     pub dice: Dice,
     pub platform: Platform,
+    /// The most workers that the first fleet can have from each time on, in order. The first also holds before its time.
+    pub spot: Vec<(f64, u32)>,
+    pub fallback: Option<Fallback>,
+    pub warm_pool: Option<WarmPool>,
     pub mishaps: Mishaps,
+}
+
+/// A second fleet. It always delivers, in one zone, and the first fleet's incidents pass it by.
+#[derive(Debug, Clone, Copy)]
+pub struct Fallback {
+    pub startup: f64,
+    pub max: u32,
+}
+
+/// The first fleet's stopped instances, which are not billed. One that is taken is replaced after a cold start-up.
+#[derive(Debug, Clone, Copy)]
+pub struct WarmPool {
+    pub size: usize,
+    pub startup: f64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -136,6 +154,11 @@ pub enum Incident {
 }
 
 impl Conditions {
+    pub(super) fn spot_at(&self, now: f64) -> usize {
+        let step = self.spot.partition_point(|&(from, _)| from <= now).saturating_sub(1);
+        self.spot.get(step).map_or(u32::MAX, |&(_, workers)| workers) as usize
+    }
+
     pub fn tightest(&self) -> f64 {
         self.queues.iter().map(|&(_, latency)| latency).fold(f64::MAX, f64::min)
     }

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::machines::Side;
 use super::rivals::Tracking;
 use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
 use crate::control::{self, Memory, Recalled};
 use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
-use crate::model::{Departures, Hold, Reason, Snapshot, Steps, Time, minute_of, policy_period};
+use crate::model::{Departures, FleetReport, Hold, Reason, Snapshot, Steps, Time, minute_of, policy_period};
 
 pub struct Configured<'a> {
     scaler: &'a Scaler,
@@ -139,16 +140,17 @@ impl<'a> Configured<'a> {
             history: self.cache.histories.get(&place).map_or(&[], Vec::as_slice),
             age: reading.age.or_else(|| recorded_age(place)),
         });
-        let members = if self.scaler.exit().is_some() || self.scaler.runs_tasks() {
-            sight::members(view, self.origin)
-        } else {
-            Vec::new()
-        };
+        let names_members = self.scaler.exit().is_some() || self.scaler.runs_tasks();
+        let [members, of_fallback] = [Side::First, Side::Fallback]
+            .map(|side| if names_members { sight::members(side, view, self.origin) } else { Vec::new() });
+        let refusal = sight::refusal(view, self.origin);
         let seen = Snapshot {
             now: self.origin + view.now,
             queues: queues.collect(),
             fleet: Some(sight::fleet(view, self.origin)),
             members: &members,
+            fallback: view.fallback.map(|state| FleetReport { state, members: &of_fallback }),
+            refusal: refusal.as_ref(),
             policy_target: self.policy.as_ref().map(|policy| policy.target),
             steps: if let Mode::Steps { steps: Steps::Fixed(rule), .. } = self.scaler.mode { Some(rule) } else { None },
             last_resize: self.last_resize,
@@ -213,10 +215,17 @@ impl Rule for Configured<'_> {
             _ => self.through_policy(&plan, view),
         };
         self.reasons = plan.reasons;
-        let Departures { quieten, remove, protect, release, idle, found, forget, sheds } = plan.departures;
-        let places = |ids: Vec<String>| ids.iter().filter_map(|id| id.split(':').next()?.parse().ok()).collect();
-        let [quieten, remove, protect, release, idle, found] =
-            [quieten, remove, protect, release, idle, found].map(places);
-        Instruction { size, quieten, remove, protect, release, idle, found, forget, sheds }
+        let fallback = plan.fallback.map(|order| {
+            let size = if let Some(Action::Resize(size)) = order.action { Some(size) } else { None };
+            Box::new(instruction(size, order.departures))
+        });
+        Instruction { fallback, ..instruction(size, plan.departures) }
     }
+}
+
+fn instruction(size: Option<u32>, departures: Departures) -> Instruction {
+    let Departures { quieten, remove, protect, release, idle, found, forget, sheds } = departures;
+    let places = |ids: Vec<String>| ids.iter().filter_map(|id| id.split(':').next()?.parse().ok()).collect();
+    let [quieten, remove, protect, release, idle, found] = [quieten, remove, protect, release, idle, found].map(places);
+    Instruction { size, quieten, remove, protect, release, idle, found, forget, sheds, fallback: None }
 }

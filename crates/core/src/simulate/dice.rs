@@ -16,6 +16,7 @@ pub enum Throw {
     Count { queue: usize, beat: u64 },
     Setting,
     Troubles,
+    Spot,
 }
 
 impl Dice {
@@ -27,6 +28,7 @@ impl Dice {
             Throw::Count { queue, beat } => [4, queue as u64, beat],
             Throw::Setting => [5, 0, 0],
             Throw::Troubles => [6, 0, 0],
+            Throw::Spot => [7, 0, 0],
         };
         Rng::with_seed(key.into_iter().fold(self.0, |seed, part| scramble(scramble(seed) ^ part)))
     }

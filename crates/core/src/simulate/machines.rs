@@ -1,4 +1,4 @@
-//! A fleet that takes time to boot, and what it is billed.
+//! Fleets that take time to boot, and what they are billed.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -13,8 +13,17 @@ const IN_SERVICE_AFTER: f64 = 30.0;
 /// However boots vary, none takes more than this many times the mean.
 const SLOWEST_BOOT: f64 = 5.0;
 
+/// Which of the two fleets.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Side {
+    #[default]
+    First,
+    Fallback,
+}
+
 #[derive(Default)]
 pub struct Machine {
+    pub side: Side,
     launched: f64,
     pub in_service: f64,
     pub zone: usize,
@@ -69,7 +78,13 @@ pub struct Machines {
     /// The fleet is smaller only while launches fail.
     pub desired: usize,
     pub fleet: BTreeSet<usize>,
-    /// Those that have left the fleet and still hold a job, where the world shows them.
+    pub fallback_desired: usize,
+    pub fallback: BTreeSet<usize>,
+    /// When Spot last refused a launch.
+    pub refused_at: Option<f64>,
+    /// From when each place in the warm pool has an instance.
+    pub warm_from: Vec<f64>,
+    /// Those that have left either fleet and still hold a job, where the world shows them.
     pub leaving: BTreeSet<usize>,
     /// Those that have left the fleet, and run on until a lifecycle hook ends.
     pub hooked: BTreeMap<usize, Cause>,
@@ -83,7 +98,9 @@ pub struct Machines {
     free: BTreeSet<usize>,
     /// Where workers take turns, the search for a free one starts at this place.
     turn: usize,
+    /// Of both fleets.
     pub minutes: f64,
+    pub fallback_minutes: f64,
     random: fastrand::Rng,
 }
 
@@ -94,6 +111,10 @@ impl Machines {
             all: outsiders.clone().map(|_| Machine { weight: 1, ..Machine::default() }).collect(),
             desired: conditions.min as usize,
             fleet: BTreeSet::new(),
+            fallback_desired: 0,
+            fallback: BTreeSet::new(),
+            refused_at: None,
+            warm_from: vec![0.0; conditions.warm_pool.map_or(0, |pool| pool.size)],
             leaving: BTreeSet::new(),
             hooked: BTreeMap::new(),
             change: None,
@@ -102,23 +123,29 @@ impl Machines {
             free: outsiders.collect(),
             turn: 0,
             minutes: 0.0,
+            fallback_minutes: 0.0,
             random: fastrand::Rng::with_seed(1),
         }
     }
 
     /// Returns its place.
-    pub fn launch(&mut self, now: f64, startup: f64, conditions: &Conditions) -> usize {
+    pub fn launch(&mut self, side: Side, now: f64, startup: f64, conditions: &Conditions) -> usize {
         let (id, mishaps) = (self.all.len(), &conditions.mishaps);
         let mut luck = conditions.dice.throw(Throw::Boot { machine: id });
         let roughness = if conditions.is_rough { 0.8 + 0.4 * self.random.f64() } else { 1.0 };
         let ready = now + startup * roughness * luck.lognormal(mishaps.boot_spread).min(SLOWEST_BOOT);
         let in_service = ready.min(now + mishaps.in_service.unwrap_or(IN_SERVICE_AFTER));
-        let (sizes, weights) = (self.zone_sizes(conditions), &conditions.platform.weights);
+        let sizes = self.zone_sizes(conditions);
         let zone = (usize::from(now < self.zone_back_at)..sizes.len()).min_by_key(|&zone| sizes[zone]).unwrap_or(0);
-        self.fleet.insert(id);
+        let (zone, weight, members) = match side {
+            Side::First => (zone, self.next_weight(conditions), &mut self.fleet),
+            Side::Fallback => (0, 1, &mut self.fallback),
+        };
+        members.insert(id);
         self.all.push(Machine {
+            side,
             zone,
-            weight: if weights.is_empty() { 1 } else { weights[id % weights.len()] as usize },
+            weight,
             launched: now,
             in_service,
             ready,
@@ -128,6 +155,30 @@ impl Machines {
         id
     }
 
+    /// Of the first fleet's next launch.
+    pub fn next_weight(&self, conditions: &Conditions) -> usize {
+        let weights = &conditions.platform.weights;
+        if weights.is_empty() { 1 } else { weights[self.all.len() % weights.len()] as usize }
+    }
+
+    pub fn members(&self, side: Side) -> &BTreeSet<usize> {
+        if side == Side::First { &self.fleet } else { &self.fallback }
+    }
+
+    pub fn desired(&self, side: Side) -> usize {
+        if side == Side::First { self.desired } else { self.fallback_desired }
+    }
+
+    /// The members of both fleets.
+    pub fn everyone(&self) -> impl Iterator<Item = usize> {
+        self.fleet.union(&self.fallback).copied()
+    }
+
+    pub fn is_member(&self, id: usize) -> bool {
+        self.members(self.all[id].side).contains(&id)
+    }
+
+    /// Of the first fleet.
     pub fn weight(&self) -> usize {
         self.fleet.iter().map(|&id| self.all[id].weight).sum()
     }
@@ -162,6 +213,7 @@ impl Machines {
     /// Takes it out of the fleet. It is billed until it is paid off.
     pub fn dismiss(&mut self, id: usize, now: f64, conditions: &Conditions) {
         self.fleet.remove(&id);
+        self.fallback.remove(&id);
         self.all[id].is_dismissed = true;
         self.update_free(id, now, conditions);
         if conditions.is_lifelike {
@@ -205,7 +257,7 @@ impl Machines {
 
     /// At the end of the run.
     pub fn pay_all(&mut self, now: f64, conditions: &Conditions) {
-        for id in (&self.fleet | &self.leaving).into_iter().chain(self.hooked.clone().into_keys()) {
+        for id in (&(&self.fleet | &self.fallback) | &self.leaving).into_iter().chain(self.hooked.clone().into_keys()) {
             self.bill(id, now, conditions);
         }
     }
@@ -213,8 +265,9 @@ impl Machines {
     fn bill(&mut self, id: usize, now: f64, conditions: &Conditions) {
         let machine = &mut self.all[id];
         if !std::mem::replace(&mut machine.is_paid_off, true) {
-            self.minutes +=
-                machine.weight as f64 * (now - machine.launched.max(conditions.scored_from)).max(0.0) / 60.0;
+            let minutes = machine.weight as f64 * (now - machine.launched.max(conditions.scored_from)).max(0.0) / 60.0;
+            self.minutes += minutes;
+            self.fallback_minutes += if machine.side == Side::Fallback { minutes } else { 0.0 };
         }
     }
 
@@ -222,22 +275,36 @@ impl Machines {
         self.all[id].in_service <= now
     }
 
+    /// What either fleet shows.
+    fn counts(&self, side: Side, now: f64) -> FleetState {
+        let (members, weight) = (self.members(side), |&id: &usize| self.all[id].weight as u32);
+        let outgoing = self.leaving.iter().chain(self.hooked.keys()).filter(|&&id| self.all[id].side == side);
+        FleetState {
+            desired: self.desired(side) as u32,
+            all: members.iter().chain(outgoing).map(weight).sum(),
+            serving: members.iter().filter(|&&id| self.is_serving(id, now)).map(weight).sum(),
+            starting: members.iter().filter(|&&id| !self.is_serving(id, now)).map(weight).sum(),
+            overshoot: members.iter().map(weight).max().unwrap_or(1) - 1,
+            ..FleetState::default()
+        }
+    }
+
+    pub fn fallback_state(&self, now: f64, conditions: &Conditions) -> Option<FleetState> {
+        conditions.fallback.map(|it| FleetState { max: Some(it.max), ..self.counts(Side::Fallback, now) })
+    }
+
     pub fn state(&self, now: f64, conditions: &Conditions) -> FleetState {
-        let (platform, weight) = (&conditions.platform, |&id: &usize| self.all[id].weight as u32);
+        let platform = &conditions.platform;
         let deployment =
             self.change.filter(|(change, _)| platform.is_service && matches!(change, Change::Deployment { .. }));
         FleetState {
-            desired: self.desired as u32,
-            all: self.fleet.iter().chain(&self.leaving).chain(self.hooked.keys()).map(weight).sum(),
-            serving: self.fleet.iter().filter(|&&id| self.is_serving(id, now)).map(weight).sum(),
-            starting: self.fleet.iter().filter(|&&id| !self.is_serving(id, now)).map(weight).sum(),
-            warm: 0,
+            warm: self.warm_from.iter().filter(|&&from| from <= now).count() as u32,
             min: conditions.min,
             max: Some(conditions.max),
             deploying: deployment.is_some(),
             deploying_since: deployment.map(|(_, since)| since),
             may_stop: if platform.is_service { platform.may_stop(self.desired) as u32 } else { 0 },
-            overshoot: self.fleet.iter().map(weight).max().unwrap_or(1) - 1,
+            ..self.counts(Side::First, now)
         }
     }
 }

@@ -8,10 +8,13 @@ mod dice;
 pub mod gauntlet;
 mod machines;
 mod platform;
+mod purchase;
 mod queues;
 mod rivals;
 mod score;
+mod sheet;
 mod sight;
+pub mod spot;
 #[cfg(test)]
 mod tests;
 pub mod trace;
@@ -19,7 +22,7 @@ mod world;
 
 use serde::Serialize;
 
-pub use self::conditions::{Conditions, Incident, Mishaps, Span};
+pub use self::conditions::{Conditions, Fallback, Incident, Mishaps, Span, WarmPool};
 use self::configured::Configured;
 pub use self::dice::Dice;
 pub use self::platform::Platform;
@@ -53,7 +56,7 @@ pub struct Trial {
     pub queue_length: Option<f64>,
     #[serde(flatten)]
     pub score: Score,
-    /// What the workers cost, where the scaler has a `price`.
+    /// What the workers cost, where each fleet has a `price`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub money: Option<f64>,
     /// The reasons for which the scaler raised `Unhealthy`.
@@ -101,34 +104,61 @@ pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> 
 impl Experiment<'_> {
     /// Runs the three rules. `progress` hears of each finished run, and of how many there will be.
     pub fn run(&self, trace: &Trace, progress: impl Fn(usize)) -> [Trial; 3] {
-        let lengths = self.queue_length.map_or_else(|| self.queue_lengths(), |length| vec![length]);
-        let run = |rule, queue_length, controller: &mut dyn Rule| {
-            let (score, samples) = world::run(&trace.messages, &self.conditions, controller);
-            progress(lengths.len() + 2);
-            let money = self.scaler.price.map(|price| price * score.instance_minutes / 60.0);
-            Trial { rule, queue_length, score, money, codes: None, samples }
-        };
-        let keda = |&length: &f64| run("keda", Some(length), &mut Keda::new(length));
-        let merit = |trial: &Trial| (trial.score.on_time.min(GOOD_ENOUGH), -trial.score.instance_minutes);
-        let better = |best: Trial, trial: Trial| if merit(&trial) > merit(&best) { trial } else { best };
-        let keda = lengths[1..].iter().map(keda).fold(keda(&lengths[0]), better);
+        let runs = self.queue_lengths().len() + 2;
+        let progress = || progress(runs);
+        let keda = self.best_keda(trace, &progress);
+        let length = keda.queue_length.unwrap_or(1.0);
+        let recipe = self.after_keda("recipe", trace, length, &mut Recipe::new(self.recipe_target()), &progress);
+        [self.configured(trace, length, &progress), recipe, keda]
+    }
 
-        let at = self.conditions.scored_from - TAKEOVER;
-        let after_keda = |rule, then: &mut dyn Rule| {
-            run(rule, None, &mut Handover::new(Keda::new(keda.queue_length.unwrap_or(1.0)), at, then))
+    fn trial(&self, rule: &'static str, trace: &Trace, controller: &mut dyn Rule, progress: &dyn Fn()) -> Trial {
+        let (score, samples) = world::run(&trace.messages, &self.conditions, controller);
+        progress();
+        Trial { rule, queue_length: None, money: score.money(self.scaler), score, codes: None, samples }
+    }
+
+    fn best_keda(&self, trace: &Trace, progress: &dyn Fn()) -> Trial {
+        let keda = |&length: &f64| Trial {
+            queue_length: Some(length),
+            ..self.trial("keda", trace, &mut Keda::new(length), progress)
         };
+        let merit = |Trial { score, money, .. }: &Trial| {
+            (score.on_time.min(GOOD_ENOUGH), -money.unwrap_or(0.0), -score.instance_minutes)
+        };
+        let better = |best: Trial, trial: Trial| if merit(&trial) > merit(&best) { trial } else { best };
+        let lengths = self.queue_lengths();
+        lengths[1..].iter().map(keda).fold(keda(&lengths[0]), better)
+    }
+
+    /// KEDA's rule, with this queue length, makes the history.
+    fn after_keda(
+        &self,
+        rule: &'static str,
+        trace: &Trace,
+        length: f64,
+        then: &mut dyn Rule,
+        progress: &dyn Fn(),
+    ) -> Trial {
+        let at = self.conditions.scored_from - TAKEOVER;
+        self.trial(rule, trace, &mut Handover::new(Keda::new(length), at, then), progress)
+    }
+
+    fn configured(&self, trace: &Trace, length: f64, progress: &dyn Fn()) -> Trial {
         let mut ours = Configured::new(self.scaler, trace.origin.unwrap_or(0.0), self.forget_every);
-        let configured = after_keda("configured", &mut ours);
-        let recipe = after_keda("recipe", &mut Recipe::new(self.recipe_target()));
-        [Trial { codes: Some(ours.troubles()), ..configured }, recipe, keda]
+        let trial = self.after_keda("configured", trace, length, &mut ours, progress);
+        Trial { codes: Some(ours.troubles()), ..trial }
     }
 
     fn recipe_target(&self) -> f64 {
         self.conditions.tightest() / self.duration * self.conditions.concurrency as f64
     }
 
-    /// From 1 in steps of a quarter, up to twice what one worker can finish within the latency.
+    /// The one that is given, or from 1 in steps of a quarter, up to twice what one worker can finish within the latency.
     fn queue_lengths(&self) -> Vec<f64> {
+        if let Some(length) = self.queue_length {
+            return vec![length];
+        }
         let next = |&length: &f64| Some((length * 1.25).round().max(length + 1.0));
         std::iter::successors(Some(1.0), next)
             .take_while(|&length| length <= (2.0 * self.recipe_target()).max(1.0))

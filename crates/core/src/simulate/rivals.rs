@@ -62,7 +62,8 @@ impl Rule for Recipe {
     }
 }
 
-/// Messages over a queue length, with the highest of the last five minutes held.
+/// Messages over a queue length, with the highest of the last five minutes held. A fallback is given
+/// whatever the first fleet lacks.
 pub struct Keda {
     queue_length: f64,
     recent: VecDeque<u32>,
@@ -75,10 +76,13 @@ impl Keda {
         Self { queue_length, recent: VecDeque::new() }
     }
 
-    pub fn size_for(&mut self, messages: f64) -> Instruction {
+    pub fn size_for(&mut self, messages: f64, view: &View) -> Instruction {
         self.recent.push_front(whole_workers(messages / self.queue_length));
         self.recent.truncate(Self::HELD_TICKS);
-        self.recent.iter().copied().max().into()
+        let (size, launched) = (self.recent.iter().copied().max(), view.fleet.launched());
+        let is_short = launched < view.fleet.desired;
+        let lacking = |size: u32| if is_short { size.min(view.conditions.max).saturating_sub(launched) } else { 0 };
+        Instruction { fallback: view.fallback.map(|_| Box::new(size.map(lacking).into())), ..size.into() }
     }
 }
 
@@ -88,7 +92,7 @@ impl Rule for Keda {
     }
 
     fn tick(&mut self, view: &View) -> Instruction {
-        self.size_for(view.waiting() + view.in_flight())
+        self.size_for(view.waiting() + view.in_flight(), view)
     }
 }
 

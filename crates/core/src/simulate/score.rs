@@ -2,14 +2,20 @@
 
 use serde::Serialize;
 
+use crate::model::Scaler;
+
 #[derive(Debug, Default, Serialize)]
 pub struct Score {
     /// Of the worst queue.
     pub on_time: f64,
     pub worst_seconds: f64,
+    /// Of both fleets.
     pub instance_minutes: f64,
+    pub fallback_minutes: f64,
     pub peak: u32,
     pub launches: u64,
+    /// Workers that Spot took back.
+    pub reclaimed: u64,
     /// Messages that a worker held when it was removed.
     pub interrupted: u64,
     /// Those of them that it did not get to finish.
@@ -29,6 +35,14 @@ pub struct Score {
     /// How often AWS set about evening out the zones.
     #[serde(skip)]
     pub rebalancings: u64,
+}
+
+impl Score {
+    /// Each fleet's minutes at its own price, if every fleet has one.
+    pub fn money(&self, scaler: &Scaler) -> Option<f64> {
+        let dear = scaler.fallback.as_ref().map_or(Some(0.0), |fallback| fallback.price)?;
+        Some((scaler.price? * (self.instance_minutes - self.fallback_minutes) + dear * self.fallback_minutes) / 60.0)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]

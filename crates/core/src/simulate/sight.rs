@@ -1,9 +1,9 @@
 //! What the function would be shown of the model world, given its kind of source, and no more.
 
-use super::machines::Machines;
+use super::machines::{Machines, Side};
 use super::world::{Change, View};
 use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
-use crate::model::{FleetState, Lifecycle, Note, Safeguards, Time, Timing, Totals, Worker, WorkerState};
+use crate::model::{FleetState, Lifecycle, Note, Refusal, Safeguards, Time, Timing, Totals, Worker, WorkerState};
 
 /// How late CloudWatch shows a minute once it has ended.
 pub const METRIC_LAG: f64 = 120.0;
@@ -79,7 +79,7 @@ fn totals(source: &Source, place: usize, view: &View) -> Totals {
         completed: Some(completed),
         shared_with: is_shared.then(|| held - view.queues[place].held - view.queues[place].orphaned),
         epoch: if layout == Some(&Layout::Rq) {
-            view.machines.fleet.iter().fold(0, |hash: u64, &id| hash.wrapping_mul(31).wrapping_add(id as u64 + 1))
+            view.machines.everyone().fold(0, |hash: u64, id| hash.wrapping_mul(31).wrapping_add(id as u64 + 1))
         } else {
             0
         },
@@ -124,12 +124,17 @@ pub fn fleet(view: &View, origin: Time) -> FleetState {
     FleetState { deploying_since: view.fleet.deploying_since.map(|since| origin + since), ..view.fleet }
 }
 
+pub fn refusal(view: &View, origin: Time) -> Option<Refusal> {
+    let at = view.machines.refused_at.filter(|_| view.fleet.serving < view.fleet.desired)?;
+    Some(Refusal { at: origin + at, text: "Could not launch Spot Instances. UnfulfillableCapacity".to_owned() })
+}
+
 /// The function looks only where `scale_in` is left out.
 pub fn safeguards(scaler: &Scaler, view: &View) -> Safeguards {
     if !scaler.is_scale_in_assumed {
         return Safeguards::default();
     }
-    let busy = view.machines.fleet.iter().map(|&id| &view.machines.all[id]).filter(|machine| machine.holds() > 0);
+    let busy = view.machines.everyone().map(|id| &view.machines.all[id]).filter(|machine| machine.holds() > 0);
     Safeguards {
         protected: if view.conditions.platform.is_guarded {
             busy.map(|machine| machine.weight as u32).sum()
@@ -140,7 +145,7 @@ pub fn safeguards(scaler: &Scaler, view: &View) -> Safeguards {
     }
 }
 
-pub fn members(view: &View, origin: Time) -> Vec<Member> {
+pub fn members(side: Side, view: &View, origin: Time) -> Vec<Member> {
     let (machines, is_service) = (view.machines, view.conditions.platform.is_service);
     let member = |&id: &usize| {
         let machine = &machines.all[id];
@@ -158,15 +163,18 @@ pub fn members(view: &View, origin: Time) -> Vec<Member> {
             started: Some(origin + machine.in_service),
             protected_until: until.map(|until| if is_service { origin + until } else { Time::MAX }),
             is_outdated: is_service
+                && side == Side::First
                 && matches!(machines.change, Some((Change::Deployment { before }, _)) if id < before),
         }
     };
-    machines.fleet.iter().chain(machines.hooked.keys()).map(member).collect()
+    let hooked = machines.hooked.keys().filter(|&&id| machines.all[id].side == side);
+    machines.members(side).iter().chain(hooked).map(member).collect()
 }
 
 fn workers(scaler: &Scaler, view: &View, origin: Time) -> Vec<Worker> {
-    let (Machines { all, fleet, leaving, hooked, ended, .. }, now) = (view.machines, view.now);
-    let ids = (0..view.conditions.mishaps.outsiders).chain(fleet.union(leaving).chain(hooked.keys()).copied());
+    let (Machines { all, fleet, fallback, leaving, hooked, ended, .. }, now) = (view.machines, view.now);
+    let ids = (0..view.conditions.mishaps.outsiders)
+        .chain(fleet.union(leaving).chain(fallback).chain(hooked.keys()).copied());
     let up = ids.filter(|&id| all[id].ready <= now && !all[id].is_dead && !all[id].process.has_ended);
     let live = up.map(|id| {
         let state = match all[id].process.hears {
@@ -177,10 +185,11 @@ fn workers(scaler: &Scaler, view: &View, origin: Time) -> Vec<Worker> {
         };
         view.machines.worker(id, state)
     });
-    let fleet = scaler.fleet().map(ToString::to_string);
+    let names: Vec<_> = scaler.fleets().map(ToString::to_string).collect();
+    let fleet_of = |host: &str| names.get(all[host.parse::<usize>().ok()?].side as usize).cloned();
     let dated = |worker: Worker| Worker {
         state: if let WorkerState::Ended(at) = worker.state { WorkerState::Ended(origin + at) } else { worker.state },
-        note: worker.note.map(|note| Note { at: origin + note.at, fleet: fleet.clone(), ..note }),
+        note: worker.note.map(|note| Note { at: origin + note.at, fleet: fleet_of(&worker.host), ..note }),
         ..worker
     };
     live.chain(ended.iter().cloned()).map(dated).collect()

@@ -10,7 +10,7 @@ use super::{Aspect, Feature, Scenario};
 use crate::model::HOUR;
 use crate::simulate::dice::{Dice, Draws, Throw};
 use crate::simulate::trace::Message;
-use crate::simulate::{Conditions, Mishaps, Span};
+use crate::simulate::{Conditions, Fallback, Mishaps, Span};
 
 pub const USUAL_VISIBILITY: f64 = 120.0;
 
@@ -57,6 +57,7 @@ impl Draft {
             min: luck.weighted(&[(8, 0), (1, 1), (1, 2)]),
             max: None,
             drains: source.can_drain() && luck.bool(),
+            has_fallback: false,
         };
         let truth = Conditions {
             startup,
@@ -133,8 +134,9 @@ impl Draft {
         let scaler = self.told.scaler()?;
         let queues = scaler.queues.iter().map(|queue| queue.label.clone()).zip(self.told.latencies.clone()).collect();
         let max = self.told.max.unwrap_or(USUAL_MAX.max(10 * self.workers() as u32));
-        let conditions = Conditions { queues, min: self.told.min, max, end: Some(end), ..self.truth };
-        Ok(Scenario { scaler, conditions, messages: self.messages, cold_starts, features: self.features })
+        let fallback = self.told.has_fallback.then_some(Fallback { startup: self.truth.startup, max });
+        let conditions = Conditions { queues, min: self.told.min, max, fallback, end: Some(end), ..self.truth };
+        Ok(Scenario { cold_starts, features: self.features, ..Scenario::new(scaler, conditions, self.messages) })
     }
 
     /// Sets the promises, and names their kind. Most leave time for a tick, a start-up and a slow job.

@@ -23,10 +23,10 @@ use super::configured::Configured;
 use super::trace::Message;
 use super::world::{self, Instruction, Rule, View};
 use super::{Conditions, Score};
-use crate::model::{FleetState, Reason, Scaler, Time};
+use crate::model::{FleetState, Hold, Reason, Scaler, Time};
 
 /// The date at which every run starts. It is on the minute.
-const ORIGIN: Time = 1_800_000_000.0;
+pub const ORIGIN: Time = 1_800_000_000.0;
 
 #[derive(Debug, Clone)]
 pub struct Scenario {
@@ -38,6 +38,8 @@ pub struct Scenario {
     pub messages: Vec<Message>,
     /// The function loses its memory at its first invocation from each of these times on, in seconds.
     pub cold_starts: Vec<f64>,
+    /// Each from its date on.
+    pub holds: Vec<(Time, Hold)>,
     /// What was drawn, in words. It does not follow changes to the other fields.
     pub features: Vec<Feature>,
 }
@@ -81,13 +83,15 @@ pub struct Tick {
     pub fleet: FleetState,
     /// The desired size after it.
     pub size: u32,
+    /// Before the decision.
+    pub fallback: Option<FleetState>,
     pub reasons: Vec<Reason>,
 }
 
 impl Scenario {
     /// A world built by hand, with no cold start but the first.
     pub fn new(scaler: Scaler, conditions: Conditions, messages: Vec<Message>) -> Self {
-        Self { scaler, conditions, messages, cold_starts: Vec::new(), features: Vec::new() }
+        Self { scaler, conditions, messages, cold_starts: Vec::new(), holds: Vec::new(), features: Vec::new() }
     }
 
     pub fn draw(seed: u64) -> Result<Self> {
@@ -110,6 +114,7 @@ impl Scenario {
     pub fn run(&self) -> Run {
         let mut recorder = Recorder { scaler: Configured::new(&self.scaler, ORIGIN, None), ticks: Vec::new() };
         recorder.scaler.cold_starts = &self.cold_starts;
+        recorder.scaler.holds = &self.holds;
         let (score, _) = world::run(&self.messages, &self.conditions, &mut recorder);
         Run { score, ticks: recorder.ticks }
     }
@@ -133,6 +138,7 @@ impl Rule for Recorder<'_> {
             in_flight: view.in_flight() as u64,
             working: view.working as u64,
             fleet: view.fleet,
+            fallback: view.fallback,
             size: instruction.size.map_or(view.fleet.desired, |size| size.clamp(*min, *max)),
             reasons: std::mem::take(&mut self.scaler.reasons),
         });
@@ -156,6 +162,7 @@ impl fmt::Display for Tick {
             at % 60.0
         )?;
         write!(out, " fleet {desired:3} -> {size:3} ({serving} of {all} serving) |")?;
+        self.fallback.iter().try_for_each(|it| write!(out, " fallback {} ({} serving) |", it.desired, it.serving))?;
         self.reasons.iter().try_for_each(|reason| write!(out, " [{}] {}", reason.code.name(), reason.text))
     }
 }

@@ -74,6 +74,7 @@ pub struct Settings {
     pub min: u32,
     pub max: Option<u32>,
     pub drains: bool,
+    pub has_fallback: bool,
 }
 
 impl Settings {
@@ -86,6 +87,7 @@ impl Settings {
             self.on_time.map(|share| format!("on_time: {share}")),
             (self.min > 0).then(|| format!("min: {}", self.min)),
             self.max.map(|max| format!("max: {max}")),
+            self.has_fallback.then(|| "price: 0.3, fallback: {fleet: {asg: {name: dear}}, price: 1}".to_owned()),
             Some(format!("scale_in: {}", if self.drains { "drain" } else { "gradual" })),
         ];
         keys.into_iter().flatten().collect::<Vec<_>>().join(", ")

@@ -16,6 +16,7 @@ fn verdict(ours: &[f64], minutes: f64, theirs: &[f64]) -> Verdict {
         yardstick: score(theirs, 100.0),
         queue_length: 1.0,
         has_hindsight: false,
+        premium: 1.0,
     }
 }
 

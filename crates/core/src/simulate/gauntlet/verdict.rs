@@ -29,6 +29,8 @@ pub struct Verdict {
     pub queue_length: f64,
     /// That is shorter than the settings give, since only a shorter one was on time.
     pub has_hindsight: bool,
+    /// How many of the first fleet's minutes one of the fallback's costs.
+    pub premium: f64,
 }
 
 impl Scenario {
@@ -45,12 +47,14 @@ impl Scenario {
         if !is_on_time(&chosen) {
             chosen = SHORTER.iter().map(|part| attempt(plain * part)).find(is_on_time).unwrap_or(chosen);
         }
+        let dear = self.scaler.fallback.as_ref().and_then(|fallback| fallback.price);
         Verdict {
             features: self.features.clone(),
             ours,
             yardstick: chosen.1,
             queue_length: chosen.0,
             has_hindsight: chosen.0 < plain,
+            premium: dear.zip(self.scaler.price).map_or(1.0, |(dear, cheap)| dear / cheap),
         }
     }
 }
@@ -81,14 +85,15 @@ impl Rule for Yardstick<'_> {
             let messages = sight::counts(&queue.source, place, view).total(&[Stage::Waiting, Stage::Running]);
             messages * length(&self.scaler.queues[0]) / length(queue)
         });
-        self.keda.size_for(weighed.sum())
+        self.keda.size_for(weighed.sum(), view)
     }
 }
 
 impl Verdict {
     /// In yardsticks. A bill counts as a minute at least, so that the ratio is always a number.
     pub fn cost(&self) -> f64 {
-        self.ours.instance_minutes.max(1.0) / self.yardstick.instance_minutes.max(1.0)
+        let bill = |score: &Score| (score.instance_minutes + (self.premium - 1.0) * score.fallback_minutes).max(1.0);
+        bill(&self.ours) / bill(&self.yardstick)
     }
 
     /// Queue by queue, so that one that nobody could serve excuses no other.

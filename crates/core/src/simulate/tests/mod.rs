@@ -1,4 +1,6 @@
 mod drill;
+mod purchase;
+mod spot;
 
 use super::trace::{self, Message, burst};
 use super::*;

@@ -2,6 +2,7 @@
 
 use super::{Change, Event, Instruction, World};
 use crate::simulate::conditions::Incident;
+use crate::simulate::machines::Side;
 use crate::simulate::score::{Cause, Interruption};
 
 /// Seconds between the steps of a refresh.
@@ -11,14 +12,19 @@ const REFRESH_STEP: f64 = 150.0;
 const ZONE_OUTAGE: f64 = 300.0;
 
 impl World<'_> {
-    pub(super) fn launch(&mut self, startup: f64) -> usize {
-        let machine = self.machines.launch(self.now, startup, self.conditions);
+    pub(super) fn launch(&mut self, side: Side, startup: f64) -> usize {
+        let machine = self.machines.launch(side, self.now, startup, self.conditions);
         self.events.add(self.machines.all[machine].ready, Event::Boot(machine));
         machine
     }
 
     pub(super) fn remove(&mut self, machine: usize, cause: Cause) {
-        if !self.machines.fleet.contains(&machine) && self.machines.hooked.remove(&machine).is_none() {
+        self.remove_within(self.conditions.grace, machine, cause);
+    }
+
+    /// It loses what it has not finished after `grace` seconds.
+    pub(super) fn remove_within(&mut self, grace: Option<f64>, machine: usize, cause: Cause) {
+        if !self.machines.is_member(machine) && self.machines.hooked.remove(&machine).is_none() {
             return;
         }
         self.machines.dismiss(machine, self.now, self.conditions);
@@ -31,7 +37,7 @@ impl World<'_> {
         let interruption = |&(_, began): &(usize, f64)| Interruption { in_service, began, at: self.now, cause };
         self.score.interruptions.extend(self.machines.all[machine].running.iter().map(interruption));
         self.sample.has_interrupted |= held > 0;
-        self.conditions.grace.inspect(|grace| self.events.add(self.now + grace, Event::GraceEnds(machine)));
+        grace.inspect(|grace| self.events.add(self.now + grace, Event::GraceEnds(machine)));
         self.machines.pay_off(machine, self.now, self.conditions);
     }
 
@@ -56,7 +62,7 @@ impl World<'_> {
             (Incident::Deployment, ..) if is_calm => self.begin(Change::Deployment { before: self.machines.all.len() }),
             (Incident::Unhealthy, Some(old), _) if is_calm => {
                 self.kill(old);
-                let new = self.launch(self.conditions.startup);
+                let new = self.launch(Side::First, self.conditions.startup);
                 self.begin(Change::Unhealthy { old, new });
             }
             // It waits until a worker is up, or until AWS has ended its last change.

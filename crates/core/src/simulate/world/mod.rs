@@ -6,6 +6,7 @@ mod jobs;
 mod orders;
 mod rule;
 mod scheduler;
+mod supply;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,7 @@ pub use self::rule::{Instruction, Rule, View};
 pub use self::scheduler::Change;
 use super::conditions::{Conditions, Incident};
 use super::dice::{Draws, Throw};
-use super::machines::Machines;
+use super::machines::{Machines, Side};
 use super::queues::{BEAT, ModelQueue};
 use super::score::{QueueScore, Sample, Score};
 use super::trace::Message;
@@ -53,7 +54,7 @@ enum Event {
     Incident(Incident),
     /// The next step of a refresh, which replaces the machines before this place.
     Replace(usize),
-    /// A mishap begins or ends, or AWS looks at the fleet again.
+    /// A mishap begins or ends, Spot's supply changes, or AWS looks at the fleet again.
     Turn,
 }
 
@@ -142,9 +143,10 @@ impl<'a> World<'a> {
             sample: Sample::default(),
             score: Score { queues: scores.collect(), ..Score::default() },
         };
-        while world.machines.weight() < world.machines.desired {
-            world.launch(0.0);
+        while world.machines.weight() < world.machines.desired.min(conditions.spot_at(0.0)) {
+            world.launch(Side::First, 0.0);
         }
+        conditions.spot.iter().for_each(|&(from, _)| world.events.add(from, Event::Turn));
         for &(at, incident) in &mishaps.incidents {
             world.events.add(at, Event::Incident(incident));
         }
@@ -158,12 +160,14 @@ impl<'a> World<'a> {
     fn view(&self) -> View<'_> {
         let Self { now, conditions, ref queues, ref machines, ref messages, .. } = *self;
         let (fleet, working, next) = (machines.state(now, conditions), self.running, self.arrived);
-        View { now, queues, machines, fleet, working, messages, next, conditions }
+        let fallback = machines.fallback_state(now, conditions);
+        View { now, queues, machines, fleet, fallback, working, messages, next, conditions }
     }
 
     fn has_run_out(&self, waiting: f64, in_flight: f64) -> bool {
-        let is_unmanned = self.machines.fleet.iter().all(|&id| self.machines.all[id].is_dead);
-        let nothing_will_happen = in_flight == 0.0 && (waiting == 0.0 || is_unmanned);
+        let is_unmanned = self.machines.everyone().all(|id| self.machines.all[id].is_dead);
+        let awaits_spot = self.machines.desired > 0 && self.conditions.spot.last().is_some_and(|it| it.0 > self.now);
+        let nothing_will_happen = in_flight == 0.0 && (waiting == 0.0 || (is_unmanned && !awaits_spot));
         let last_arrival = self.trace.last().map_or(0.0, |message| message.arrival);
         self.now >= last_arrival + if nothing_will_happen { TAIL } else { LONGEST_TAIL }
     }

@@ -2,6 +2,7 @@
 
 use super::{Event, Instruction, World};
 use crate::model::{Departures, Note, NoteKind};
+use crate::simulate::machines::Side;
 use crate::simulate::score::Cause;
 
 /// The seconds that a supervisor takes to start a process again.
@@ -9,6 +10,13 @@ const RESTART: f64 = 2.0;
 
 impl World<'_> {
     pub(super) fn obey(&mut self, order: Instruction) {
+        self.carry_out(Side::First, &order);
+        order.fallback.inspect(|order| self.carry_out(Side::Fallback, order));
+        self.reconcile();
+        self.hand_out();
+    }
+
+    fn carry_out(&mut self, side: Side, order: &Instruction) {
         order.release.iter().for_each(|&id| self.machines.all[id].protected_until = 0.0);
         let is_protected = self.protect(&order.protect, Departures::LEASE);
         self.machines.ended.retain(|worker| !order.forget.contains(&worker.id));
@@ -18,30 +26,37 @@ impl World<'_> {
             self.quieten(id);
         }
 
-        let size = order.size.map(|size| size.clamp(self.conditions.min, self.conditions.max) as usize);
-        let lowers = size.is_some_and(|size| size < self.machines.desired);
+        let (min, max) = match self.conditions.fallback {
+            Some(fallback) if side == Side::Fallback => (0, fallback.max),
+            _ => (self.conditions.min, self.conditions.max),
+        };
+        let desired = self.machines.desired(side);
+        let size = order.size.map_or(desired, |size| size.clamp(min, max) as usize);
+        let lowers = size < desired;
         // A last look finds a job; or a second copy of the function is too late to end an instance.
         let is_service = self.conditions.platform.is_service;
         let is_off = order.idle.iter().any(|&id| self.machines.all[id].holds() > 0)
-            || (!is_service && order.remove.iter().any(|id| !self.machines.fleet.contains(id)));
+            || (!is_service && order.remove.iter().any(|&id| !self.machines.is_member(id)));
         let may_shrink = order.sheds || (is_protected && !is_off);
         if may_shrink || !lowers {
-            self.is_lowered |= lowers;
-            self.machines.desired = size.unwrap_or(self.machines.desired);
+            match side {
+                Side::First => (self.machines.desired, self.is_lowered) = (size, self.is_lowered || lowers),
+                Side::Fallback => self.machines.fallback_desired = size,
+            }
         }
         if may_shrink && !(is_service && lowers) {
             order.remove.iter().for_each(|&id| self.remove(id, Cause::ScaleIn));
         }
-        self.reconcile();
-        self.hand_out();
     }
 
     /// For so many seconds from now. A service refuses to protect more than its desired count.
     pub(super) fn protect(&mut self, ids: &[usize], seconds: f64) -> bool {
         let (machines, now) = (&mut self.machines, self.now);
         let is_protected = |id: &&usize| ids.contains(id) || machines.all[**id].protected_until > now;
-        let is_limited = self.conditions.platform.is_service && !ids.is_empty();
-        if is_limited && machines.fleet.iter().filter(is_protected).count() > machines.desired {
+        let limited = ids.first().filter(|_| self.conditions.platform.is_service).map(|&id| machines.all[id].side);
+        if limited
+            .is_some_and(|side| machines.members(side).iter().filter(is_protected).count() > machines.desired(side))
+        {
             self.score.refusals += 1;
             return false;
         }
@@ -77,7 +92,7 @@ impl World<'_> {
 
     pub(super) fn follow_the_end(&mut self, id: usize) {
         let platform = &self.conditions.platform;
-        if platform.manners.is_restarted && self.machines.fleet.contains(&id) {
+        if platform.manners.is_restarted && self.machines.is_member(id) {
             self.machines.restart(id, self.now, self.conditions);
         } else if platform.is_service {
             self.remove(id, Cause::Mishap);

@@ -12,6 +12,7 @@ pub struct View<'a> {
     pub queues: &'a [ModelQueue],
     pub machines: &'a Machines,
     pub fleet: FleetState,
+    pub fallback: Option<FleetState>,
     /// Jobs that a slot is working on.
     pub working: usize,
     pub messages: &'a [Message],
@@ -42,6 +43,7 @@ pub struct Instruction {
     pub found: Vec<usize>,
     pub forget: Vec<String>,
     pub sheds: bool,
+    pub fallback: Option<Box<Instruction>>,
 }
 
 impl From<Option<u32>> for Instruction {

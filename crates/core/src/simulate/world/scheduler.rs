@@ -2,6 +2,7 @@
 
 use super::{Event, World};
 use crate::simulate::conditions::within;
+use crate::simulate::machines::Side;
 use crate::simulate::score::Cause;
 
 /// The seconds between looks at a change that is under way.
@@ -31,6 +32,8 @@ pub enum Change {
 
 impl World<'_> {
     pub(super) fn reconcile(&mut self) {
+        self.give_back();
+        self.settle_the_fallback();
         match self.machines.change {
             Some((Change::Deployment { before }, since)) => self.roll(before, since),
             Some((Change::Unhealthy { new, .. } | Change::Rebalancing { new }, _)) if self.is_on_its_way(new) => {}
@@ -48,7 +51,9 @@ impl World<'_> {
             self.fill();
             self.even_out();
         }
-        let is_unsettled = self.machines.change.is_some() || self.is_uneven() || self.surplus().next().is_some();
+        let has_surplus =
+            self.surplus().next().is_some() || self.machines.fallback.len() > self.machines.fallback_desired;
+        let is_unsettled = self.machines.change.is_some() || self.is_uneven() || has_surplus;
         if is_unsettled && self.next_look <= self.now {
             self.next_look = self.now + LOOK_EVERY;
             self.events.add(self.next_look, Event::Turn);
@@ -64,8 +69,9 @@ impl World<'_> {
         if within(self.conditions.mishaps.no_launches, self.now) {
             return None;
         }
+        let startup = self.procure()?;
         self.score.launches += u64::from(self.is_scored());
-        Some(self.launch(self.conditions.startup))
+        Some(self.launch(Side::First, startup))
     }
 
     /// Those that the fleet would be large enough without, the oldest first.
@@ -158,7 +164,7 @@ impl World<'_> {
         self.machines.fleet.contains(&id) && self.now < self.machines.all[id].ready + HEALTHY_AFTER
     }
 
-    fn is_protected(&self, id: usize) -> bool {
+    pub(super) fn is_protected(&self, id: usize) -> bool {
         let machine = &self.machines.all[id];
         let is_busy = machine.holds() > 0 || self.now < machine.last_finished + GUARD_LINGERS;
         machine.protected_until > self.now || (self.conditions.platform.is_guarded && is_busy)

@@ -22,7 +22,7 @@ impl World<'_> {
 
     /// `None` while the run is only history.
     pub(super) fn take_sample(&mut self, backlog: f64) -> Option<Sample> {
-        let (size, sample) = (self.machines.fleet.len() as u32, std::mem::take(&mut self.sample));
+        let (size, sample) = (self.machines.everyone().count() as u32, std::mem::take(&mut self.sample));
         self.is_scored().then(|| {
             self.score.peak = self.score.peak.max(size);
             Sample { at: self.now - self.conditions.scored_from, backlog, capacity: size.into(), ..sample }
@@ -40,7 +40,7 @@ impl World<'_> {
 
     pub(super) fn close(mut self) -> Score {
         let (conditions, mut score) = (self.conditions, std::mem::take(&mut self.score));
-        score.final_capacity = self.machines.fleet.len() as u32;
+        score.final_capacity = self.machines.everyone().count() as u32;
         self.machines.pay_all(self.now, conditions);
         for (place, message) in self.messages.iter().enumerate().filter(|&(place, _)| self.is_owed(place)) {
             let queue = &mut score.queues[usize::from(message.queue)];
@@ -59,6 +59,7 @@ impl World<'_> {
             worst_seconds: score.queues.iter().map(|queue| queue.worst_seconds).fold(0.0, f64::max),
             impossible: score.impossible / score.queues.iter().map(|queue| queue.messages).sum::<u64>().max(1) as f64,
             instance_minutes: self.machines.minutes,
+            fallback_minutes: self.machines.fallback_minutes,
             ..score
         }
     }

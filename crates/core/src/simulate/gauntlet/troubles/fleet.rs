@@ -16,6 +16,17 @@ pub const ALL: &[Trouble] = &[
     Trouble::new("low-max", low_max),
 ];
 
+pub const SPOT_SHORTAGE: Trouble = Trouble::new("spot-shortage", spot_shortage);
+
+/// The fleet has a fallback. For a while Spot has nothing, or only part of what the usual traffic needs.
+fn spot_shortage(draft: &mut Draft) -> Option<String> {
+    let span = draft.span(10.0, 90.0);
+    let left = (draft.workers() * draft.luck.one_of(&[0.0, 0.0, 0.3, 0.7])) as u32;
+    draft.truth.spot = vec![(0.0, u32::MAX), (span.0, left), (span.1, u32::MAX)];
+    draft.told.has_fallback = true;
+    Some(format!("{left} workers in {}", minutes(span)))
+}
+
 /// The group may call a worker in service long before it is ready, or only just before.
 fn slow_boot(draft: &mut Draft) -> Option<String> {
     let startup = draft.luck.between(240.0, 540.0).round();

@@ -9,10 +9,13 @@ mod workers;
 use super::Aspect;
 use super::draft::Draft;
 use crate::simulate::Span;
-use crate::simulate::dice::Draws;
+use crate::simulate::dice::{Draws, Throw};
 
 /// The share of worlds in which a setting is wrong, beside any other troubles.
 const MISTAKEN: f64 = 0.25;
+
+/// And in which the fleet is on Spot, and runs short.
+const ON_SPOT: f64 = 0.06;
 
 #[derive(Clone, Copy)]
 pub struct Trouble {
@@ -47,15 +50,20 @@ fn mishaps() -> impl Iterator<Item = Trouble> {
 }
 
 pub fn all() -> impl Iterator<Item = Trouble> {
-    mishaps().chain(settings::ALL.iter().copied())
+    mishaps().chain(settings::ALL.iter().copied()).chain([fleet::SPOT_SHORTAGE])
 }
 
-/// Up to three, and perhaps a wrong setting.
+/// Up to three, and perhaps a wrong setting and a shortage of Spot.
 pub fn add_some(draft: &mut Draft) {
     let count = draft.luck.weighted(&[(12, 0), (48, 1), (25, 2), (15, 3)]);
     add(draft, mishaps(), count);
     let mistakes = draft.luck.chance(MISTAKEN).into();
     add(draft, settings::ALL.iter().copied(), mistakes);
+    // With luck of its own, so that it is as likely beside any of the others.
+    draft.luck = draft.truth.dice.throw(Throw::Spot);
+    if draft.luck.chance(ON_SPOT) {
+        fleet::SPOT_SHORTAGE.add_to(draft);
+    }
 }
 
 fn add(draft: &mut Draft, choices: impl Iterator<Item = Trouble>, mut count: usize) {

@@ -1,0 +1,241 @@
+//! What `fallback`, `budget` and warm pools promise.
+
+use super::*;
+use crate::model::{Code, DAY, Hold, HoldKind};
+use crate::simulate::dice::Draws;
+use crate::simulate::gauntlet::{ORIGIN, Run, Scenario, Tick};
+use crate::simulate::spot::Supply;
+
+const ALL: u32 = u32::MAX;
+const TWO_FLEETS: &str = "price: 0.3; fallback: {fleet: {asg: {name: dear}}, price: 1}";
+
+/// Seconds: of a job, of the promise and of a start-up.
+type Work = [f64; 3];
+const SHORT: Work = [15.0, 300.0, 90.0];
+const LONG: Work = [600.0, 3600.0, 300.0];
+
+/// Random arrivals keep so many workers busy, give or take a wave, until half an hour before the end.
+fn world(seed: u64, [duration, latency, startup]: Work, workers: f64, end: f64, keys: &str) -> Scenario {
+    let keys = format!("control: direct; latency: {latency}; startup: {startup}; duration: {duration}; {keys}");
+    let source = if keys.contains("drain") { redis("sidekiq") } else { "[{sqs: {queue: q}}]".to_owned() };
+    let scaler = scaler_on(&source, "{asg: {name: g}}", &keys);
+    let (mut luck, mut messages, mut arrival) = (fastrand::Rng::with_seed(seed), Vec::new(), 0.0);
+    while arrival < end - 1800.0 {
+        messages.push(Message { arrival, duration: duration * luck.between(0.5, 1.5), ..Message::default() });
+        arrival += luck.exponential() * duration / workers / (1.0 + 0.3 * (arrival / 2000.0).sin());
+    }
+    let conditions = Conditions {
+        queues: vec![("q".into(), latency)],
+        startup,
+        is_lifelike: true,
+        is_rough: true,
+        end: Some(end),
+        fallback: scaler.fallback.as_ref().map(|_| Fallback { startup, max: 1000 }),
+        ..conditions()
+    };
+    Scenario::new(scaler, conditions, messages)
+}
+
+fn on_spot(mut world: Scenario, spot: &[(f64, u32)]) -> Scenario {
+    world.conditions.spot = spot.to_vec();
+    world
+}
+
+fn hourly() -> Vec<f64> {
+    (1..48).map(|hour| f64::from(hour) * HOUR).collect()
+}
+
+fn dear(tick: &Tick) -> u32 {
+    tick.fallback.unwrap().desired
+}
+
+fn between(run: &Run, from: f64, to: f64) -> impl Iterator<Item = &Tick> {
+    run.ticks.iter().filter(move |tick| (from..to).contains(&tick.at))
+}
+
+fn first(run: &Run, code: Code) -> Option<f64> {
+    run.ticks.iter().find(|tick| tick.reasons.iter().any(|reason| reason.code == code)).map(|tick| tick.at)
+}
+
+/// Prints the figures of each case, and the ticks of one that fails.
+#[derive(Default)]
+struct Cases(Vec<String>);
+
+impl Cases {
+    fn check(&mut self, holds: bool, run: &Run, figures: String) {
+        println!("{holds}: {figures}");
+        if !holds {
+            run.ticks.iter().for_each(|tick| println!("  {tick}"));
+            self.0.push(figures);
+        }
+    }
+
+    fn must_all_hold(self) {
+        assert!(self.0.is_empty(), "{:#?}", self.0);
+    }
+}
+
+#[test]
+fn with_spot_always_there_the_fallback_costs_next_to_nothing() {
+    let mut cases = Cases::default();
+    for (seed, work) in (0..6).zip([SHORT, LONG].into_iter().cycle()) {
+        let mut world = world(seed, work, 12.0, 8.0 * HOUR, &format!("scale_in: gradual; {TWO_FLEETS}"));
+        (world.cold_starts, world.conditions.mishaps.boot_spread) = (hourly(), 0.3);
+        let run = world.run();
+        let share = run.score.fallback_minutes / 60.0 / run.score.money(&world.scaler).unwrap();
+        cases.check(share < 0.01, &run, format!("seed {seed}: {share:.4} of the bill"));
+    }
+    cases.must_all_hold();
+}
+
+#[test]
+fn with_spot_never_there_the_bill_is_on_demands() {
+    let mut cases = Cases::default();
+    for (seed, work) in (0..4).zip([SHORT, LONG].into_iter().cycle()) {
+        for keys in ["scale_in: gradual", "scale_in: gradual; on_time: 99%", "scale_in: drain"] {
+            let [(_, alone), (run, both)] = [("price: 1", ALL), (TWO_FLEETS, 0)].map(|(fleets, spot)| {
+                let world = world(seed, work, 12.0, 8.0 * HOUR, &format!("{keys}; {fleets}"));
+                let world = Scenario { cold_starts: hourly(), ..on_spot(world, &[(0.0, spot)]) };
+                let run = world.run();
+                let figures = (run.score.money(&world.scaler).unwrap(), run.score.on_time);
+                (run, figures)
+            });
+            let figures =
+                format!("seed {seed}, {keys}: {:.3}, on time {:.3} against {:.3}", both.0 / alone.0, both.1, alone.1);
+            cases.check(both.0 <= 1.05 * alone.0 && both.1 >= alone.1 - 0.01, &run, figures);
+        }
+    }
+    cases.must_all_hold();
+}
+
+/// The work would cost about three times the budget. The budget's day starts with the run, at 08:00 UTC.
+fn overload(work: Work, keys: &str) -> Scenario {
+    let world = world(1, work, 12.0, DAY, &format!("budget: {{per_day: 100, zone: Etc/GMT+8}}; {keys}"));
+    let mut world = Scenario { cold_starts: hourly(), ..world };
+    // Long jobs are not given the time to finish.
+    world.conditions.grace = Some(120.0);
+    world
+}
+
+#[test]
+fn a_day_of_overload_keeps_to_the_budget() {
+    let mut cases = Cases::default();
+    for (work, scale_in, is_guarded) in [
+        ([40.0, 600.0, 90.0], "scale_in: gradual", false),
+        ([40.0, 600.0, 90.0], "max: 1000", false),
+        (LONG, "max: 1000", false),
+        (LONG, "max: 1000", true),
+        (LONG, "scale_in: when-idle", false),
+        (LONG, "scale_in: drain", false),
+    ] {
+        for (fleets, spot) in [("price: 1", ALL), (TWO_FLEETS, 3)] {
+            let mut world = on_spot(overload(work, &format!("{scale_in}; {fleets}")), &[(0.0, spot)]);
+            world.conditions.platform.is_guarded = is_guarded;
+            let run = world.run();
+            let (spent, lost) = (run.score.money(&world.scaler).unwrap(), run.score.lost);
+            let (warned, bound) = (first(&run, Code::BudgetLow), first(&run, Code::OverBudget));
+            let holds = (80.0..=105.0).contains(&spent) && lost == 0 && warned.is_some() && warned < bound;
+            let case = format!("{work:?}, {scale_in}, guard {is_guarded}, spot {spot}");
+            cases.check(
+                holds,
+                &run,
+                format!("{case}: spent {spent:.1}, lost {lost}, warned {warned:?}, bound {bound:?}"),
+            );
+        }
+    }
+    cases.must_all_hold();
+}
+
+#[test]
+fn a_hold_overrides_the_budget() {
+    let mut world = on_spot(overload([40.0, 600.0, 90.0], &format!("scale_in: gradual; {TWO_FLEETS}")), &[(0.0, 3)]);
+    let kind = HoldKind::Between { min: Some(8), max: None };
+    world.holds = vec![(ORIGIN + 20.0 * HOUR, Hold { kind, until: ORIGIN + 21.0 * HOUR, note: None })];
+    let run = world.run();
+    let workers = |hour: f64| between(&run, hour * HOUR, DAY).next().map(|it| it.fleet.serving + dear(it)).unwrap();
+    let sizes = [19.9, 20.1, 20.9, 21.2].map(workers);
+    assert!(matches!(sizes, [0, (8..), (8..), 0]), "{sizes:?}");
+}
+
+#[test]
+fn when_spot_returns_the_fallback_is_given_up_with_no_job_lost() {
+    const BACK: f64 = 2.0 * HOUR;
+    let mut cases = Cases::default();
+    for (seed, work) in (0..4).zip([SHORT, LONG].into_iter().cycle()) {
+        for (scale_in, is_guarded) in
+            [("max: 1000", false), ("scale_in: when-idle", false), ("scale_in: drain", false), ("max: 1000", true)]
+        {
+            let world = world(seed, work, 12.0, 6.0 * HOUR, &format!("{scale_in}; {TWO_FLEETS}"));
+            let mut world = Scenario { cold_starts: hourly(), ..on_spot(world, &[(0.0, 0), (BACK, ALL)]) };
+            // Work ends two hours before the run does. A removed worker has half a minute.
+            world.messages.retain(|message| message.arrival < 4.0 * HOUR);
+            (world.conditions.grace, world.conditions.platform.is_guarded) = (Some(30.0), is_guarded);
+            let run = world.run();
+            let sizes: Vec<_> = between(&run, BACK, DAY).map(dear).collect();
+            let (rises, minutes) =
+                (sizes.windows(2).filter(|it| it[1] > it[0]).count(), sizes.iter().position(|&it| it == 0));
+            // Unless a worker can be stopped safely, the fallback has to wait for the queue to be idle.
+            let waits_for_idle =
+                scale_in.contains("when-idle") || (work == LONG && scale_in.contains("max") && !is_guarded);
+            let is_given_up = minutes.is_some_and(|minutes| waits_for_idle || minutes <= 40);
+            let Score { lost, on_time, .. } = run.score;
+            let case = format!("seed {seed}, {scale_in}, guard {is_guarded}");
+            let figures = format!(
+                "{case}: from {} to none in {minutes:?} min, {rises} rises, lost {lost}, on time {on_time:.3}",
+                sizes[0]
+            );
+            cases.check(sizes[0] > 0 && is_given_up && rises == 0 && lost == 0 && on_time >= 0.99, &run, figures);
+        }
+    }
+    cases.must_all_hold();
+}
+
+#[test]
+fn shadow_changes_neither_fleet() {
+    let keys = format!("scale_in: drain; shadow: true; {TWO_FLEETS}");
+    let mut world = on_spot(world(1, SHORT, 12.0, HOUR, &keys), &[(0.0, 2)]);
+    world.conditions.min = 5;
+    let run = world.run();
+    assert!(first(&run, Code::Fallback).is_some());
+    assert!(run.ticks.iter().all(|tick| (tick.size, dear(tick)) == (5, 0)));
+}
+
+#[test]
+fn a_freeze_keeps_both_fleets() {
+    for scale_in in ["gradual", "drain"] {
+        // While it lasts, Spot goes altogether and then returns, and the work ends.
+        let spot = [(0.0, 4), (1.2 * HOUR, 0), (1.5 * HOUR, ALL)];
+        let world = world(1, SHORT, 12.0, 3.0 * HOUR, &format!("scale_in: {scale_in}; {TWO_FLEETS}"));
+        let holds = vec![(ORIGIN + HOUR, Hold { kind: HoldKind::Freeze, until: ORIGIN + DAY, note: None })];
+        let run = Scenario { holds, cold_starts: hourly(), ..on_spot(world, &spot) }.run();
+        let mut sizes: Vec<_> = between(&run, HOUR, DAY).map(|tick| (tick.fleet.desired, dear(tick))).collect();
+        sizes.dedup();
+        assert!(matches!(sizes[..], [(5.., 1..)]), "{scale_in}: {sizes:?}");
+    }
+}
+
+#[test]
+fn both_fleets_are_as_punctual_as_on_demand_for_less() {
+    let Scenario { scaler, conditions, messages, .. } =
+        world(1, SHORT, 12.0, 8.0 * HOUR, &format!("scale_in: gradual; on_time: 99%; {TWO_FLEETS}"));
+    let experiment =
+        Experiment { scaler: &scaler, conditions, duration: 15.0, queue_length: Some(4.0), forget_every: None };
+    let trace = Trace { messages, origin: None };
+    let supply = Supply::parse("time,share\n0,1\n2h,0\n3h,1\n5h,0.25\n6h,1", &trace).unwrap();
+    let figures = experiment.run_on_spot(&trace, &supply, |_| {}).map(|it| (it.score.on_time, it.money.unwrap()));
+    println!("{figures:?}");
+    let [on_demand, spot, both, keda] = figures;
+    assert!(spot.0 < 0.9 && both.0 >= 0.99 && keda.0 >= 0.99, "{figures:?}");
+    assert!(spot.1 < both.1 && both.1 < 0.6 * on_demand.1, "{figures:?}");
+}
+
+#[test]
+fn a_warm_pool_keeps_a_promise_that_is_shorter_than_a_cold_start() {
+    let on_time = |size| {
+        let conditions =
+            Conditions { startup: 400.0, warm_pool: Some(WarmPool { size, startup: 30.0 }), ..conditions() };
+        let settings = "control: direct; scale_in: gradual; latency: 300; startup: 400; warm_startup: 30; duration: 25";
+        compare(settings, 60.0, conditions, &burst(50, 25.0).unwrap())[0].on_time
+    };
+    assert_eq!([0, 10].map(on_time), [0.0, 1.0]);
+}
