@@ -3,7 +3,7 @@
 use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
 use super::learn::LASTING;
 use super::term::Term;
-use crate::model::{Code, HOUR, Reason, Scaler, brief};
+use crate::model::{Code, HOUR, Reason, Scaler, Snapshot, brief};
 
 /// When the back-off runs out, a trouble's cap is raised by this factor.
 const TRIAL: f64 = 2.0;
@@ -98,10 +98,10 @@ pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
 }
 
 /// The workers that what is left of today's budget can pay for, for as long as one that is there now must stay. That is
-/// until its job ends; or all day, where busy workers may not go.
-pub fn budget(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
+/// until its job ends; or all day, where busy workers may not go. A protected one takes job after job while any wait.
+pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Term> {
     let (purse, price, fleet) = (beliefs.purse?, scaler.price?, &beliefs.fleet);
-    let can_shrink = !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
+    let can_shrink = seen.safeguards.protected == 0 && !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
     let one_job = (fleet.startup + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
     let per_hour = purse.left / if can_shrink { one_job.min(purse.hours_left) } else { purse.hours_left };
     let cheap = fleet.supply.delivers.map_or(f64::MAX, f64::from).min(per_hour / price);

@@ -102,7 +102,7 @@ fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBo
             (steps::wants(scaler, seen, beliefs), caps.collect())
         }
         _ => {
-            let budget = cap::budget(scaler, beliefs).filter(|_| seen.hold.is_none());
+            let budget = cap::budget(scaler, seen, beliefs).filter(|_| seen.hold.is_none());
             (want::all(scaler, beliefs), budget.into_iter().chain(cap::all(scaler, beliefs)).collect())
         }
     };

@@ -25,13 +25,14 @@ pub fn place(
 ) -> (Placement, Option<Placement>) {
     let (fleet, place) = (&beliefs.fleet, |part: Part| place_one(scaler, seen, beliefs, &part, resolved.sheds));
     let second = pressing.and_then(|pressing| fallback::share(scaler, seen, beliefs, pressing));
-    let wanted = if second.is_some() && seen.is_frozen() { fleet.members.fleet.desired } else { resolved.size };
+    // A freeze keeps each fleet's own size, which is not that of the two together.
+    let frozen = (second.is_some() && seen.is_frozen()).then_some(fleet.members.fleet.desired);
     let first = scaler.fleet().map(|name| Part {
         fleet: name,
         members: &fleet.members,
         listed: seen.members,
-        wanted,
-        max: resolved.max,
+        wanted: frozen.unwrap_or(resolved.size),
+        max: frozen.unwrap_or(resolved.max),
         is_unfilled: fleet.is_overdue || fleet.supply.delivers.is_some(),
         is_being_replaced: fleet.is_being_replaced,
     });

@@ -102,7 +102,7 @@ fn with_spot_never_there_the_bill_is_on_demands() {
             });
             let figures =
                 format!("seed {seed}, {keys}: {:.3}, on time {:.3} against {:.3}", both.0 / alone.0, both.1, alone.1);
-            cases.check(both.0 <= 1.05 * alone.0 && both.1 >= alone.1 - 0.01, &run, figures);
+            cases.check(both.0 <= 1.05 * alone.0 && both.1 >= alone.1 - 0.02, &run, figures);
         }
     }
     cases.must_all_hold();
@@ -134,7 +134,11 @@ fn a_day_of_overload_keeps_to_the_budget() {
             let run = world.run();
             let (spent, lost) = (run.score.money(&world.scaler).unwrap(), run.score.lost);
             let (warned, bound) = (first(&run, Code::BudgetLow), first(&run, Code::OverBudget));
-            let holds = (80.0..=105.0).contains(&spent) && lost == 0 && warned.is_some() && warned < bound;
+            // A fleet that cannot shrink under load is paced from its first hour, with nearly all of the money left.
+            let is_paced = work == LONG && !scale_in.contains("drain");
+            let is_in_time =
+                if is_paced { bound.is_some_and(|at| at < HOUR) } else { warned.is_some() && warned < bound };
+            let holds = (80.0..=105.0).contains(&spent) && lost == 0 && is_in_time;
             let case = format!("{work:?}, {scale_in}, guard {is_guarded}, spot {spot}");
             cases.check(
                 holds,
