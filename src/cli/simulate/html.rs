@@ -36,7 +36,8 @@ fn chapter(chapter: &Chapter) -> Markup {
         h1 { (chapter.title) }
         @for trial in chapter.trials {
             h2 { (trial.label()) span { (summary(trial)) } }
-            section class=(trial.rule) {
+            // Every run of the user's scaler has one colour.
+            section class=(if trial.codes.is_some() { "configured" } else { trial.rule }) {
                 @for (caption, read, promise, is_marked) in columns {
                     (Chart {
                         caption,
