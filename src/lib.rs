@@ -19,9 +19,9 @@ mod review;
 mod source;
 mod tick;
 
-#[cfg(feature = "cli")]
-use backlog_scaler_core::simulate;
 use backlog_scaler_core::{config, control};
+#[cfg(feature = "cli")]
+use backlog_scaler_core::{hindsight, simulate};
 pub use backlog_scaler_core::{metric, model};
 #[cfg(feature = "cli")]
 pub use cli::command_line;

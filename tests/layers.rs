@@ -3,9 +3,22 @@
 use std::path::{Path, PathBuf};
 
 /// Each may import only those before it.
-const LAYERS: [&str; 14] = [
-    "model", "config", "metric", "control", "simulate", "io", "source", "fleet", "tick", "guard", "deploy", "chart",
-    "review", "cli",
+const LAYERS: [&str; 15] = [
+    "model",
+    "config",
+    "metric",
+    "control",
+    "simulate",
+    "hindsight",
+    "io",
+    "source",
+    "fleet",
+    "tick",
+    "guard",
+    "deploy",
+    "chart",
+    "review",
+    "cli",
 ];
 const CORE: &str = "crates/core/src";
 

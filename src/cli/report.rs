@@ -1,124 +1,154 @@
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use serde_json::json;
 
 use super::output::{print, print_json, table};
-use super::{Account, ConfigFlag, Verdict, last_span};
-use crate::io::clock::each;
-use crate::model::{Seconds, timestamp};
-use crate::review::{self, Review};
+use super::{Account, ConfigFlag, Verdict};
+use crate::deploy::cost;
+use crate::io::Services;
+use crate::io::aws::cloudwatch::KEPT;
+use crate::io::clock::{self, each};
+use crate::model::{self, DAY, Scaler, Seconds, Time, minute_of, timestamp};
+use crate::review::{self, Review, words};
 use crate::simulate::percent;
 
-/// The table lists this many late spells of each scaler, the longest. JSON and the page have all.
+/// The text lists this many late spells of each scaler. JSON has all.
 const MOST_SPELLS: usize = 10;
 
-/// Say whether the promise was kept, when not, and what it cost
+const LONGEST_SPAN: f64 = 31.0 * DAY;
+
+/// Say whether the promise was kept, and what the scaler saved
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler report --config scalers.yaml
-  backlog-scaler report --config scalers.yaml --scaler jobs --since 7d --html week.html")]
+  backlog-scaler report --config scalers.yaml --scaler jobs --since 30d --baseline 20 --html month.html")]
 pub struct ReportCommand {
     #[command(flatten)]
     config: ConfigFlag,
-    /// How far to look back, up to 14 days
+    /// How far to look back from the end, up to 31 days
     #[arg(long, value_name = "TIME", default_value = "24h")]
     since: Seconds,
+    /// The end, if not now: 2026-03-01 or 2026-03-01T09:30 in UTC, a time with an offset, or 2h for so long ago
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<Time>,
+    /// Compare with this many workers, always on, instead of with the span before
+    #[arg(long, value_name = "WORKERS")]
+    baseline: Option<u32>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
-    /// Also write a page of charts
+    /// Also write it as a page, with charts
     #[arg(long, value_name = "FILE")]
     html: Option<String>,
 }
 
 impl ReportCommand {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
-        let (from, to) = last_span(self.since)?;
+        let (from, to) = self.span()?;
         let (config, services) = (self.config.load(account).await?, account.services().await?);
-        let recordings = each(&config.scalers, |scaler| review::read(&services, scaler, from, to)).await;
-        let (mut reviews, mut verdict) = (Vec::new(), Verdict::Fine);
-        for (scaler, recording) in config.scalers.iter().zip(recordings) {
-            match recording {
-                Ok(recording) => reviews.push(Review::of(scaler, recording)),
+        let own_cost = cost::monthly(&config).usd / cost::HOURS / config.entries.len() as f64;
+        let results = each(&config.scalers, |scaler| self.review(&services, scaler, (from, to), own_cost)).await;
+        let (mut reviews, mut unread) = (Vec::new(), Vec::new());
+        for (scaler, result) in config.scalers.iter().zip(results) {
+            match result {
+                Ok(review) => reviews.push(review),
                 Err(failure) => {
                     eprintln!("error: {}: {failure}", scaler.name);
-                    verdict = Verdict::Failed;
+                    unread.push(scaler.name.as_str());
                 }
             }
         }
         if let Some(path) = &self.html {
-            std::fs::write(path, review::html::page(&reviews)).with_context(|| format!("cannot write {path:?}"))?;
+            let page = review::html::page(&reviews, &unread, from, to);
+            std::fs::write(path, page).with_context(|| format!("cannot write {path:?}"))?;
         }
         if self.json {
             print_json(&json!({"from": timestamp(from), "to": timestamp(to), "scalers": reviews}))?;
         } else {
-            print(format!("From {} to {}\n\n{}", timestamp(from), timestamp(to), describe(&reviews)))?;
+            print(format!("From {} to {} UTC\n\n{}", words::clock(from), words::clock(to), describe(&reviews)))?;
         }
-        Ok(verdict)
+        Ok(if unread.is_empty() { Verdict::Fine } else { Verdict::Failed })
     }
+
+    fn span(&self) -> Result<(Time, Time)> {
+        let (now, span) = (clock::now(), self.since);
+        let to = minute_of(self.until.unwrap_or(now));
+        ensure!(span.0 <= LONGEST_SPAN, "--since is too long; ask for 31 days or less");
+        ensure!(span.0 >= 60.0, "{span} is less than a minute; give it a unit, as in 24h");
+        ensure!(to <= now, "--until {} is in the future; a time with no offset is in UTC", timestamp(to));
+        ensure!(now - (to - span.0) <= KEPT, "the span starts over 63 days ago, and CloudWatch has only hours of that");
+        Ok((minute_of(to - span.0), to))
+    }
+
+    async fn review(
+        &self,
+        services: &Services,
+        scaler: &Scaler,
+        (from, to): (Time, Time),
+        own_cost: f64,
+    ) -> model::Result<Review> {
+        let recording = review::read(services, scaler, from, to).await?;
+        let messages = review::read_messages(services, scaler, &recording).await?;
+        let before = match self.baseline {
+            None if !scaler.shadow => review::read_before(services, scaler, from, to).await?,
+            _ => None,
+        };
+        let review = Review::of(scaler, recording).with_verdict(scaler, &messages);
+        Ok(review.with_saving(scaler, &messages, self.baseline, before, own_cost))
+    }
+}
+
+fn moment(text: &str) -> Result<Time, &'static str> {
+    let text = text.trim();
+    let in_utc = || TimeZone::UTC.to_timestamp(text.trim_end_matches("UTC").trim_end().parse::<DateTime>().ok()?).ok();
+    let dated = text.parse::<Timestamp>().ok().or_else(in_utc).map(|time| time.as_second() as f64);
+    let ago = || text.parse::<Seconds>().ok().map(|ago| clock::now() - ago.0);
+    let in_epoch = || text.parse::<u32>().ok().map(f64::from);
+    dated.or_else(ago).or_else(in_epoch).ok_or("expected a time such as 2026-03-01T09:30, or how long ago, such as 2h")
 }
 
 fn describe(reviews: &[Review]) -> String {
     let cell = |number: Option<f64>, decimals| number.map_or("-".to_owned(), |number| format!("{number:.decimals$}"));
     let rows = reviews.iter().map(|review| {
         [
-            review.name.clone(),
-            review.on_time.map_or("-".to_owned(), percent),
-            cell(review.on_time.map(|_| review.late_spells.len() as f64), 0),
+            if review.is_shadow { format!("{} (shadow)", review.name) } else { review.name.clone() },
+            words::verdict(review.messages).to_owned(),
+            review.messages.map_or("-".to_owned(), |outcome| percent(outcome.tally.on_time)),
             cell(review.worker_minutes, 0),
-            cell(review.shadow.as_ref().map(|shadow| shadow.wanted_minutes), 0),
             cell(review.peak, 0),
             cell(review.money, 2),
+            cell(review.saving.as_ref().and_then(|saving| saving.money), 2),
         ]
     });
-    let mut text = table(["NAME", "MINUTES IN TIME", "LATE SPELLS", "WORKER-MINUTES", "WANTED", "PEAK", "COST"], rows);
-    // What holds for several scalers is said once.
-    let is_general = |caveat: &String| reviews.iter().filter(|review| review.unknown.contains(caveat)).count() > 1;
-    let mut general = Vec::new();
+    let mut text = table(["NAME", "PROMISE", "ON TIME", "WORKER-MINUTES", "PEAK", "COST", "SAVING"], rows);
+    // What holds for every scaler is said once.
+    let is_general = |caveat: &String| reviews.len() > 1 && reviews.iter().all(|it| it.unknown.contains(caveat));
     for review in reviews {
-        let (shared, own): (Vec<_>, Vec<_>) = review.unknown.iter().cloned().partition(is_general);
-        general.extend(shared.into_iter().filter(|caveat| !general.contains(caveat)).collect::<Vec<_>>());
-        let lines = [details(review), own].concat();
+        let own = review.unknown.iter().filter(|caveat| !is_general(caveat)).cloned();
+        let lines: Vec<_> = findings(review).into_iter().chain(own).collect();
         if !lines.is_empty() {
             text += &format!("\n\n{}\n  {}", review.name, lines.join("\n  "));
         }
     }
-    text + &general
-        .iter()
-        .fold(String::new(), |all, caveat| format!("{}\n{caveat}", if all.is_empty() { "\n" } else { &all }))
+    let general: Vec<_> = reviews.iter().take(1).flat_map(|it| it.unknown.clone()).filter(is_general).collect();
+    if general.is_empty() { text } else { format!("{text}\n\n{}", general.join("\n")) }
 }
 
-fn details(review: &Review) -> Vec<String> {
-    let several = review.queues.iter().filter(|_| review.queues.len() > 1);
-    let mut lines: Vec<_> =
-        several.filter_map(|queue| Some(format!("{}: {} in time.", queue.queue, percent(queue.on_time?)))).collect();
-    let mut spells: Vec<_> = review.late_spells.iter().collect();
-    spells.sort_by_key(|spell| std::cmp::Reverse(spell.minutes));
-    let shorter = spells.split_off(spells.len().min(MOST_SPELLS)).len();
-    spells.sort_by_key(|spell| spell.from);
+fn findings(review: &Review) -> Vec<String> {
+    let mut lines: Vec<_> = review.messages.map(words::share).into_iter().collect();
+    lines.extend(review.saving.as_ref().map(|saving| {
+        let gain = saving.money.map(|money| format!("{}. ", words::gain(money, saving.predicted)));
+        gain.unwrap_or_default() + &words::saving(saving)
+    }));
+    lines.extend(words::details(review));
+    let (spells, shorter) = review.longest_spells(MOST_SPELLS);
     lines.extend(spells.iter().map(|spell| {
-        format!(
-            "Late from {} for {} min: {}, up to {}.",
-            spell.from,
-            spell.minutes,
-            spell.queue,
-            Seconds(spell.worst_seconds)
-        )
+        let (from, worst) = (words::clock(spell.from.as_second() as f64), Seconds(spell.worst_seconds));
+        format!("Late from {from} for {} min: {}, up to {worst}.", spell.minutes, spell.queue)
     }));
     lines.extend((shorter > 0).then(|| format!("And {shorter} shorter spells.")));
-    lines.extend(review.shadow.as_ref().map(|shadow| {
-        let money = shadow.wanted_money.zip(shadow.actual_money).map(|(ours, real)| format!(" ({ours:.2} against {real:.2})"));
-        let (minutes, wanted, actual, money) = (shadow.minutes, shadow.wanted_minutes, shadow.actual_minutes, money.unwrap_or_default());
-        format!("Over {minutes} minutes in shadow it wanted {wanted:.0} worker-minutes, and the fleet ran {actual:.0}{money}.")
-    }));
-    lines
-        .extend(review.fallback_minutes.map(|minutes| format!("The fallback ran {minutes:.0} of the worker-minutes.")));
-    lines.extend((review.held_minutes > 0).then(|| format!("Under a hold for {} minutes.", review.held_minutes)));
-    lines.extend(
-        review
-            .unhealthy_minutes
-            .filter(|&minutes| minutes > 0)
-            .map(|minutes| format!("Unhealthy for {minutes} minutes.")),
-    );
     lines
 }

@@ -21,7 +21,8 @@ const FIFO_REQUEST: f64 = 0.50 / 1e6;
 const LOG_MEGABYTE: f64 = (0.50 + 0.03) / 1e3;
 const NAT_HOUR: f64 = 0.045;
 
-const HOURS: f64 = 30.0 * 24.0;
+/// Of the month that a bill is for.
+pub const HOURS: f64 = 30.0 * 24.0;
 const MINUTES: f64 = HOURS * 60.0;
 const GIGABYTES: f64 = 0.125;
 

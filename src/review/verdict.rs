@@ -5,13 +5,31 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::record::Recording;
-use crate::model::{Points, Scaler, Time, timestamp};
+use super::promise::{Outcome, outcomes};
+use super::record::{Messages, Recording};
+use super::saving::{Baseline, Rate, Saving};
+use crate::hindsight::{Method, predict};
+use crate::io::aws::cloudwatch::MINUTES_KEPT;
+use crate::io::clock;
+use crate::model::{Extra, Points, Scaler, Time, timestamp};
+
+const OF_MINUTES: &str = "The share is of minutes, not of messages.";
+const FROM_FLOW: &str = "The share is estimated from SQS's counts for each minute. `guard --publish` measures it.";
+const FROM_AGES: &str = "The share is estimated from arrivals, waits and the learned duration. Failed jobs count \
+                         against it only in minutes when the scaler saw the queue's jobs fail or stall.";
+const COARSE: &str = "Beyond 15 days CloudWatch keeps periods of five minutes, so those figures are rougher.";
+const NO_BASELINE: &str = "The fleet's size in the span before is not known. Name a baseline, as in `--baseline 20`.";
 
 #[derive(Debug, Serialize)]
 pub struct Review {
     pub name: String,
     pub minutes: u64,
+    /// The verdict.
+    pub messages: Option<Outcome>,
+    pub saving: Option<Saving>,
+    /// In shadow, by replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prediction: Option<Predicted>,
     /// Of the minutes whose age is known, the share in which no message was older than its promise.
     pub on_time: Option<f64>,
     pub queues: Vec<QueueReview>,
@@ -31,12 +49,15 @@ pub struct Review {
     pub unknown: Vec<String>,
     #[serde(skip)]
     pub recording: Recording,
+    #[serde(skip)]
+    pub is_shadow: bool,
 }
 
 #[derive(Debug, Serialize)]
 pub struct QueueReview {
     pub queue: String,
     pub latency: f64,
+    pub messages: Option<Outcome>,
     pub minutes_known: usize,
     pub on_time: Option<f64>,
     pub worst_seconds: Option<f64>,
@@ -60,7 +81,17 @@ pub struct Comparison {
     pub actual_money: Option<f64>,
 }
 
+/// Over the minutes in which the real fleet's size is known.
+#[derive(Debug, Serialize)]
+pub struct Predicted {
+    pub worker_minutes: f64,
+    pub money: Option<f64>,
+    /// The share of messages, in the worst queue.
+    pub on_time: f64,
+}
+
 impl Review {
+    /// By minutes alone.
     pub fn of(scaler: &Scaler, recording: Recording) -> Self {
         let minutes = ((recording.to - recording.from) / 60.0) as u64;
         let (mut queues, mut late_spells, mut in_time) = (Vec::new(), Vec::new(), BTreeMap::new());
@@ -72,6 +103,7 @@ impl Review {
             queues.push(QueueReview {
                 queue: queue.clone(),
                 latency,
+                messages: None,
                 minutes_known: ages.len(),
                 on_time,
                 worst_seconds: highest(ages),
@@ -79,7 +111,8 @@ impl Review {
         }
         late_spells.sort_by_key(|spell| spell.from);
         let (worker_minutes, fallback_minutes) = (total(&recording.workers), total(&recording.fallback));
-        let price = mean_price(scaler, fallback_minutes.zip(worker_minutes));
+        let of_fallback = fallback_minutes.zip(worker_minutes).map_or(0.0, |(dear, all)| dear / all.max(1.0));
+        let price = Rate::of(scaler, 1.0, of_fallback).money;
         let money = |minutes: f64| price.map(|price| price * minutes / 60.0);
         let actual: BTreeMap<_, _> =
             recording.workers.iter().map(|&(start, workers)| (start as i64, workers)).collect();
@@ -93,6 +126,10 @@ impl Review {
         let mut review = Self {
             name: scaler.name.clone(),
             minutes,
+            messages: None,
+            saving: None,
+            prediction: None,
+            is_shadow: scaler.shadow,
             on_time: share(in_time.into_values()),
             queues,
             late_spells,
@@ -118,6 +155,74 @@ impl Review {
         review
     }
 
+    pub fn with_verdict(mut self, scaler: &Scaler, messages: &Messages) -> Self {
+        let (whole, each) = outcomes(scaler, messages);
+        self.messages = whole;
+        self.unknown.retain(|caveat| caveat != OF_MINUTES);
+        let promised = scaler.queues.iter().filter(|queue| queue.latency.is_some());
+        for ((review, outcome), queue) in self.queues.iter_mut().zip(each).zip(promised) {
+            review.messages = outcome;
+            let source = &queue.source;
+            let is_recorded = source.sqs().is_some() || scaler.extras().any(|it| matches!(it, Extra::Arrivals(_)));
+            self.unknown.extend(match outcome.map(|outcome| (outcome.tally.method, outcome.tally.failed)) {
+                None if !source.offers().age => None,
+                None if is_recorded => Some(format!("Too little was recorded of the {source} to judge its messages.")),
+                None => Some(format!("A verdict on the {source} needs its arrivals, which `on_time` has published.")),
+                Some((Method::Measured, _)) => None,
+                Some((Method::Estimated, Some(_))) => Some(FROM_FLOW.to_owned()),
+                Some((Method::Estimated, None)) => Some(FROM_AGES.to_owned()),
+            });
+        }
+        let is_coarse = self.recording.from < clock::now() - MINUTES_KEPT;
+        self.unknown.extend(is_coarse.then(|| COARSE.to_owned()));
+        self.unknown.dedup();
+        self
+    }
+
+    /// Against `fixed` workers; or else, in shadow, the real fleet; or else `before`. `own_cost` is for an hour.
+    pub fn with_saving(
+        mut self,
+        scaler: &Scaler,
+        messages: &Messages,
+        fixed: Option<u32>,
+        before: Option<Rate>,
+        own_cost: f64,
+    ) -> Self {
+        let workers = &self.recording.workers;
+        let Some((&(first, _), &(last, _))) = workers.first().zip(workers.last()) else { return self };
+        let mean = |minutes: Option<f64>| minutes.unwrap_or(0.0) / workers.len() as f64;
+        let actual = Rate::of(scaler, mean(self.worker_minutes), mean(self.fallback_minutes));
+        let (ours, usual) = match scaler.shadow.then(|| predict(scaler, &messages.traffic, first, last + 60.0)) {
+            None => (actual, before.map(|before| (Baseline::Before, before))),
+            Some(Ok(prediction)) => {
+                let (ours, minutes) = (Rate::of(scaler, prediction.workers, 0.0), workers.len() as f64);
+                let money = ours.money.map(|money| money * minutes / 60.0);
+                self.prediction =
+                    Some(Predicted { worker_minutes: ours.workers * minutes, money, on_time: prediction.on_time });
+                self.unknown
+                    .extend(scaler.fallback.as_ref().map(|_| "The replay never needs the fallback.".to_owned()));
+                (ours, Some((Baseline::Actual, actual)))
+            }
+            Some(Err(why)) => {
+                self.unknown.push(format!("There is no prediction, since {why}."));
+                return self;
+            }
+        };
+        let baseline = fixed.map(|workers| (Baseline::Fixed, Rate::of(scaler, workers.into(), 0.0))).or(usual);
+        self.saving = baseline.map(|baseline| Saving::of(scaler, baseline, ours, workers.len(), own_cost));
+        self.unknown.extend(baseline.is_none().then(|| NO_BASELINE.to_owned()));
+        self
+    }
+
+    /// The longest, in order of time, and how many others there are.
+    pub fn longest_spells(&self, most: usize) -> (Vec<&Spell>, usize) {
+        let mut spells: Vec<_> = self.late_spells.iter().collect();
+        spells.sort_by_key(|spell| std::cmp::Reverse(spell.minutes));
+        let shorter = spells.split_off(spells.len().min(most)).len();
+        spells.sort_by_key(|spell| spell.from);
+        (spells, shorter)
+    }
+
     fn caveats(&self, scaler: &Scaler) -> Vec<String> {
         let mut caveats = Vec::new();
         // The last minutes have not reached CloudWatch.
@@ -133,18 +238,9 @@ impl Review {
                     .map(|n| format!("No age of the {source} was recorded for {n} minutes.")),
             });
         }
-        if self.on_time.is_some() {
-            let (is_sqs, is_other) =
-                (|s: &crate::model::Source| s.sqs().is_some(), |s: &crate::model::Source| s.sqs().is_none());
-            caveats.push("The share is of minutes, not of messages.".to_owned());
-            let parked =
-                "SQS's age includes messages that wait for a retry, and leaves out those received three times.";
-            caveats.extend(scaler.sources().any(is_sqs).then(|| parked.to_owned()));
-            let waiting = "A broker's age is of the oldest waiting job, so the time that it then runs is not seen.";
-            caveats.extend(scaler.sources().any(is_other).then(|| waiting.to_owned()));
-        }
+        caveats.extend(self.on_time.map(|_| OF_MINUTES.to_owned()));
         if let Some(minutes) = missing(self.recording.workers.len()).filter(|_| scaler.fleet().is_some()) {
-            let fix = if scaler.extras().any(|extra| extra == crate::model::Extra::Workers) {
+            let fix = if scaler.extras().any(|extra| extra == Extra::Workers) {
                 ""
             } else {
                 " A group needs its group metrics turned on."
@@ -156,11 +252,7 @@ impl Review {
         if self.worker_minutes.is_some() && self.money.is_none() && scaler.price.is_some() {
             caveats.push("The fallback has no `price`, so the cost is not known.".to_owned());
         }
-        if scaler.shadow {
-            let open_loop =
-                "In shadow the promise is the real fleet's, and what was wanted is for the backlog that it left.";
-            caveats.push(self.shadow.as_ref().map_or("No wanted capacity was recorded.", |_| open_loop).to_owned());
-        }
+        caveats.extend(scaler.shadow.then(|| "In shadow, the promise and the cost are the real fleet's.".to_owned()));
         caveats
     }
 }
@@ -168,15 +260,6 @@ impl Review {
 fn share(minutes: impl Iterator<Item = bool>) -> Option<f64> {
     let (kept, all) = minutes.fold((0.0, 0.0), |(kept, all), is_kept| (kept + f64::from(is_kept), all + 1.0));
     (all > 0.0).then(|| kept / all)
-}
-
-/// Of a worker for an hour, given the fallback's worker-minutes and those of both fleets.
-fn mean_price(scaler: &Scaler, minutes: Option<(f64, f64)>) -> Option<f64> {
-    let Some((of_fallback, of_both)) = minutes.filter(|&(of_fallback, _)| of_fallback > 0.0) else {
-        return scaler.price;
-    };
-    let share = (of_fallback / of_both).min(1.0);
-    Some((1.0 - share) * scaler.price? + share * scaler.fallback.as_ref()?.price?)
 }
 
 fn total(points: &[(Time, f64)]) -> Option<f64> {

@@ -315,10 +315,13 @@ impl Call {
     /// Only the statistics that were asked for, newest first.
     fn statistics(&self, samples: &[(f64, f64)]) -> Reply {
         let (start, end) = (self.input["StartTime"].as_f64().unwrap(), self.input["EndTime"].as_f64().unwrap());
-        assert!(end - start <= 1440.0 * 60.0 && start < end);
+        let period = self.input["Period"].as_u64().unwrap();
+        assert!(end - start <= 1440.0 * period as f64 && start < end);
+        // Single minutes are kept for 15 days.
+        let samples = if period < 300 && start < super::now() - 15.0 * 86_400.0 { &[] } else { samples };
         let mut minutes = BTreeMap::<_, Vec<_>>::new();
         for &(at, value) in samples.iter().filter(|(at, _)| (start..end).contains(at)) {
-            minutes.entry(at as u64 / 60 * 60).or_default().push(value);
+            minutes.entry(at as u64 / period * period).or_default().push(value);
         }
         let points = minutes.iter().rev().map(|(&at, values)| {
             let (sum, count) = (values.iter().sum::<f64>(), values.len() as f64);

@@ -3,6 +3,8 @@
 
 pub mod config;
 pub mod control;
+#[cfg(feature = "simulate")]
+pub mod hindsight;
 pub mod metric;
 pub mod model;
 #[cfg(feature = "simulate")]

@@ -5,6 +5,7 @@ use aws_sdk_cloudwatch::types::{self as api, Datapoint, Dimension, StandardUnit}
 
 use super::{Aws, Quota};
 use crate::io::aws::Explain;
+use crate::io::clock;
 use crate::model::{DAY, minute_of};
 use crate::model::{Dimensions, Latest, Series, Statistic};
 use crate::model::{Failure, Result};
@@ -18,6 +19,15 @@ const ABSURD: f64 = 1e15;
 /// In seconds.
 const SETTLES: f64 = 120.0;
 
+/// CloudWatch keeps single minutes for 15 days, less here the time that a long read may take. Then it keeps periods
+/// of five, until they are `KEPT` old.
+pub const MINUTES_KEPT: f64 = 15.0 * DAY - 1800.0;
+pub const KEPT: f64 = 63.0 * DAY;
+const COARSE: f64 = 300.0;
+
+/// Of one call.
+const MOST_POINTS: f64 = 1440.0;
+
 pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
     pairs.iter().map(|(name, value)| Dimension::builder().name(name).value(value).build()).collect()
 }
@@ -25,6 +35,17 @@ pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
 impl Aws {
     /// The value of each minute from `from` until `to` that has one, oldest first.
     pub async fn minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
+        self.periods(series, statistic, 60.0, from, to).await
+    }
+
+    async fn periods(
+        &self,
+        series: &Series,
+        statistic: Statistic,
+        period: f64,
+        from: Time,
+        to: Time,
+    ) -> Result<Points> {
         let (asked, value): (_, fn(&Datapoint) -> Option<f64>) = match statistic {
             Statistic::Maximum => (api::Statistic::Maximum, Datapoint::maximum),
             Statistic::Minimum => (api::Statistic::Minimum, Datapoint::minimum),
@@ -32,13 +53,25 @@ impl Aws {
             Statistic::Sum => (api::Statistic::Sum, Datapoint::sum),
             Statistic::SampleCount => (api::Statistic::SampleCount, Datapoint::sample_count),
         };
-        let points = self.datapoints(series, vec![asked], from, to).await?;
+        let points = self.datapoints(series, vec![asked], period, from, to).await?;
         points.iter().map(|(start, point)| Ok((*start, sound(series, value(point))?))).collect()
     }
 
-    /// As [`Self::minutes`], over more than the day that one call returns.
+    /// As [`Self::minutes`], over more than the day that one call returns. Where single minutes are no longer kept,
+    /// each has the value of its period, or its part of a sum.
     pub async fn many_minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
         let (mut points, mut from) = (Points::new(), minute_of(from));
+        let coarse_until = (to.min(clock::now() - MINUTES_KEPT) / COARSE).ceil() * COARSE;
+        let parts = if matches!(statistic, Statistic::Sum | Statistic::SampleCount) { COARSE / 60.0 } else { 1.0 };
+        while from < coarse_until {
+            let first = (from / COARSE).floor() * COARSE;
+            let until = coarse_until.min(first + MOST_POINTS * COARSE);
+            for (start, value) in self.periods(series, statistic, COARSE, first, until).await? {
+                let minutes = (0..COARSE as u32).step_by(60).map(|second| start + f64::from(second));
+                points.extend(minutes.filter(|at| (from..to).contains(at)).map(|at| (at, value / parts)));
+            }
+            from = until;
+        }
         while from < to {
             points.extend(self.minutes(series, statistic, from, to.min(from + DAY)).await?);
             from += DAY;
@@ -60,7 +93,8 @@ impl Aws {
 
     /// Durations as workers published them, oldest first.
     pub async fn timings(&self, series: &Series, from: Time, to: Time) -> Result<Vec<Timing>> {
-        let points = self.datapoints(series, vec![api::Statistic::SampleCount, api::Statistic::Sum], from, to).await?;
+        let points =
+            self.datapoints(series, vec![api::Statistic::SampleCount, api::Statistic::Sum], 60.0, from, to).await?;
         let timing = |point: &Datapoint| {
             let per_second = match point.unit() {
                 Some(StandardUnit::Milliseconds) => 1e3,
@@ -77,13 +111,16 @@ impl Aws {
         &self,
         series: &Series,
         statistics: Vec<api::Statistic>,
+        period: f64,
         from: Time,
         to: Time,
     ) -> Result<Vec<(Time, Datapoint)>> {
         let (from, to) = (minute_of(from), to.ceil());
         let request = self.cloudwatch().get_metric_statistics().namespace(&series.namespace).metric_name(&series.name);
-        let request =
-            request.set_dimensions(Some(dimensions(&series.dimensions))).set_statistics(Some(statistics)).period(60);
+        let request = request
+            .set_dimensions(Some(dimensions(&series.dimensions)))
+            .set_statistics(Some(statistics))
+            .period(period as i32);
         let request = request.start_time(DateTime::from_secs_f64(from)).end_time(DateTime::from_secs_f64(to));
         let points = self
             .paced(Quota::MetricReads, || request.send())

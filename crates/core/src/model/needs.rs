@@ -166,7 +166,11 @@ impl Scaler {
             needs.extend(source.sqs().filter(|_| from_queue || self.sets_size()).map(|sqs| Need::History(place, sqs)));
             if self.on_time().is_some() {
                 needs.push(Need::Calendar(place));
-                needs.extend(source.sqs().is_none().then_some(Need::Publish(Extra::Arrivals(place))));
+            }
+            // In shadow, `report` replays them.
+            let is_replayed = self.shadow && self.sets_size() && source.offers().record > Record::Metrics;
+            if source.sqs().is_none() && (self.on_time().is_some() || is_replayed) {
+                needs.push(Need::Publish(Extra::Arrivals(place)));
             }
         }
         needs.push(Need::Publish(Extra::Duration(index)));
