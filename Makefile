@@ -16,7 +16,7 @@ tools = $(foreach name,$(1),.tools/$(name)/installed)
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
 
-test: servers $(call tools,sam moto dev node)
+test: servers $(call tools,sam moto dev node prometheus)
 	@echo "Building and running the tests. The first build takes some minutes."
 	cargo build --locked
 	cargo test --locked
@@ -100,6 +100,18 @@ servers:
 
 .tools/node/installed: Makefile | servers
 	npm install --silent --no-save --prefix .tools/node $(NODE_CLIENTS)
+	@touch $@
+
+# Debian's package is unpacked, since installing it would start a service. One on the PATH serves too.
+.tools/prometheus/installed: Makefile | servers
+	mkdir -p $(@D)
+ifneq ($(shell command -v prometheus),)
+	ln -sf "$$(command -v prometheus)" $(@D)/prometheus
+else
+	[ "$$(id -u)" != 0 ] || apt-get update -qq
+	cd $(@D) && apt-get download -qq prometheus && dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb
+	ln -sf usr/bin/prometheus $(@D)/prometheus
+endif
 	@touch $@
 
 .tools/authorities/installed: Makefile

@@ -23,6 +23,7 @@ mod guard;
 mod holds;
 mod layers;
 mod publishing;
+mod references;
 mod released;
 mod report;
 mod scale_in;

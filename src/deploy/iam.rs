@@ -145,7 +145,7 @@ impl Grants<'_> {
                 let arn = self.arn("rds-db", region, None, &format!("dbuser:*/{}", self.text(user)));
                 self.add(&["rds-db:connect"], None, arn);
             }
-            Source::Redis(_) | Source::Rabbitmq(_) | Source::Database(_) => {}
+            Source::Redis(_) | Source::Rabbitmq(_) | Source::Database(_) | Source::Http(_) => {}
         }
     }
 

@@ -114,7 +114,7 @@ fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<Stri
             Secret::File(_) => {
                 bail!("the function will not have {secret}; put it in Parameter Store, and write ssm:/path")
             }
-            Secret::Parameter(_) | Secret::Literal(_) => {}
+            Secret::Parameter(_) | Secret::Literal(_) | Secret::Key(..) => {}
         }
     }
     Ok(variables)

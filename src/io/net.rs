@@ -12,7 +12,7 @@ use crate::model::{Failure, Result, causes};
 /// How long one attempt at any call may take.
 pub const ATTEMPT: Duration = Duration::from_secs(5);
 
-const LONGEST_REPLY: usize = 8 * 1024 * 1024;
+const MOST_MEBIBYTES: usize = 8;
 
 /// The PEM bundle to trust; `None` leaves the choice to the platform.
 ///
@@ -58,6 +58,14 @@ impl Web {
 
 /// Sends a request that changes nothing, and once more if the connection fails: a kept one may have died.
 pub async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<(StatusCode, Vec<u8>), String> {
+    fetch_within(MOST_MEBIBYTES, request).await
+}
+
+/// As [`fetch`], with a limit of its own on the reply.
+pub async fn fetch_within(
+    mebibytes: usize,
+    request: impl Fn() -> RequestBuilder,
+) -> Result<(StatusCode, Vec<u8>), String> {
     // The URL may hold a password.
     let describe = |error: reqwest::Error| causes(&error.without_url());
     let mut response = match request().send().await {
@@ -67,8 +75,8 @@ pub async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<(StatusCode, 
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(describe)? {
         body.extend_from_slice(&chunk);
-        if body.len() > LONGEST_REPLY {
-            return Err("the reply is larger than 8 MiB".to_owned());
+        if body.len() > mebibytes << 20 {
+            return Err(format!("the reply is larger than {mebibytes} MiB"));
         }
     }
     Ok((response.status(), body))

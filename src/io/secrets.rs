@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use percent_encoding::percent_decode_str;
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -51,20 +52,36 @@ impl Services {
                 std::fs::read_to_string(path).map_err(|error| missing(&error.to_string(), "Check the path"))?
             }
             Secret::Parameter(name) => self.fetch(name).await?.expose_secret().to_owned(),
+            Secret::Key(whole, key) => {
+                let object = serde_json::from_str(Box::pin(self.reveal(whole)).await?.expose_secret());
+                let Ok(Value::Object(mut object)) = object else {
+                    return Err(missing("it is not a JSON object", "Leave out the `#` and the key, to use all of it"));
+                };
+                match object.remove(key) {
+                    Some(Value::String(text)) => text,
+                    Some(Value::Number(number)) => number.to_string(),
+                    _ => return Err(missing("it has no text under that key", "Check the key after the `#`")),
+                }
+            }
         };
         Ok(text.trim_end_matches(['\r', '\n']).into())
     }
 
-    pub async fn login(&self, server: &Server) -> Result<Login> {
-        let reveal = async |secret: &Option<Secret>| match secret {
-            Some(secret) => self.reveal(secret).await.map(|text| Some(text.expose_secret().to_owned())),
-            None => Ok(None),
-        };
-        let (url, password, authority) =
-            tokio::try_join!(self.reveal(&server.url), reveal(&server.password), reveal(&server.ca))?;
+    pub async fn reveal_any(&self, secret: &Option<Secret>) -> Result<Option<String>> {
+        let Some(secret) = secret else { return Ok(None) };
+        Ok(Some(self.reveal(secret).await?.expose_secret().to_owned()))
+    }
+
+    /// With whatever credentials it holds.
+    pub async fn url(&self, server: &Server) -> Result<Url> {
+        let url = Url::parse(self.reveal(&server.url).await?.expose_secret().trim()).ok().filter(Url::has_host);
         let fix = "Give one with a host, and percent-encode any password in it";
-        let url = Url::parse(url.expose_secret().trim()).ok().filter(Url::has_host);
-        let mut url = url.ok_or_else(|| Failure::new("reading `url`", &server.url, "it is not a URL", fix))?;
+        url.ok_or_else(|| Failure::new("reading `url`", &server.url, "it is not a URL", fix))
+    }
+
+    pub async fn login(&self, server: &Server) -> Result<Login> {
+        let (mut url, password, authority) =
+            tokio::try_join!(self.url(server), self.reveal_any(&server.password), self.reveal_any(&server.ca))?;
         let decode = |text: &str| (!text.is_empty()).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned());
         let parameter = |is_wanted: fn(&UrlParameter) -> bool| {
             UrlParameter::all(&url).into_iter().rfind(is_wanted).map(|parameter| parameter.value)

@@ -2,6 +2,7 @@
 
 mod cloudwatch;
 pub mod database;
+mod http;
 mod msk;
 pub mod new_relic;
 mod rabbitmq;
@@ -51,6 +52,7 @@ impl<'a> Round<'a> {
             Source::Rabbitmq(_) => rabbitmq::READ,
             Source::Cloudwatch(_) | Source::Msk(_) => aws::cloudwatch::READ,
             Source::Database(_) => database::READ,
+            Source::Http(_) => http::READ,
         };
         // Boxed, so that a tick pays only for the kinds that it reads.
         let work = || -> LocalBoxFuture<Result<Reading>> {
@@ -59,6 +61,7 @@ impl<'a> Round<'a> {
                 Source::Redis(redis) => Box::pin(redis::read(self, redis, wishes)),
                 Source::Rabbitmq(rabbitmq) => Box::pin(rabbitmq::read(self, rabbitmq)),
                 Source::Database(database) => Box::pin(database::read(self, database, wishes)),
+                Source::Http(http) => Box::pin(http::read(self, http)),
                 Source::Msk(msk) => Box::pin(msk::read(self, msk)),
                 Source::Cloudwatch(metric) => Box::pin(cloudwatch::read(self, metric)),
             }

@@ -1,7 +1,8 @@
-//! Real Redis and RabbitMQ servers, with queues filled by the frameworks' own clients.
+//! Real Redis, RabbitMQ and Prometheus servers, with queues filled by the frameworks' own clients.
 
 mod deployment;
 mod drain;
+mod http;
 mod layouts;
 mod rabbitmq;
 mod redis;

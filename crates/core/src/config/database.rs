@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::one_or_more::OneOrMore;
 use super::problem::{Problem, missing, require};
 use super::series::LatestKeys;
 use super::source::{Times, check_literal_url, check_server, source_keys};
@@ -14,8 +15,8 @@ source_keys!("Database" struct DatabaseKeys {
     url: Secret,
     /// The framework whose tables are read. Give this or `query`.
     layout: Option<Framework>,
-    /// For graphile_worker, the task. Every queue if left out.
-    queue: Option<String>,
+    /// The queue's name, or a list of them; for graphile_worker, the task. Every queue if left out.
+    queue: Option<OneOrMore<String>>,
     /// Where the tables are, if not where the framework puts them.
     schema: Option<String>,
     /// What stands before each table's name.
@@ -76,14 +77,17 @@ impl DatabaseKeys {
                     require(name.as_deref().is_none_or(is_plain_name), key, "use letters, digits, - and _")?;
                 }
                 let is_name = |name: &String| !name.is_empty() && !name.contains('\0');
-                require(queue.as_ref().is_none_or(is_name), "queue", "cannot be empty; leave it out for every queue")?;
+                let are_names = queue.iter().flat_map(|names| &names.0).all(is_name);
+                require(are_names, "queue", "cannot be empty; leave it out for every queue")?;
+                // One source, so that a job which two patterns match counts once.
+                let queue = queue.map(|names| names.0.join(if framework == Framework::GoodJob { ";" } else { "," }));
                 let (prefix, lost_after) = (prefix.unwrap_or_default(), lost_after.map(|time| time.0.ceil() as u64));
                 let scheduler = self.scheduler.unwrap_or_default();
                 Selection::Tables(Tables { framework, queue, schema, prefix, lost_after, scheduler })
             }
             (None, Some(query)) => {
                 let is_alone =
-                    queue.or(schema).or(prefix).is_none() && lost_after.is_none() && self.scheduler.is_none();
+                    queue.is_none() && schema.or(prefix).is_none() && lost_after.is_none() && self.scheduler.is_none();
                 require(
                     is_alone,
                     "query",

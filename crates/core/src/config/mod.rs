@@ -9,6 +9,8 @@ mod draft;
 mod fleet;
 mod gauge;
 pub mod holds;
+mod http;
+mod one_or_more;
 mod plain;
 mod problem;
 mod purchase;
@@ -112,9 +114,10 @@ impl Config {
         self.scalers.iter().flat_map(Scaler::sources)
     }
 
+    /// Each whole, whichever of its keys is used.
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
         let of_sources = self.sources().flat_map(Source::secrets);
-        of_sources.chain(self.gauges.iter().map(|gauge| &gauge.new_relic.key))
+        of_sources.chain(self.gauges.iter().map(|gauge| &gauge.new_relic.key)).map(Secret::whole)
     }
 
     /// The marks of the tasks in `cluster` that a scaler replaces, and that may be stopped while busy.

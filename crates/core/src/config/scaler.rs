@@ -224,10 +224,14 @@ impl ScalerKeys {
     }
 
     fn queues(&mut self) -> Result<Vec<Queue>, Problem> {
+        let mut sources = Vec::new();
+        for (item, keys) in std::mem::take(&mut self.sources).into_iter().enumerate() {
+            let (listed, times) = keys.resolve().map_err(|problem| problem.under(item).under("sources"))?;
+            sources.extend(listed.into_iter().map(|source| (source, times)));
+        }
+        require(sources.len() <= MOST_SOURCES, "sources", format!("list {MOST_SOURCES} queues at most"))?;
         let mut queues: Vec<Queue> = Vec::new();
-        for (place, keys) in std::mem::take(&mut self.sources).into_iter().enumerate() {
-            let (source, own) = keys.resolve().map_err(|problem| problem.under(place).under("sources"))?;
-            let [latency, duration, longest] = own;
+        for (place, (source, [latency, duration, longest])) in sources.into_iter().enumerate() {
             let mut label = source.name().trim().escape_default().take(200).collect::<String>();
             if label.is_empty() || queues.iter().any(|queue| queue.label == label) {
                 label = format!("{label}#{}", place + 1);

@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::database::{DatabaseKeys, MskKeys};
+use super::http::HttpKeys;
+use super::one_or_more::OneOrMore;
 use super::problem::{Problem, require};
 use super::series::LatestKeys;
 use crate::model::{
@@ -50,11 +52,12 @@ pub enum SourceKeys {
     Postgres(DatabaseKeys),
     Mysql(DatabaseKeys),
     Msk(MskKeys),
+    Http(HttpKeys),
 }
 
 source_keys!("Sqs" struct SqsKeys {
-    /// The queue's name, URL or ARN.
-    queue: SqsAddress,
+    /// The queue's name, URL or ARN; or a list of them.
+    queue: OneOrMore<SqsAddress>,
     /// The ARN of a role to read the queue and its metrics through.
     role: Option<String>,
     external_id: Option<String>,
@@ -64,8 +67,8 @@ source_keys!("Redis" struct RedisKeys {
     /// redis:// or rediss://, with the database number as its path; or ssm:/path or env:NAME.
     url: Secret,
     layout: LayoutName,
-    /// The queue's name in the framework; for list and stream, the key.
-    queue: String,
+    /// The queue's name in the framework; for list and stream, the key. Or a list of them.
+    queue: OneOrMore<String>,
     /// The consumer group of a stream.
     group: Option<String>,
     /// What the framework puts before its keys, where that is not its default.
@@ -103,7 +106,8 @@ enum LayoutName {
 source_keys!("Rabbitmq" struct RabbitmqKeys {
     /// The management API, such as https://broker:15671; or ssm:/path or env:NAME.
     url: Secret,
-    queue: String,
+    /// The queue's name, or a list of them.
+    queue: OneOrMore<String>,
     /// `/` if left out.
     vhost: Option<String>,
     username: Option<String>,
@@ -126,36 +130,40 @@ source_keys!("Cloudwatch" struct CloudwatchKeys {
 });
 
 impl SourceKeys {
-    pub fn resolve(self) -> Result<(Source, Times), Problem> {
-        let (kind, times, source) = match self {
+    /// One source for each queue that it lists.
+    pub fn resolve(self) -> Result<(Vec<Source>, Times), Problem> {
+        let one = |source| vec![source];
+        let (kind, times, sources) = match self {
             Self::Sqs(keys) => ("sqs", keys.times(), keys.resolve()),
             Self::Redis(keys) => ("redis", keys.times(), keys.resolve()),
             Self::Rabbitmq(keys) => ("rabbitmq", keys.times(), keys.resolve()),
-            Self::Cloudwatch(keys) => ("cloudwatch", keys.times(), keys.resolve()),
-            Self::Postgres(keys) => ("postgres", keys.times(), keys.resolve(Dialect::Postgres)),
-            Self::Mysql(keys) => ("mysql", keys.times(), keys.resolve(Dialect::Mysql)),
-            Self::Msk(keys) => ("msk", keys.times(), keys.resolve()),
+            Self::Cloudwatch(keys) => ("cloudwatch", keys.times(), keys.resolve().map(one)),
+            Self::Postgres(keys) => ("postgres", keys.times(), keys.resolve(Dialect::Postgres).map(one)),
+            Self::Mysql(keys) => ("mysql", keys.times(), keys.resolve(Dialect::Mysql).map(one)),
+            Self::Msk(keys) => ("msk", keys.times(), keys.resolve().map(one)),
+            Self::Http(keys) => ("http", keys.times(), keys.resolve().map(one)),
         };
-        check_times(times).and(source).map(|source| (source, times)).map_err(|problem| problem.under(kind))
+        check_times(times).and(sources).map(|sources| (sources, times)).map_err(|problem| problem.under(kind))
     }
 }
 
 impl SqsKeys {
-    fn resolve(self) -> Result<Source, Problem> {
+    fn resolve(self) -> Result<Vec<Source>, Problem> {
         let Self { queue, role, external_id, .. } = self;
         let is_role = |arn: &str| arn.starts_with("arn:") && arn.contains(":role/");
         require(role.as_deref().is_none_or(is_role), "role", "expected the role's ARN")?;
         require(external_id.is_none() || role.is_some(), "external_id", "needs `role`")?;
-        Ok(Source::Sqs(Sqs { queue, role, external_id }))
+        let sqs = |queue| Source::Sqs(Sqs { queue, role: role.clone(), external_id: external_id.clone() });
+        Ok(queue.0.into_iter().map(sqs).collect())
     }
 }
 
 impl RedisKeys {
-    fn resolve(self) -> Result<Source, Problem> {
+    fn resolve(self) -> Result<Vec<Source>, Problem> {
         let Self { url, layout, queue, group, prefix, separator, priority_steps, cluster, .. } = self;
         let server = Server { url, username: self.username, password: self.password, ca: self.ca };
         check_server(&server, &["redis", "rediss"])?;
-        require(!queue.is_empty(), "queue", "cannot be empty")?;
+        require(!queue.0.contains(&String::new()), "queue", "cannot be empty")?;
         let (is_stream, is_celery) = (layout == LayoutName::Stream, layout == LayoutName::Celery);
         require(is_stream == group.is_some(), "group", "`layout: stream` needs it, and no other takes it")?;
         require(is_celery || separator.is_none(), "separator", "only `layout: celery` takes it")?;
@@ -180,21 +188,22 @@ impl RedisKeys {
                 (Layout::Celery { separator, priority_steps: priority_steps.unwrap_or_else(|| vec![3, 6, 9]) }, bare)
             }
         };
-        let redis = Redis { server, cluster, layout, queue, prefix, scheduler: self.scheduler.unwrap_or_default() };
+        let scheduler = self.scheduler.unwrap_or_default();
+        let redis = Redis { server, cluster, layout, queue: String::new(), prefix, scheduler };
         check_literal_url(&redis.server, |url| redis.check_url(url))?;
-        Ok(Source::Redis(redis))
+        Ok(queue.0.into_iter().map(|queue| Source::Redis(Redis { queue, ..redis.clone() })).collect())
     }
 }
 
 impl RabbitmqKeys {
-    fn resolve(self) -> Result<Source, Problem> {
+    fn resolve(self) -> Result<Vec<Source>, Problem> {
         let Self { url, queue, vhost, username, password, ca, .. } = self;
         let server = Server { url, username, password, ca };
         check_server(&server, &["http", "https"])?;
-        require(!queue.is_empty(), "queue", "cannot be empty")?;
-        let rabbitmq = Rabbitmq { server, vhost: vhost.unwrap_or_else(|| "/".to_owned()), queue };
+        require(!queue.0.contains(&String::new()), "queue", "cannot be empty")?;
+        let rabbitmq = Rabbitmq { server, vhost: vhost.unwrap_or_else(|| "/".to_owned()), queue: String::new() };
         check_literal_url(&rabbitmq.server, |url| rabbitmq.check_url(url))?;
-        Ok(Source::Rabbitmq(rabbitmq))
+        Ok(queue.0.into_iter().map(|queue| Source::Rabbitmq(Rabbitmq { queue, ..rabbitmq.clone() })).collect())
     }
 }
 

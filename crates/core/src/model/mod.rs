@@ -8,6 +8,7 @@ mod failure;
 mod fleet;
 mod gauge;
 mod hold;
+mod http;
 mod needs;
 mod plan;
 mod promise;
@@ -27,7 +28,7 @@ mod time;
 mod worker;
 
 pub use self::{
-    address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, needs::*, plan::*,
+    address::*, cluster::*, count::*, database::*, failure::*, fleet::*, gauge::*, hold::*, http::*, needs::*, plan::*,
     queue_choice::*,
 };
 pub use self::{

@@ -21,7 +21,7 @@ pub struct Scaler {
     pub queues: Vec<Queue>,
     /// The stages that make up the backlog.
     pub counted: Vec<Stage>,
-    /// Messages that one worker holds at once.
+    /// Messages that one worker works on at once.
     pub slots: f64,
     pub mode: Mode,
     pub bounds: Bounds,

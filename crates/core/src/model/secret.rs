@@ -12,9 +12,16 @@ pub enum Secret {
     Variable(String),
     File(String),
     Literal(String),
+    /// One key of the JSON object that a parameter or a variable holds.
+    Key(Box<Secret>, String),
 }
 
 impl Secret {
+    /// What has to be fetched for it.
+    pub fn whole(&self) -> &Self {
+        if let Self::Key(whole, _) = self { whole } else { self }
+    }
+
     /// `None` for a reference too.
     pub fn literal_url(&self) -> Option<url::Url> {
         url::Url::parse(self.literal()?).ok()
@@ -30,9 +37,14 @@ impl Secret {
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
+        // No parameter or variable has a `#` in its name, though a file may.
+        let keyed = |kind: fn(String) -> Self, name: &str| match name.split_once('#') {
+            Some((name, key)) => Self::Key(Box::new(kind(name.to_owned())), key.to_owned()),
+            None => kind(name.to_owned()),
+        };
         match text.split_once(':') {
-            Some(("ssm", name)) => Self::Parameter(name.to_owned()),
-            Some(("env", name)) => Self::Variable(name.to_owned()),
+            Some(("ssm", name)) => keyed(Self::Parameter, name),
+            Some(("env", name)) => keyed(Self::Variable, name),
             Some(("file", path)) => Self::File(path.to_owned()),
             _ => Self::Literal(text),
         }
@@ -46,6 +58,7 @@ impl fmt::Display for Secret {
             Self::Parameter(name) => write!(out, "ssm:{name}"),
             Self::Variable(name) => write!(out, "env:{name}"),
             Self::File(path) => write!(out, "file:{path}"),
+            Self::Key(whole, key) => write!(out, "{whole}#{key}"),
             Self::Literal(text) => out.write_str(host_and_port(text).unwrap_or("(hidden)")),
         }
     }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::address::SqsAddress;
 use super::database::{Database, Dialect, Framework, Msk, Selection};
+use super::http::Http;
 use super::secret::Secret;
 use super::series::{Latest, Series, dimension};
 use super::server_url::UrlParameter;
@@ -19,6 +20,7 @@ pub enum Source {
     Cloudwatch(Latest),
     Database(Database),
     Msk(Msk),
+    Http(Http),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -158,9 +160,12 @@ impl Source {
                 }
                 Layout::List | Layout::Sidekiq => Rescue::Never,
             },
-            Self::Sqs(_) | Self::Rabbitmq(_) | Self::Cloudwatch(_) | Self::Msk(_) | Self::Database(_) => {
-                Rescue::Requeued
-            }
+            Self::Sqs(_)
+            | Self::Rabbitmq(_)
+            | Self::Cloudwatch(_)
+            | Self::Msk(_)
+            | Self::Http(_)
+            | Self::Database(_) => Rescue::Requeued,
         }
     }
 
@@ -171,6 +176,9 @@ impl Source {
             Self::Sqs(_) => Offers { record: Record::Metrics, parks_failures: true, ..counted },
             Self::Rabbitmq(_) => counted,
             Self::Cloudwatch(_) | Self::Msk(_) => Offers::default(),
+            Self::Http(http) => {
+                Offers { running: http.running.is_some(), age: http.oldest_seconds.is_some(), ..Offers::default() }
+            }
             Self::Database(database) => match &database.selection {
                 // The columns that it may add are not known until it runs.
                 Selection::Query(_) => Offers { age: true, ..Offers::default() },
@@ -206,19 +214,24 @@ impl Source {
     pub fn server(&self) -> Option<&Server> {
         match self {
             Self::Redis(Redis { server, .. }) | Self::Rabbitmq(Rabbitmq { server, .. }) => Some(server),
-            Self::Database(database) => Some(&database.server),
+            Self::Database(Database { server, .. }) | Self::Http(Http { server, .. }) => Some(server),
             Self::Sqs(_) | Self::Cloudwatch(_) | Self::Msk(_) => None,
         }
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &Secret> {
-        self.server().into_iter().flat_map(|server| [&server.url].into_iter().chain(&server.password).chain(&server.ca))
+        let headers = if let Self::Http(http) = self { Some(http.headers.values()) } else { None };
+        let of_server = self.server().map(|server| [&server.url].into_iter().chain(&server.password).chain(&server.ca));
+        of_server.into_iter().flatten().chain(headers.into_iter().flatten())
     }
 
     /// Whether the configuration itself shows one, in the URL.
     pub fn holds_password(&self) -> bool {
         let Some(server) = self.server() else { return false };
         let Some(url) = server.url.literal_url() else { return false };
+        if let Self::Http(_) = self {
+            return Http::has_credentials(&url);
+        }
         // A broker's user is of no use without a password, and redis-cli reads `redis://x@host` as the password x.
         let is_lone = !matches!(self, Self::Database(_)) && !url.username().is_empty() && server.password.is_none();
         is_lone || url.password().is_some() || UrlParameter::all(&url).iter().any(UrlParameter::is_password)
@@ -235,6 +248,7 @@ impl Source {
             }
             Self::Database(_) => "query",
             Self::Msk(msk) => &msk.topic,
+            Self::Http(http) => &http.name,
         }
     }
 }
@@ -251,6 +265,7 @@ impl fmt::Display for Source {
                 write!(out, "{kind} queue {:?} at {}", self.name(), server.url)
             }
             Self::Msk(msk) => write!(out, "Kafka topic {:?}", msk.topic),
+            Self::Http(http) => write!(out, "HTTP source {:?} at {}", http.name, http.server.url),
         }
     }
 }
