@@ -17,6 +17,7 @@ from loopback import aws_variables, free_port, server
 cli, tools = str(Path(sys.argv[1]).resolve()), Path(".tools/tofu").resolve()
 EXAMPLES = [*Path("examples").glob("*.yaml"), Path("examples/ecs/scalers.yaml")]
 GUARDED = [Path("examples/gpu-spot.yaml"), Path("examples/three-scalers.yaml"), Path("examples/ecs/scalers.yaml")]
+TAGS = '-var=tags={team="shop"}'
 AWKWARD = 'a "${file("/x")}" %{ if true }$${b} \\n #'
 
 
@@ -76,8 +77,9 @@ def apply_and_destroy(root):
     (root / "override.tf.json").write_text(json.dumps(ignored))
 
     tofu(root, "init", f"-plugin-dir={tools}/plugins")
-    tofu(root, "apply", "-auto-approve")
-    tofu(root, "plan", "-detailed-exitcode")
+    tofu(root, "apply", "-auto-approve", TAGS)
+    tofu(root, "plan", "-detailed-exitcode", TAGS)
+    assert functions.get_function(FunctionName="backlog-scaler")["Tags"] == {"team": "shop"}
     deployed = functions.get_function_configuration(FunctionName="backlog-scaler")["Environment"]["Variables"]
     (policy,) = scaling.describe_scaling_policies(ServiceNamespace="ecs")["ScalingPolicies"]
     metric = policy["TargetTrackingScalingPolicyConfiguration"]["CustomizedMetricSpecification"]

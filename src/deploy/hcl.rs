@@ -1,4 +1,4 @@
-//! HCL text, laid out as `terraform fmt` would.
+//! HCL text, laid out as `terraform fmt` would. The formatter of hcl-rs aligns no equals signs, so `fmt -check` would fail.
 
 use std::fmt;
 
@@ -17,6 +17,10 @@ impl Block {
     pub fn set(mut self, name: &str, expression: impl ToString) -> Self {
         self.attributes.push((name.to_owned(), expression.to_string()));
         self
+    }
+
+    pub fn is_resource(&self, kind: &str) -> bool {
+        self.header.starts_with(&format!("resource \"{kind}\" "))
     }
 
     pub fn with(mut self, block: Self) -> Self {

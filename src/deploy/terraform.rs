@@ -48,13 +48,29 @@ const TYPES: [(&str, &str, &str); 11] = [
     ("AWS::SSM::Parameter", "aws_ssm_parameter", "name"),
 ];
 
+/// The types that take tags.
+const TAGGED: [&str; 8] = [
+    "aws_appautoscaling_target",
+    "aws_cloudwatch_event_rule",
+    "aws_cloudwatch_log_group",
+    "aws_cloudwatch_metric_alarm",
+    "aws_iam_policy",
+    "aws_iam_role",
+    "aws_lambda_function",
+    "aws_ssm_parameter",
+];
+
 pub fn render(template: &Template) -> Result<String> {
     let name = Block::new("variable \"name\"")
         .set("description", hcl::string("The function's name, and the start of all others"));
-    let mut blocks = vec![name.set("type", "string").set("default", hcl::string("backlog-scaler"))];
+    let tags = Block::new("variable \"tags\"").set("description", hcl::string("For every resource that takes tags"));
+    let mut blocks = vec![
+        name.set("type", "string").set("default", hcl::string("backlog-scaler")),
+        tags.set("type", "map(string)").set("default", "{}"),
+    ];
     blocks.extend(template.parameters.iter().map(|(id, definition)| variable(id, definition)));
     for (id, resource) in &template.resources {
-        blocks.extend(Translator(template).resource(id, resource)?);
+        blocks.extend(Translator(template).resource(id, resource)?.into_iter().map(tagged));
     }
     blocks.push(Block::new("output \"function_name\"").set("value", "aws_lambda_function.function.function_name"));
     // The other outputs are names that only CloudFormation chooses.
@@ -64,6 +80,10 @@ pub fn render(template: &Template) -> Result<String> {
         blocks.push(block.set("value", Translator(template).expression(&output["Value"])));
     }
     Ok(blocks.iter().fold(PREAMBLE.to_owned(), |text, block| format!("{text}\n\n{block}")))
+}
+
+fn tagged(block: Block) -> Block {
+    if TAGGED.iter().any(|kind| block.is_resource(kind)) { block.set("tags", "var.tags") } else { block }
 }
 
 fn variable(id: &str, definition: &Value) -> Block {
