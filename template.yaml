@@ -52,6 +52,39 @@ Parameters:
     Type: String
     Default: "1"
     AllowedPattern: ^[1-9]\d*$
+    Description: >-
+      How many messages one instance works on at once. A worker that receives 10 and runs them in turn works on 1.
+  MinInstances:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(\d+)?$
+    Description: The fewest instances to ask for. The group's own minimum holds too.
+  MaxInstances:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(\d+)?$
+    Description: The most instances to ask for. The group's own maximum holds too.
+  Shadow:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: >-
+      For publish and direct. If true, the function only publishes the size that it would choose: the stack makes no
+      policy and may not resize the group, so whatever scales it now carries on.
+  Holds:
+    Type: String
+    Default: ""
+    AllowedPattern: ^(false|(/[\w.-]+)+)?$
+    Description: >-
+      Left empty, retarget and direct obey `backlog-scaler hold`. Name a Parameter Store parameter, such as /shop/holds,
+      to keep holds there, which publish then obeys too. false turns holds off.
+  Health:
+    Type: String
+    Default: ""
+    AllowedValues: ["", "true", "false"]
+    Description: >-
+      Whether to raise alarms when the queue is late, jobs fail or instances do not come.
+      Left empty, it is true for direct, unless in shadow.
   ScaleIn:
     Type: String
     Default: ""
@@ -73,22 +106,24 @@ Parameters:
     Type: String
     Default: "false"
     AllowedValues: ["true", "false"]
+    Description: Whether to add a CloudWatch dashboard of the queue and the group.
   LogRetentionDays:
     Type: Number
     Default: 30
     AllowedValues: [1, 3, 7, 14, 30, 90, 180, 365]
+    Description: How many days the function's log is kept.
   BrokerSource:
     Type: String
     Default: ""
-    AllowedPattern: ^((redis|rabbitmq):.*)?$
+    AllowedPattern: ^((redis|rabbitmq|http):.*)?$
     Description: >-
-      A Redis or RabbitMQ queue, instead of the SQS queue or added to it, such as
+      A redis, rabbitmq or http source, instead of the SQS queue or added to it, such as
       redis: {url: ssm:/shop/redis-url, layout: sidekiq, queue: default}
   BrokerSecretParameter:
     Type: String
     Default: ""
     AllowedPattern: ^(/[\w./-]+)?$
-    Description: The Parameter Store parameter that BrokerSource refers to, such as /shop/redis-url.
+    Description: The Parameter Store parameter that BrokerSource refers to, such as /shop/redis-url, without any key.
   SubnetIds:
     Type: CommaDelimitedList
     Default: ""
@@ -119,12 +154,25 @@ Rules:
     Assertions:
       - Assert: !And [!Not [!Equals [!Ref LatencySeconds, ""]], !Not [!Equals [!Ref SecondsPerMessage, ""]]]
         AssertDescription: retarget and direct need LatencySeconds and SecondsPerMessage.
+  ShadowHasNoPolicy:
+    RuleCondition: !Equals [!Ref Shadow, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref Control, retarget]]
+        AssertDescription: In shadow there is no policy to retarget. Choose publish or direct.
 
 Conditions:
   IsDirect: !Equals [!Ref Control, direct]
   IsRetarget: !Equals [!Ref Control, retarget]
   IsTracked: !Not [!Equals [!Ref Control, direct]]
   Learns: !Not [!Equals [!Ref Control, publish]]
+  IsLive: !Equals [!Ref Shadow, "false"]
+  HasPolicy: !And [!Condition IsTracked, !Condition IsLive]
+  Writes: !And [!Condition Learns, !Condition IsLive]
+  HasHealth: !Or
+    - !Equals [!Ref Health, "true"]
+    - !And [!Equals [!Ref Health, ""], !Condition IsDirect, !Condition IsLive]
+  HasUsualHolds: !And [!Condition Learns, !Equals [!Ref Holds, ""]]
+  HasOwnHolds: !Not [!Or [!Equals [!Ref Holds, ""], !Equals [!Ref Holds, "false"]]]
   IsFast: !Not [!Equals [!Ref IntervalSeconds, "60"]]
   NeverScalesIn: !Equals [!Ref ScaleIn, never]
   HasQueue: !Not [!Equals [!Ref QueueName, ""]]
@@ -140,6 +188,7 @@ Conditions:
   HasLatency: !Not [!Equals [!Ref LatencySeconds, ""]]
   HasStartup: !Not [!Equals [!Ref WorkerStartupSeconds, ""]]
   HasTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  NamesTroubles: !And [!Condition HasHealth, !Condition HasTopic]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
   InVpc: !Not [!Equals [!Join ["", !Ref SubnetIds], ""]]
 
@@ -165,6 +214,7 @@ Resources:
           CONFIG: !Sub
             - |
               interval: ${IntervalSeconds}
+              holds: ${Holds}
               scalers:
                 - name: '${AWS::StackName}'
                   sources:
@@ -180,6 +230,10 @@ Resources:
                   startup: ${WorkerStartupSeconds}
                   concurrency: ${MessagesAtOncePerInstance}
                   scale_in: ${ScaleIn}
+                  min: ${MinInstances}
+                  max: ${MaxInstances}
+                  shadow: ${Shadow}
+                  health: ${Health}
             - Queue: !If [HasQueue, !Sub "- sqs: {queue: '${QueueName}'}", ""]
               Broker: !If [HasBroker, !Sub "- ${BrokerSource}", ""]
               Mode: !If [IsRetarget, !Sub "{retarget: {policy: '${Policy.PolicyName}'}}", !Ref Control]
@@ -254,7 +308,13 @@ Resources:
                 - {Effect: Allow, Action: cloudwatch:GetMetricStatistics, Resource: "*"}
                 - !Ref AWS::NoValue
               - !If
-                - Learns
+                - HasOwnHolds
+                - Effect: Allow
+                  Action: ssm:GetParameter
+                  Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${Holds}
+                - !Ref AWS::NoValue
+              - !If
+                - HasUsualHolds
                 - Effect: Allow
                   Action: ssm:GetParametersByPath
                   Resource:
@@ -270,7 +330,7 @@ Resources:
                 - {Effect: Allow, Action: autoscaling:DescribePolicies, Resource: "*"}
                 - !Ref AWS::NoValue
               - !If
-                - Learns
+                - Writes
                 - Effect: Allow
                   Action: !If [IsDirect, autoscaling:SetDesiredCapacity, autoscaling:PutScalingPolicy]
                   Resource: !Sub arn:${AWS::Partition}:autoscaling:${AWS::Region}:${AWS::AccountId}:autoScalingGroup:*:autoScalingGroupName/${AutoScalingGroupName}
@@ -278,7 +338,7 @@ Resources:
 
   Policy:
     Type: AWS::AutoScaling::ScalingPolicy
-    Condition: IsTracked
+    Condition: HasPolicy
     Properties:
       AutoScalingGroupName: !Ref AutoScalingGroupName
       PolicyType: TargetTrackingScaling
@@ -296,7 +356,7 @@ Resources:
   ErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A scaler keeps failing. The function's log names it, and the fix.
+      AlarmDescription: A scaler keeps failing. `backlog-scaler status` names it, and the fix.
       Namespace: AWS/Lambda
       MetricName: Errors
       Dimensions: [{Name: FunctionName, Value: !Ref Function}]
@@ -326,9 +386,11 @@ Resources:
 
   HealthAlarm:
     Type: AWS::CloudWatch::Alarm
-    Condition: IsDirect
+    Condition: HasHealth
     Properties:
-      AlarmDescription: !Sub The scaler ${AWS::StackName} is unhealthy. The function's log says why.
+      AlarmDescription: !Sub >-
+        The scaler ${AWS::StackName} is unhealthy.
+        `backlog-scaler status --scaler ${AWS::StackName}` says why, and what to do.
       Namespace: BacklogScaler
       MetricName: Unhealthy
       Dimensions: [{Name: Scaler, Value: !Ref AWS::StackName}]
@@ -340,6 +402,25 @@ Resources:
       Threshold: 0
       TreatMissingData: breaching
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+
+  TroubleAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: NamesTroubles
+    Properties:
+      AlarmDescription: Scaler, Reason and Queue name the trouble. `backlog-scaler status --scaler NAME` says what to do.
+      Metrics:
+        - Id: alerts
+          ReturnData: true
+          Period: 60
+          Expression: !Sub >-
+            SELECT MAX(Alert) FROM "BacklogScaler" WHERE FunctionName = '${Function}'
+            GROUP BY Scaler, Reason, Queue ORDER BY MAX() DESC
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopicArn]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard

@@ -5,6 +5,7 @@
 mod support;
 
 mod adoption;
+mod alerts;
 mod brokers;
 mod cli;
 mod closed_loop;

@@ -1,5 +1,6 @@
 //! What the first release read and printed. `tests/released/` is never regenerated.
 
+use std::collections::BTreeSet;
 use std::fs::read_to_string;
 
 use crate::support::aws::policy;
@@ -16,7 +17,7 @@ fn printed(name: &str, arguments: &str) -> String {
     Aws::start().cli(&format!("{arguments} --config tests/released/{name}.yaml"), &Value::Null).ok().stdout
 }
 
-fn keys(map: &Value) -> Vec<String> {
+fn keys(map: &Value) -> BTreeSet<String> {
     map.as_object().unwrap().keys().cloned().collect()
 }
 
@@ -25,9 +26,9 @@ fn templates_keep_their_parameters_logical_ids_and_grants() {
     for name in NAMES {
         let (then, now) = (parse(&recorded(name, "template")), parse(&printed(name, "stack --dashboard")));
         for section in ["Parameters", "Resources", "Outputs"] {
-            // A scaler that resizes its fleet has a health alarm unless it says otherwise.
+            // A scaler that resizes its fleet has health alarms unless it says otherwise.
             let (then, mut now) = (keys(&then[section]), keys(&now[section]));
-            now.retain(|id| then.contains(id) || !id.starts_with("HealthOf"));
+            now.retain(|id| then.contains(id) || !(id.starts_with("HealthOf") || id == "TroubleAlarm"));
             assert_eq!(then, now, "{name}");
         }
         let [then, now] = [recorded(name, "iam.json"), printed(name, "stack --iam")]

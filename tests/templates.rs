@@ -12,13 +12,14 @@ fn template(more: Value) -> Value {
     let mut parameters = json!({
         "QueueName": "jobs", "AutoScalingGroupName": "jobs", "TargetMessagesPerInstance": "12", "CreateDashboard": "true",
         "LatencySeconds": "900", "SecondsPerMessage": "25", "WorkerStartupSeconds": "90", "ScaleIn": "gradual",
+        "AlarmTopicArn": "topic",
     });
     parameters.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     resources(&std::fs::read_to_string("template.yaml").unwrap(), parameters)
 }
 
 fn stack(settings: &Value) -> Value {
-    resources(&Aws::start().cli("stack --dashboard", settings).ok().stdout, json!({}))
+    resources(&Aws::start().cli("stack --dashboard", settings).ok().stdout, json!({"AlarmTopicArn": "topic"}))
 }
 
 fn deployed_config(resources: &Value) -> &Value {
@@ -79,18 +80,53 @@ fn the_template_is_in_step_with_stack() {
     });
     let managed = "/aws/reference/secretsmanager/shop/redis";
     let in_secrets_manager = serde_json::from_str(&broker.to_string().replace("/redis", managed)).unwrap();
-    for parameters in MODES.map(|mode| json!({"Control": mode})).into_iter().chain([broker, in_secrets_manager]) {
+    let choices = [
+        json!({"Control": "direct", "Shadow": "true"}),
+        json!({"Control": "direct", "Shadow": "true", "Health": "true", "Holds": "false"}),
+        json!({"Control": "direct", "Health": "false", "Holds": "/shop/holds"}),
+        json!({"Shadow": "true"}),
+        json!({"Health": "true", "Holds": "/shop/holds", "MinInstances": "1", "MaxInstances": "9"}),
+        json!({"BrokerSource": "http: {url: ssm:/api#url, waiting: /n}", "BrokerSecretParameter": "/api"}),
+    ];
+    let modes = MODES.map(|mode| json!({"Control": mode}));
+    for parameters in modes.into_iter().chain([broker, in_secrets_manager]).chain(choices) {
         let mut written = template(parameters.clone());
         let mut generated = stack(deployed_config(&written));
         assert_eq!(role_grants(&written), role_grants(&generated), "{parameters}");
         assert_eq!(loosely(&written["Policy"]), loosely(&generated["PolicyOfJobs"]), "{parameters}");
         assert_eq!(written["HealthAlarm"], generated["HealthOfJobs"], "{parameters}");
-        assert_eq!(written["HealthAlarm"].is_object(), parameters["Control"] == "direct");
+        assert_eq!(
+            written["HealthAlarm"].is_object(),
+            parameters["Health"] == "true" || parameters == json!({"Control": "direct"})
+        );
         for resources in [&mut written, &mut generated] {
             resources["Function"]["Environment"].take();
         }
-        for id in ["Function", "Log", "ErrorsAlarm"] {
+        for id in ["Function", "Log", "ErrorsAlarm", "TroubleAlarm"] {
             assert_eq!(written[id], generated[id], "{parameters}");
+        }
+    }
+}
+
+#[test]
+fn the_templates_bounds_and_shadow_reach_the_function() {
+    for (parameters, sizes) in [
+        (json!({"Control": "direct", "MaxInstances": "13"}), &["13"][..]),
+        (json!({"Control": "direct", "MinInstances": "90"}), &["90"]),
+        (json!({"Control": "direct", "MinInstances": "90", "Shadow": "true"}), &[]),
+    ] {
+        assert_eq!(tick(&template(parameters), "Policy").0.sizes_set(), sizes);
+    }
+}
+
+#[test]
+fn every_parameter_is_described() {
+    let generated = Aws::start().cli("stack --config examples/ecs/scalers.yaml", &Value::Null).ok().stdout;
+    let written =
+        ["template.yaml", "examples/playground/template.yaml"].map(|path| std::fs::read_to_string(path).unwrap());
+    for template in written.into_iter().chain([generated]) {
+        for (name, definition) in cloudformation::parse(&template)["Parameters"].as_object().unwrap() {
+            assert!(definition["Description"].is_string(), "{name}");
         }
     }
 }
@@ -194,6 +230,8 @@ fn grants_name_what_iam_checks() {
         (redis("ssm:arn:aws:ssm:us-east-2:2:parameter/x"), "ssm:us-east-2:2:parameter/x"),
         (redis("ssm:arn:aws:ssm:us-east-2:2:parameter/x:3"), "ssm:us-east-2:2:parameter/x"),
         (redis("ssm:/aws/reference/secretsmanager/x:AWSPREVIOUS"), "secretsmanager:eu-west-1:1:secret:x-??????"),
+        (redis("ssm:/x:3#url"), "ssm:eu-west-1:1:parameter/x"),
+        (redis("ssm:/aws/reference/secretsmanager/x#url"), "secretsmanager:eu-west-1:1:secret:x-??????"),
         (database("postgres://a.b.us-east-2.rds.amazonaws.com/db"), "rds-db:us-east-2:1:dbuser:*/me"),
         (database("ssm:/url"), "rds-db:*:1:dbuser:*/me"),
     ] {
@@ -248,6 +286,13 @@ fn no_template_shows_a_password_wherever_the_url_holds_it() {
         (postgres("postgres://h/db?PASSWORD=a@hunter2"), "holds a password"),
         (postgres("postgres://h/db?sslpassword=hunter2"), "`sslpassword`"),
         (postgres("postgres://me:1/hunter2@h/db"), "Percent-encode"),
+        (json!({"http": {"url": "https://h?access_token=hunter2", "waiting": "/n"}}), "holds a password"),
+        (json!({"http": {"url": "https://h", "waiting": "/n", "headers": {"X-Api-Key": "hunter2"}}}), "ssm:/path"),
+        (json!({"http": {"url": "http://h", "waiting": "/n", "headers": {"X": "env:A"}}}), "in clear"),
+        (
+            json!({"http": {"url": "https://h", "waiting": "/n", "headers": {"Cookie:hunter2": null}}}),
+            "names and values",
+        ),
         (redis("redis://hunter2@h"), "holds a password"),
         (redis("rediss://h?password=hunter2"), "holds a password"),
         (json!({"rabbitmq": {"url": "https://hunter2@h", "queue": "q"}}), "holds a password"),

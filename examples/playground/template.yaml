@@ -7,6 +7,7 @@ Parameters:
     Type: String
     Default: direct
     AllowedValues: [publish, retarget, direct]
+    Description: Whether a tracking policy sizes the group (publish, retarget), or the function does (direct).
   WorkerSubnetIds:
     Type: List<AWS::EC2::Subnet::Id>
     Description: Subnets with a route to the internet, such as those of the default VPC.
@@ -17,6 +18,7 @@ Parameters:
   Image:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
     Default: /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
+    Description: The parameter that names the workers' image.
 
 Conditions:
   IsDirect: !Equals [!Ref Control, direct]

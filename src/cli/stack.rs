@@ -10,7 +10,7 @@ use super::{Account, ConfigFlag};
 use crate::config::Config;
 use crate::deploy::function::{self, Package};
 use crate::deploy::template::{self, Template};
-use crate::deploy::{dashboard, guard, iam, scaling, settings, terraform};
+use crate::deploy::{dashboard, guard, health, iam, scaling, settings, terraform};
 use crate::fleet::policy;
 use crate::io::clock::Deadline;
 use crate::model::Fleet;
@@ -94,6 +94,7 @@ impl Stack {
         ensure!(parameters.is_none() || self.config.scaler.is_none(), whole);
 
         let mut template = Template::default();
+        health::add(&mut template, &config);
         let policy_names = scaling::add(&mut template, &config, &self.borrowed_targets(&config, account).await);
         if self.format == Format::Sam {
             for scaler in policy_names.keys() {

@@ -53,7 +53,7 @@ pub struct Bill {
     /// For a month in which nothing waits, and `startup` proves right.
     pub lines: Vec<Charge>,
     pub usd: f64,
-    /// If every fleet changed size, and had every trouble, all month.
+    /// If every fleet changed size, and had every kind of metric and an alert for each queue, all month.
     pub busiest_usd: f64,
     /// A function in a VPC reaches AWS through a NAT gateway or endpoints. Most VPCs already pay for them.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -90,14 +90,17 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
         Extra::Startup => is_busiest || scaler.assumes_startup,
         _ => true,
     };
-    let metrics = entries + sum(&|scaler| scaler.extras().filter(|extra| is_billed(scaler, extra)).count() as f64);
+    // The alarm that names troubles is billed as one alarm for each alert that it finds.
+    let alerts = sum(&|scaler| if is_busiest && scaler.health { scaler.queues.len() as f64 } else { 0.0 });
+    let metrics =
+        entries + alerts + sum(&|scaler| scaler.extras().filter(|extra| is_billed(scaler, extra)).count() as f64);
     let tracking_alarms = |fast| {
         sum(&|scaler| {
             2.0 * f64::from(scaler.is_tracked() && (policy_period(scaler.fleet(), config.interval) < 60.0) == fast)
         })
     };
     let gauge_alarms = 2.0 * gauges.iter().filter(|gauge| gauge.scales.is_some()).count() as f64;
-    let alarms = 2.0 + tracking_alarms(false) + sum(&|scaler| scaler.health.into()) + clusters + gauge_alarms;
+    let alarms = 2.0 + tracking_alarms(false) + sum(&|scaler| scaler.health.into()) + alerts + clusters + gauge_alarms;
     let each_tick =
         (metrics / 1000.0).ceil() + 2.0 * clusters + sources.iter().map(|source| reads_each_tick(source)).sum::<f64>();
     let megabytes = (ticks * entries * LOG_LINE + MINUTES * LAMBDA_LINES) / 1e6;

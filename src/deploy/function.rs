@@ -119,7 +119,7 @@ fn add_alarms(template: &mut Template, function: &Value) {
         "AlarmActions": notify(),
     });
     let errors = json!({
-        "AlarmDescription": "A scaler keeps failing. The function's log names it, and the fix.",
+        "AlarmDescription": "A scaler keeps failing. `backlog-scaler status` names it, and the fix.",
         "MetricName": "Errors",
         "DatapointsToAlarm": 3,
         "ComparisonOperator": "GreaterThanOrEqualToThreshold",

@@ -5,6 +5,7 @@ pub mod dashboard;
 pub mod function;
 pub mod guard;
 mod hcl;
+pub mod health;
 pub mod iam;
 pub mod scaling;
 pub mod settings;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::template::{Template, dimensions, logical_id, merged, notify};
+use super::template::{Template, dimensions, logical_id, merged};
 use crate::config::Config;
-use crate::model::{Cluster, EcsService, Extra, Fleet, Gauge, Mode, ScaleIn, Scaler, Scales};
+use crate::model::{Cluster, EcsService, Fleet, Gauge, Mode, ScaleIn, Scaler, Scales};
 
 /// By scaler, the logical ids of the group policies to retarget. CloudFormation chooses their names.
 pub type PolicyIds = BTreeMap<String, String>;
@@ -39,9 +39,6 @@ pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>
     let mut policy_ids = PolicyIds::new();
     let mut registered = borrowed.clone();
     for scaler in &config.scalers {
-        if scaler.health {
-            add_health_alarm(template, scaler);
-        }
         if !scaler.is_tracked() || scaler.shadow {
             continue;
         }
@@ -104,20 +101,6 @@ pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>
         add_gauge(template, gauge, scales);
     }
     policy_ids
-}
-
-fn add_health_alarm(template: &mut Template, scaler: &Scaler) {
-    let rule = json!({
-        "AlarmDescription": format!("The scaler {} is unhealthy. The function's log says why.", scaler.name),
-        "Statistic": "Maximum",
-        "EvaluationPeriods": 5,
-        "DatapointsToAlarm": 3,
-        "ComparisonOperator": "GreaterThanThreshold",
-        "Threshold": 0,
-        "TreatMissingData": "breaching",
-        "AlarmActions": notify(),
-    });
-    template.alarm(&logical_id("Health", &scaler.name), &scaler.series(Extra::Unhealthy), rule);
 }
 
 fn ask_for_max(template: &mut Template, scaler: &Scaler) -> Value {

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::hcl::{self, Block, snake};
-use super::template::Template;
+use super::template::{Template, notify};
 
 const PREAMBLE: &str = r#"# backlog-scaler, as written by `backlog-scaler stack`.
 #
@@ -170,6 +170,10 @@ impl Translator<'_> {
             }
             ("Dimensions", "aws_autoscaling_policy") => each(block, "metric_dimension", value),
             ("Dimensions", _) => each(block, "dimensions", value),
+            // An alarm is made with or without a topic, since `count` cannot wait for one that the same apply makes.
+            ("AlarmActions", _) if value[0]["Ref"] == "AlarmTopicArn" => {
+                block.set("alarm_actions", self.expression(&notify()))
+            }
             ("Metrics", _) => each(block, "metric_query", value),
             ("StepAdjustments", _) => each(block, "step_adjustment", value),
             ("MetricStat", _) => block.with(self.properties(kind, Block::new("metric"), value)),

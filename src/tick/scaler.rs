@@ -7,6 +7,7 @@ use futures_util::future::{OptionFuture, join_all};
 use tokio::time::Instant;
 
 use super::act::{self, FRESH_READING};
+use super::alerts;
 use super::context::Tick;
 use super::fleets::Watch;
 use super::holds::HoldStatus;
@@ -300,12 +301,14 @@ fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, mut outcome: Ou
     let backlog = plan.measure.map(|measure| Datum::new(scaler.metric.series.clone(), measure.value, "Count"));
     let extras =
         scaler.extras().filter_map(|extra| Some(Datum::new(scaler.series(extra), plan.extra(extra)?, extra.unit())));
+    let unread = seen.readings.iter().filter(|(_, reading)| reading.counts == Counts::FAILED).map(|&(place, _)| place);
+    let alerts = alerts::of(scaler, &plan, &Vec::from_iter(unread), outcome.errors.len());
     Outcome {
         counts: counts.waiting.number().map(|_| counts),
         at_least: Stage::ALL.into_iter().filter(|&stage| matches!(counts.of(stage), Count::AtLeast(_))).collect(),
         fleet: seen.fleet.as_ref().map(|found| found.state),
         fallback_fleet: seen.fallback.as_ref().map(|found| found.state),
-        metrics: backlog.into_iter().chain(extras).collect(),
+        metrics: backlog.into_iter().chain(extras).chain(alerts).collect(),
         reasons: plan.reasons.drain(..).chain(outcome.reasons.drain(..)).collect(),
         plan: Some(plan),
         ..outcome

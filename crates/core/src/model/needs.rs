@@ -34,6 +34,10 @@ pub enum Need<'a> {
     Retarget(&'a Fleet),
 }
 
+/// The metric that is 1 for each trouble that keeps a scaler `Unhealthy`, and its dimensions.
+pub const ALERT: &str = "Alert";
+pub const ALERT_DIMENSIONS: [&str; 4] = ["FunctionName", "Scaler", "Reason", "Queue"];
+
 /// What a scaler may publish beside its backlog. A number is the place of a queue group or a queue.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Extra {
