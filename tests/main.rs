@@ -5,6 +5,7 @@
 mod support;
 
 mod adoption;
+mod alerts;
 mod brokers;
 mod cli;
 mod closed_loop;
@@ -23,6 +24,7 @@ mod guard;
 mod holds;
 mod layers;
 mod publishing;
+mod references;
 mod released;
 mod report;
 mod scale_in;
