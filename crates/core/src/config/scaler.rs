@@ -32,7 +32,7 @@ pub struct ScalerKeys {
     fleet: Option<FleetKeys>,
     /// The messages that make up the backlog. Waiting and running if left out.
     count: Option<Vec<Stage>>,
-    /// Messages that one worker, or one unit of weight, holds at once. One if left out.
+    /// Messages that one worker, or one unit of weight, works on at once. One if left out.
     concurrency: Option<u32>,
     /// The promise: from a message's arrival until it is finished.
     latency: Option<Seconds>,
@@ -165,6 +165,10 @@ impl ScalerKeys {
             Mode::Retarget { retarget, .. } => Some(retarget.first_target),
             Mode::Count | Mode::Direct { .. } | Mode::Steps { .. } => self.target,
         };
+        let no_target = "with no target, no published value is known that would bring the fleet there; give `target`, \
+            or `latency` and `duration`";
+        let is_powerless = matches!(mode, Mode::Publish { .. }) && target.is_none();
+        require(schedules.is_empty() || !is_powerless, "schedules", no_target)?;
         // With no target the plain quotient is published, and no worker can be held.
         let can_hold =
             matches!(mode, Mode::Direct { .. } | Mode::Steps { .. }) || (target.is_some() && mode != Mode::Count);

@@ -74,6 +74,7 @@ fn a_mistake_is_named_with_its_line_key_and_fix() {
         ("scale_in: drain", "`drain` needs `direct` or `steps`"),
         ("control: direct; latency: 5m; duration: 9s; scale_in: drain", "does not show which hosts hold a job"),
         ("schedules: {cron: 0 9 * * ? *, for: 1h, min: 2}", "`schedules.0.cron`: expected five fields"),
+        ("schedules: {cron: 0 9 * * *, for: 1h, min: 20}", "`schedules`: with no target"),
         ("schedules: {cron: 0 9 30 2 *, for: 1h, min: 2}", "no date fits it"),
         ("schedules: {cron: 0 9 * * *, zone: Paris, for: 1h, min: 2}", "such as Europe/Paris"),
         ("schedules: {from: '2027-01-05 09:00', for: 1h, min: 2}", "is in no zone"),
@@ -217,7 +218,7 @@ fn shares_and_times_read_the_same_however_they_are_typed() {
         "2027/01/05 09:00, zone: europe/paris",
         "'2027-01-05T09:00[Europe/Paris]'",
     ] {
-        let scaler = scaler(&format!("schedules: {{from: {from}, for: 1h, min: 2}}"));
+        let scaler = scaler(&format!("target: 5; schedules: {{from: {from}, for: 1h, min: 2}}"));
         assert_eq!(scaler.schedules[0].starts, Starts::Once(1_799_136_000.0), "{from}");
     }
 }
@@ -225,7 +226,7 @@ fn shares_and_times_read_the_same_however_they_are_typed() {
 #[test]
 fn a_schedule_keeps_to_local_time_across_daylight_saving() {
     let start = |cron: &str, after: &str| {
-        let scaler = scaler(&format!("schedules: {{cron: '{cron}', zone: Europe/Paris, for: 1m, min: 2}}"));
+        let scaler = scaler(&format!("target: 5; schedules: {{cron: '{cron}', zone: Europe/Paris, for: 1m, min: 2}}"));
         let now = after.parse::<jiff::Timestamp>().unwrap().as_second() as f64;
         crate::model::timestamp(scaler.schedules[0].spell(now, 4e5).unwrap()).to_string()
     };
