@@ -28,7 +28,9 @@ fn a_hold_is_obeyed_at_the_next_tick_through_a_cold_start_and_until_its_end() {
 
     let function = start(7000.0);
     assert_eq!(wanted(&function), 2);
-    aws.on("GetParameter", |call| Some(call.refuse("AccessDeniedException")));
+    for action in ["GetParameter", "GetParametersByPath"] {
+        aws.on(action, |call| Some(call.refuse("AccessDeniedException")));
+    }
     assert_mentions(function.invoke().unwrap_err(), &["\"holds\" failed"]);
     assert_eq!(aws.sizes_set().pop().unwrap(), "2", "the last known hold stands");
 
@@ -73,8 +75,8 @@ fn a_hold_may_be_typed_and_a_mistake_in_one_loses_no_other() {
     assert_mentions(aws.failing(&settings), &["b: ", "line 2", "size"]);
     assert_eq!(aws.sizes_set(), ["7"]);
 
-    assert_eq!(aws.cli("hold --scaler a --release", &settings).code, 1);
-    assert_eq!(aws.state().parameters["/holds"], typed);
+    aws.cli("hold --scaler a --release", &settings).ok();
+    assert_eq!(aws.state().parameters["/holds"], "\"b\": {\"size\":\"many\",\"until\":\"2099-01-01T09:00:00Z\"}\n");
     for (arguments, cause) in
         [("--size 1 --for 1h", "--scaler"), ("--scaler a --size 1 --for 2", "unit"), ("--scaler a --size 1", "--for")]
     {
@@ -155,4 +157,140 @@ fn no_hold_is_looked_for_where_they_are_off_or_a_scaler_only_publishes() {
         assert!(!aws.actions_called().iter().any(|action| action.starts_with("ssm:")));
         aws.assert_least_privilege(&settings);
     }
+}
+
+const NAMES: [&str; 5] = ["a", "b", "c", "d", "e"];
+const FROZEN: &str = "{freeze: true, until: 2099-01-01T00:00:00Z}";
+
+/// Five scalers with five workers each, and work for many more.
+fn five_busy(holds: Value) -> (Aws, Value) {
+    let aws = Aws::start();
+    NAMES.iter().for_each(|name| _ = aws.pair(name, [2000, 5, 0], 5));
+    (aws, json!({"holds": holds, "scalers": NAMES.map(|name| direct(name, json!({"max": 50})))}))
+}
+
+fn at_once(aws: &Aws, arguments: &str, settings: &Value) {
+    std::thread::scope(|scope| {
+        for name in NAMES {
+            scope.spawn(move || aws.cli(&format!("hold --scaler {name} {arguments}"), settings).ok());
+        }
+    });
+}
+
+fn wanted(aws: &Aws, settings: &Value) -> Vec<Value> {
+    items(&aws.cli("run --json", settings).json()["scalers"]).iter().take(5).map(|it| it["wanted"].clone()).collect()
+}
+
+#[test]
+fn five_holds_at_once_all_stand_and_five_releases_all_count() {
+    for holds in [Value::Null, json!("/holds")] {
+        let (aws, settings) = five_busy(holds);
+        aws.state().parameters.insert("/holds".into(), format!("a: {FROZEN}"));
+        at_once(&aws, "--size 7 --for 1h", &settings);
+        assert_eq!(wanted(&aws, &settings), [7; 5]);
+        assert!(aws.inputs("ssm:PutParameter").iter().all(|input| input["Name"] != "/holds"));
+        at_once(&aws, "--release", &settings);
+        assert_eq!(wanted(&aws, &settings), [50; 5]);
+    }
+}
+
+#[test]
+fn a_stored_line_is_obeyed_and_a_release_that_is_written_over_is_made_again() {
+    let (aws, settings) = five_busy(json!("/holds"));
+    let stored = "\"a\": {size: 3, until: \"2099-01-01T00:00:00Z\"}\n\
+        \"b\": {freeze: true, until: \"2099-01-01T00:00:00Z\", note: \"\\u007b\\u007bx}}\"}\n";
+    aws.state().parameters.insert("/holds".into(), stored.into());
+    assert_eq!(wanted(&aws, &settings), [3, 5, 50, 50, 50]);
+
+    let mut writes = 0..;
+    aws.on("PutParameter", move |_| (writes.next() == Some(0)).then(|| Reply::ok("{}")));
+    aws.cli("hold --scaler a --release", &settings).ok();
+    assert_eq!(wanted(&aws, &settings), [50, 5, 50, 50, 50]);
+    assert!(!aws.state().parameters["/holds"].contains("{{"));
+    assert_mentions(aws.cli("hold", &settings).ok().stdout, &["b is frozen", "{{x}}"]);
+}
+
+#[test]
+fn all_holds_every_scaler_that_it_can_and_names_the_rest() {
+    let (aws, mut settings) = five_busy(Value::Null);
+    aws.cli("hold --all --freeze --for 1h", &settings).ok();
+    assert_eq!(wanted(&aws, &settings), [5; 5]);
+    aws.cli("hold --all --release", &settings).ok();
+    assert_eq!(wanted(&aws, &settings), [50; 5]);
+    assert_eq!(aws.cli("hold --all --scaler a --release", &settings).code, 2);
+
+    settings["scalers"][0] = scaler("a", json!({}));
+    aws.on("PutParameter", |call| {
+        text(&call.input["Name"]).ends_with("/b").then(|| call.refuse("AccessDeniedException"))
+    });
+    let output = aws.cli("hold --all --size 7 --for 1h", &settings);
+    assert_mentions(&output.stderr, &["a was not held", "b was not held"]);
+    assert_eq!((output.code, output.stdout.lines().count()), (1, 3));
+    assert_eq!(wanted(&aws, &settings)[1..], [50, 7, 7, 7]);
+}
+
+#[test]
+fn a_hold_for_a_mistyped_name_is_reported_and_not_listed() {
+    let own = "/backlog-scaler-holds/BacklogScaler/a/Jobs";
+    for (holds, parameter) in [(json!("/holds"), "/holds"), (Value::Null, own)] {
+        let (aws, settings) = (Aws::start(), json!({"holds": holds, "scalers": jobs_on("a")}));
+        aws.pair("a", [0, 0, 0], 1).state().parameters.insert(parameter.into(), format!("Jobs: {FROZEN}"));
+        let listed = aws.cli("hold", &settings);
+        assert!(listed.code == 1 && listed.stdout.is_empty() && listed.stderr.contains("Jobs"), "{listed:?}");
+        for command in ["run", "doctor"] {
+            assert_mentions(aws.cli(command, &settings).stdout, &["A hold is not obeyed", "Jobs"]);
+        }
+        aws.state().parameters.insert(parameter.into(), format!("Jobs: {}", FROZEN.replace("2099", "2001")));
+        assert_mentions(aws.cli("hold", &settings).ok().stdout, &["Nothing is held"]);
+    }
+}
+
+#[test]
+fn a_line_that_is_no_yaml_stops_only_its_own_scaler() {
+    let (aws, settings) = five_busy(json!("/holds"));
+    let broken = "b: {size: 9, until: \"2099";
+    let typed = format!("a:\n  size: 3\n  until: 2099-01-01T00:00:00Z\n{broken}\nc: {FROZEN}");
+    aws.state().parameters.insert("/holds".into(), typed);
+    aws.cli("hold --scaler d --size 7 --for 1h", &settings).ok();
+    assert_eq!(wanted(&aws, &settings), [3, 5, 5, 7, 50]);
+    assert_mentions(aws.cli("hold", &settings).stdout, &["a is held at 3", "c is frozen", "d is held at 7"]);
+    assert_mentions(aws.cli("hold --scaler a", &settings).ok().stdout, &["a is held at 3"]);
+
+    aws.cli("hold --scaler c --release", &settings).ok();
+    assert!(aws.state().parameters["/holds"].contains(broken));
+    aws.cli("hold --scaler b --release", &settings).ok();
+    assert_eq!(wanted(&aws, &settings), [3, 50, 50, 7, 50]);
+}
+
+#[test]
+fn a_frozen_fleet_does_not_grow_after_a_cold_start_with_its_hold_unreadable() {
+    for holds in [Value::Null, json!("/holds")] {
+        let (aws, settings) = five_busy(holds);
+        aws.cli("hold --all --freeze --for 1h", &settings).ok();
+        aws.history("Held", 1.0);
+        for action in ["GetParametersByPath", "GetParameter"] {
+            aws.on(action, |call| Some(call.refuse("AccessDeniedException")));
+            assert_eq!(wanted(&aws, &settings), [5; 5]);
+            assert_mentions(Lambda::start(&aws, &settings).invoke().unwrap_err(), &["AccessDeniedException"]);
+        }
+        assert!(aws.sizes_set().is_empty());
+    }
+}
+
+#[test]
+fn under_a_policy_an_unreadable_hold_publishes_the_value_that_keeps_the_size() {
+    let (aws, settings) = (Aws::start(), holding(scaler("a", json!({"target": 10}))));
+    aws.pair("a", [900, 3, 0], 5).on("GetParameter", |call| Some(call.refuse("AccessDeniedException")));
+    aws.failing(&settings);
+    assert_eq!((aws.backlog("a")[0] * 5.0 / 10.0).ceil(), 5.0);
+}
+
+#[test]
+fn a_fleet_under_steps_stays_frozen_too() {
+    let steps = json!({"steps": {"max": 50, "scale_out_above": 10, "scale_in_below": 1}});
+    let (aws, settings) = (Aws::start(), config([scaler("a", json!({"control": steps}))]));
+    aws.pair("a", [900, 3, 0], 5).on("GetParametersByPath", |call| Some(call.refuse("AccessDeniedException")));
+    aws.run(&settings);
+    aws.history("Held", 1.0).failing(&settings);
+    assert_eq!(aws.sizes_set(), ["6"]);
 }

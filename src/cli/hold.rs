@@ -1,11 +1,12 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
 use super::output::print;
 use super::{Account, ConfigFlag, Verdict};
-use crate::config::{Config, holds};
+use crate::config::Config;
+use crate::config::holds::{self, Addressees, Found};
 use crate::io::aws::Aws;
 use crate::io::clock;
 use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds, Time};
@@ -13,17 +14,25 @@ use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds, Time};
 /// A parameter holds 4 KB at no charge.
 const LONGEST_NOTE: usize = 200;
 
+/// After a line is taken out of the parameter that `holds` names, another writer has this many seconds to put it back.
+const SETTLE: f64 = 1.0;
+const MOST_REWRITES: usize = 10;
+
 /// Override a scaler from its next tick, for a while
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler hold --config scalers.yaml --scaler jobs --freeze --for 2h --note \"database failover\"
   backlog-scaler hold --config scalers.yaml --scaler jobs --size 5 --for 30m
   backlog-scaler hold --config scalers.yaml --scaler jobs --release
+  backlog-scaler hold --config scalers.yaml --all --freeze --for 1h
   backlog-scaler hold --config scalers.yaml                            the holds in force")]
 #[command(group(ArgGroup::new("kind").multiple(true).requires("lasts").conflicts_with("release")))]
 pub struct HoldCommand {
     #[command(flatten)]
     config: ConfigFlag,
+    /// Every scaler in the file
+    #[arg(long, conflicts_with = "scaler")]
+    all: bool,
     /// Exactly this many workers, even if that removes busy ones
     #[arg(long, value_name = "N", group = "kind", conflicts_with_all = ["min", "max", "freeze"])]
     size: Option<u32>,
@@ -52,32 +61,26 @@ impl HoldCommand {
         let (config, now) = (self.config.load(account).await?, clock::now());
         let switched_off =
             "the configuration has `holds: false`; remove that and deploy it again, or stop the function";
-        let (place, hold) = (config.holds.as_deref().context(switched_off)?, self.hold(now)?);
-        let changed = match &config.scalers[..] {
-            _ if hold.is_none() && !self.release => None,
-            [scaler] => Some(scaler),
-            _ => bail!("choose one scaler with --scaler"),
-        };
-        changed.filter(|_| hold.is_some()).map(|scaler| check_can_hold(&config, scaler)).transpose()?;
+        let (path, hold) = (config.own_holds().context(switched_off)?, self.hold(now)?);
+        let is_change = hold.is_some() || self.release;
+        ensure!(!is_change || self.all || config.scalers.len() == 1, "choose one scaler with --scaler, or give --all");
+        if hold.is_some() && !self.all {
+            check_can_hold(&config, &config.scalers[0])?;
+        }
+        ensure!(
+            hold.is_none() || config.scalers.iter().any(|it| it.fleet().is_some()),
+            "no scaler has a fleet to hold"
+        );
 
-        let aws = account.connect().await?;
-        let change = changed.map(|scaler| (scaler, hold.clone()));
-        let holds = match config.holds_path() {
-            Some(path) => update_own(&aws, &config, path, change).await,
-            None => update_shared(&aws, place, change, now).await,
+        let (aws, mut errors) = (account.connect().await?, Vec::new());
+        let lines = match hold {
+            Some(hold) => set(&aws, &config, &hold, &mut errors).await,
+            None if self.release => release(&aws, &config, &mut errors).await,
+            None => list(&aws, &config, &path, now, &mut errors).await,
         };
-        let Ok(mut holds) = holds.inspect_err(|failure| eprintln!("error: {failure}")) else {
-            return Ok(Verdict::Failed);
-        };
-        holds.retain(|_, hold| hold.until > now);
-        let shown = holds.iter().filter(|(name, _)| changed.is_none_or(|scaler| scaler.name == **name));
-        let lines: Vec<_> = shown.map(|(name, hold)| format!("{name} is {hold}.")).collect();
-        match changed {
-            Some(_) if hold.is_some() => print(format!("{} The function obeys from its next tick.", lines.concat())),
-            Some(scaler) => print(format!("{} is not held.", scaler.name)),
-            None => print(if lines.is_empty() { "Nothing is held.".to_owned() } else { lines.join("\n") }),
-        }?;
-        Ok(Verdict::Fine)
+        errors.iter().for_each(|error| eprintln!("error: {error}"));
+        lines.into_iter().try_for_each(print)?;
+        Ok(if errors.is_empty() { Verdict::Fine } else { Verdict::Failed })
     }
 
     fn hold(&self, now: f64) -> Result<Option<Hold>> {
@@ -97,66 +100,107 @@ impl HoldCommand {
     }
 }
 
-/// A scaler, and its new hold; none releases it.
-type Change<'a> = Option<(&'a Scaler, Option<Hold>)>;
-
-/// Where each scaler has its own parameter. Returns the hold that was set, or with no change all that are there.
-async fn update_own(
-    aws: &Aws,
-    config: &Config,
-    path: &str,
-    change: Change<'_>,
-) -> Result<BTreeMap<String, Hold>, Failure> {
-    let Some((scaler, hold)) = change else {
-        let own =
-            config.scalers.iter().filter_map(|scaler| Some((scaler.name.as_str(), config.hold_parameter(scaler)?)));
-        let typed = holds::among(aws.parameters(path, usize::MAX).await?, own);
-        return typed.into_iter().map(|(name, hold)| Ok((name, hold?))).collect();
-    };
-    let holds = BTreeMap::from_iter(hold.map(|hold| (scaler.name.clone(), hold)));
-    match config.hold_parameter(scaler) {
-        // The function pages through all that are left.
-        Some(parameter) if holds.is_empty() => aws.delete_parameter(&parameter).await?,
-        Some(parameter) => {
-            aws.put_parameter(&parameter, &holds::render(&holds)).await?;
-            eprintln!("note: it is kept in {parameter}; a function that cannot read that logs `holds_unread`");
+/// One at a time, since Parameter Store takes only a few writes a second. One that fails stops no other.
+async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for scaler in config.scalers.iter().filter(|scaler| scaler.fleet().is_some()) {
+        let name = &scaler.name;
+        let written = async {
+            let parameter = check_can_hold(config, scaler)?;
+            aws.put_parameter(&parameter, &holds::render(&BTreeMap::from([(name.clone(), hold.clone())]))).await?;
+            anyhow::Ok(parameter)
+        };
+        match written.await {
+            Ok(parameter) => {
+                eprintln!("note: it is kept in {parameter}; a function that cannot read that logs `holds_unread`");
+                print_caveats(scaler);
+                lines.push(format!("{name} is {hold}. The function obeys from its next tick."));
+            }
+            Err(error) => errors.push(format!("{name} was not held: {error}")),
         }
-        None => {}
     }
-    Ok(holds)
+    lines
 }
 
-/// Where `holds` names one parameter for all. Returns the holds that are in it afterwards.
-async fn update_shared(
-    aws: &Aws,
-    parameter: &str,
-    change: Change<'_>,
-    now: Time,
-) -> Result<BTreeMap<String, Hold>, Failure> {
-    let mut typed = holds::parse(parameter, aws.parameter_if_any(parameter).await?.as_deref().unwrap_or("{}"))?;
-    let before = change.as_ref().and_then(|(scaler, _)| typed.remove(&scaler.name));
-    // Writing back what cannot be read would lose it.
-    let others = typed.into_iter().map(|(name, hold)| Ok((name, hold?)));
-    let mut holds: BTreeMap<_, _> = others.collect::<Result<_, Failure>>()?;
-    holds.retain(|_, hold| hold.until > now);
-    let added = change.and_then(|(scaler, hold)| Some((scaler.name.clone(), hold?)));
-    if added.is_some() || before.is_some() {
-        holds.extend(added);
-        aws.put_parameter(parameter, &holds::render(&holds)).await?;
+async fn release(aws: &Aws, config: &Config, errors: &mut Vec<String>) -> Vec<String> {
+    let mut released = Vec::new();
+    for scaler in &config.scalers {
+        // The function pages through all that are left.
+        let deleted = match config.hold_parameter(scaler) {
+            Some(parameter) => aws.delete_parameter(&parameter).await,
+            None => Ok(()),
+        };
+        match deleted {
+            Ok(()) => released.push(scaler.name.as_str()),
+            Err(failure) => errors.push(format!("{} was not released: {failure}", scaler.name)),
+        }
     }
-    Ok(holds)
+    if let Some(parameter) = config.shared_holds()
+        && let Err(failure) = remove_lines(aws, parameter, &released).await
+    {
+        errors.push(format!("a hold in {parameter} may still stand: {failure}"));
+        return Vec::new();
+    }
+    released.iter().map(|name| format!("{name} is not held.")).collect()
 }
 
-fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<()> {
+/// Another release may write back the text that it read before this one, so this looks until the lines stay away.
+async fn remove_lines(aws: &Aws, parameter: &str, scalers: &[&str]) -> Result<(), Failure> {
+    for _ in 0..MOST_REWRITES {
+        let text = aws.parameter_if_any(parameter).await?.unwrap_or_default();
+        if !holds::parse(parameter, &text)?.keys().any(|name| scalers.contains(&name.as_str())) {
+            return Ok(());
+        }
+        aws.put_parameter(parameter, &holds::without(parameter, &text, scalers)?).await?;
+        tokio::time::sleep(clock::span(SETTLE)).await;
+    }
+    Err(Failure::new("releasing", parameter, "the line keeps coming back", "Find what else writes this parameter"))
+}
+
+/// Only what the function obeys is listed. The rest is an error.
+async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Vec<String>) -> Vec<String> {
+    let addressees = Addressees::of(config);
+    let own = aws.parameters(path, usize::MAX).await.map(|listed| addressees.in_own(&listed, now));
+    let shared = async {
+        let Some(parameter) = config.shared_holds() else { return Ok(Found::default()) };
+        let text = aws.parameter_if_any(parameter).await?.unwrap_or_default();
+        Ok::<_, Failure>(addressees.in_shared(parameter, &text, now)?)
+    };
+    let mut lines = BTreeMap::<String, String>::new();
+    for found in [own, shared.await] {
+        let Found { holds, strays } = found.inspect_err(|failure| errors.push(failure.to_string())).unwrap_or_default();
+        errors.extend(strays.iter().map(|(_, problem)| problem.to_string()));
+        for (name, hold) in holds.into_iter().filter(|(_, hold)| !holds::has_ended(hold, now)) {
+            match (hold, lines.get_mut(&name)) {
+                (Err(problem), _) => errors.push(problem.to_string()),
+                (Ok(hold), Some(line)) => *line += &format!(" That overrides a line by which it is {hold}."),
+                (Ok(hold), None) => _ = lines.insert(name.clone(), format!("{name} is {hold}.")),
+            }
+        }
+    }
+    if lines.is_empty() && errors.is_empty() {
+        vec!["Nothing is held.".to_owned()]
+    } else {
+        lines.into_values().collect()
+    }
+}
+
+/// Returns its parameter.
+fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<String> {
     let name = &scaler.name;
     ensure!(scaler.fleet().is_some(), "{name} has no fleet to hold");
     let no_target = "has no `target`, so no value is known that would hold its policy; suspend the policy instead";
     ensure!(scaler.sets_size() || scaler.metric.target.is_some(), "{name} {no_target}");
-    ensure!(
-        config.hold_parameter(scaler).is_some(),
-        "{name} only publishes, so it looks for no hold unless `holds` names a parameter; suspend its policy for now, \
-         or add `holds: /PATH` and deploy it again"
-    );
+    config.hold_parameter(scaler).with_context(|| {
+        format!(
+            "{name} only publishes, so it looks for no hold unless `holds` names a parameter; suspend its policy for \
+             now, or add `holds: /PATH` and deploy it again"
+        )
+    })
+}
+
+fn print_caveats(scaler: &Scaler) {
+    let name = &scaler.name;
     if !scaler.sets_size() {
         eprintln!("note: a policy follows in its own time, some 3 minutes up and 15 down, and only roughly");
     } else if scaler.shadow {
@@ -168,5 +212,4 @@ fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<()> {
     if scaler.budget.is_some() {
         eprintln!("note: the budget caps nothing during a hold, but what is spent meanwhile counts against it");
     }
-    Ok(())
 }

@@ -54,7 +54,8 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
         }
     }
     let looks_for_holds = config.scalers.iter().any(|scaler| config.hold_parameter(scaler).is_some());
-    config.holds.iter().filter(|_| looks_for_holds).for_each(|place| grants.parameter_or_path(place));
+    let places = config.own_holds().into_iter().chain(config.shared_holds().map(str::to_owned));
+    places.filter(|_| looks_for_holds).for_each(|place| grants.parameter_or_path(&place));
     config.clusters.iter().for_each(|cluster| grants.cluster(config, cluster));
     if config.gauges.iter().any(|gauge| gauge.fallback.is_some()) {
         grants.anywhere(READ_METRICS);

@@ -1,7 +1,8 @@
 //! The holds, read once a tick. If they cannot be read, the last known ones stand.
 //!
-//! With `holds` left out, nobody may ever have asked for a hold, and the function may have no way to Parameter Store.
-//! A failed read then fails only the scalers that are seen to be held. The others carry on, with a warning.
+//! Each scaler has a parameter of its own, which nobody may ever have written, and which the function may have no way
+//! to read. Failing to read those stops only the scalers that may well be held. The others carry on, with a warning.
+//! The parameter that `holds` names was asked for, so failing to read that is always a failure.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
@@ -9,13 +10,13 @@ use std::collections::{BTreeMap, HashMap};
 use tokio::sync::OnceCell;
 
 use crate::config::Config;
-use crate::config::holds::{self, Holds};
+use crate::config::holds::{Addressees, Found};
 use crate::io::aws::Aws;
 use crate::io::aws::cloudwatch::READ;
 use crate::io::clock::Deadline;
 use crate::model::{Code, Extra, Failure, Hold, Reason, Result, Series, Statistic, Time};
 
-/// Every scaler waits for this read, so it gets no longer than this, in seconds.
+/// Every scaler waits for these reads, so they get no longer than this, in seconds.
 const PATIENCE: f64 = 2.0;
 
 /// A scaler that published `Held` within this many seconds of a cold start is taken to be held still.
@@ -23,20 +24,24 @@ const RECENTLY: f64 = 600.0;
 
 #[derive(Default)]
 pub struct HoldBook {
-    /// Absent until they have been read once.
-    known: RefCell<Option<BTreeMap<String, Hold>>>,
+    addressees: Addressees,
+    /// The path with each scaler's own parameter, and the parameter that `holds` names.
+    own: Place,
+    shared: Place,
     has_tried: Cell<bool>,
-    this_tick: OnceCell<Result<Holds>>,
-    /// Absent where `holds` names one parameter. Otherwise by scaler, for those that look for a hold.
-    own: Option<HashMap<String, OwnHold>>,
+    /// The `Held` metric of each scaler that looks for a hold.
+    records: HashMap<String, Series>,
     /// By scaler, what `Held` showed when its hold could not be read.
     was_held: RefCell<HashMap<String, bool>>,
 }
 
-struct OwnHold {
-    parameter: String,
-    /// Its `Held` metric, if it reads its own metrics back.
-    record: Option<Series>,
+#[derive(Default)]
+struct Place {
+    /// Absent if it is not in use.
+    name: Option<String>,
+    /// Absent until it has been read once.
+    known: RefCell<Option<BTreeMap<String, Hold>>>,
+    this_tick: OnceCell<Result<Found>>,
 }
 
 /// What is known of one scaler's hold.
@@ -50,85 +55,128 @@ pub struct HoldStatus {
 
 impl HoldBook {
     pub fn open(&mut self, config: &Config) {
-        self.this_tick.take();
-        let own = config.scalers.iter().filter_map(|scaler| {
-            let parameter = config.hold_parameter(scaler)?;
-            let record = scaler.recalls(Extra::Workers).then(|| scaler.series(Extra::Held));
-            Some((scaler.name.clone(), OwnHold { parameter, record }))
-        });
-        self.own = config.holds_path().map(|_| own.collect());
+        self.addressees = Addressees::of(config);
+        self.own.open(config.own_holds());
+        self.shared.open(config.shared_holds().map(str::to_owned));
+        let looking = config.scalers.iter().filter(|scaler| self.addressees.parameters.contains_key(&scaler.name));
+        self.records = looking.map(|scaler| (scaler.name.clone(), scaler.series(Extra::Held))).collect();
     }
 
     /// Of reading the parameter that `holds` names.
     pub fn failure(&self) -> Option<Failure> {
-        self.this_tick.get().filter(|_| self.own.is_none())?.as_ref().err().cloned()
+        self.shared.failure().cloned()
     }
 
-    /// For a scaler whose own parameter could not be read.
-    pub fn warning(&self, scaler: &str) -> Option<Reason> {
-        self.own.as_ref()?.get(scaler)?;
-        let failure = self.this_tick.get()?.as_ref().err()?;
-        Some(
-            Code::HoldsUnread
-                .because(format!("A new hold would not be obeyed. {failure} To do without holds, set `holds: false`.")),
-        )
+    /// Of holds that may be meant for the scaler, and are not obeyed.
+    pub fn warning(&self, scaler: &str) -> Vec<Reason> {
+        let unread = self.own.failure().filter(|_| self.addressees.parameters.contains_key(scaler));
+        let unread = unread.map(|failure| {
+            format!("A new hold would not be obeyed. {failure} To do without holds, set `holds: false`.")
+        });
+        let strays = [&self.own, &self.shared].into_iter().filter_map(Place::found).flat_map(|found| &found.strays);
+        let strays = strays.filter(|(nearest, _)| nearest == scaler);
+        let strays = strays.map(|(_, problem)| format!("A hold is not obeyed. {problem}"));
+        unread.into_iter().chain(strays).map(|text| Code::HoldsUnread.because(text)).collect()
     }
 
-    /// `place` is the parameter, or the path.
-    pub async fn look_up(&self, aws: &Aws, place: &str, scaler: &str, now: Time, deadline: Deadline) -> HoldStatus {
-        let own = self.own.as_ref().map(|own| own.get(scaler));
-        if let Some(None) = own {
+    /// A scaler's own hold comes before its line in the parameter that `holds` names.
+    pub async fn look_up(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> HoldStatus {
+        if !self.addressees.parameters.contains_key(scaler) {
             return HoldStatus::default();
         }
-        let read = self.this_tick.get_or_init(|| Box::pin(self.read(aws, place, deadline))).await;
-        let is_unread = self.known.borrow().is_none();
-        let hold = self.known.borrow().as_ref().and_then(|known| known.get(scaler).cloned());
-        let hold = hold.filter(|hold| now < hold.until);
-        match (read, own.flatten()) {
-            (Ok(holds), _) => {
-                let mistake = holds.get(scaler).and_then(|hold| hold.clone().err()).map(Failure::from);
-                HoldStatus { is_unknown: mistake.is_some() && hold.is_none(), hold, mistake }
+        tokio::join!(
+            self.own.read(|path| Box::pin(self.read_own(aws, path, now, deadline))),
+            self.shared.read(|parameter| Box::pin(self.read_shared(aws, parameter, now, deadline))),
+        );
+        let hold = self.own.hold(scaler, now).or_else(|| self.shared.hold(scaler, now));
+        let mistake = self.own.mistake(scaler).or_else(|| self.shared.mistake(scaler));
+        let unread = match self.own.failure() {
+            Some(failure) if self.own.hold(scaler, now).is_some() => Some(failure),
+            Some(failure) if self.own.is_unread() && hold.is_none() => {
+                // Whoever named a parameter uses holds, and has a way to Parameter Store.
+                let is_outage = self.shared.name.is_some() && !failure.denied;
+                (is_outage || Box::pin(self.was_held(aws, scaler, now, deadline)).await).then_some(failure)
             }
-            (Err(_), None) => HoldStatus { is_unknown: is_unread, hold, mistake: None },
-            (Err(failure), Some(own)) => {
-                let is_unknown = is_unread && Box::pin(self.was_held(aws, scaler, own, now, deadline)).await;
-                HoldStatus { mistake: (is_unknown || hold.is_some()).then(|| failure.clone()), is_unknown, hold }
-            }
-        }
+            _ => None,
+        };
+        let mistake = mistake.or(unread.cloned());
+        HoldStatus { is_unknown: hold.is_none() && (mistake.is_some() || self.shared.is_unread()), hold, mistake }
     }
 
-    async fn read(&self, aws: &Aws, place: &str, deadline: Deadline) -> Result<Holds> {
+    async fn read_own(&self, aws: &Aws, path: &str, now: Time, deadline: Deadline) -> Result<Found> {
         // With nothing to fall back on, it is worth waiting for; but only once, unless holds were asked for.
-        let has_given_up = self.has_tried.replace(true) && self.own.is_some();
-        let is_brief = has_given_up || self.known.borrow().is_some();
-        let deadline = if is_brief { deadline.within(PATIENCE) } else { deadline.halfway() };
-        let holds = match &self.own {
-            Some(own) => {
-                let found = deadline.limit("ssm:GetParametersByPath", place, aws.parameters(place, usize::MAX)).await?;
-                holds::among(found, own.iter().map(|(scaler, own)| (scaler.as_str(), own.parameter.clone())))
-            }
-            None => {
-                let text = deadline.limit("ssm:GetParameter", place, aws.parameter_if_any(place)).await?;
-                holds::parse(place, text.as_deref().unwrap_or("{}"))?
-            }
-        };
-        let mut before = self.known.take().unwrap_or_default();
-        let usable =
-            holds.iter().filter_map(|(name, hold)| Some((name.clone(), hold.clone().ok().or(before.remove(name))?)));
-        self.known.replace(Some(usable.collect()));
-        Ok(holds)
+        let has_given_up = self.has_tried.replace(true) && self.shared.name.is_none();
+        let deadline = if has_given_up { deadline.within(PATIENCE) } else { self.own.patience(deadline) };
+        let listed = deadline.limit("ssm:GetParametersByPath", path, aws.parameters(path, usize::MAX)).await?;
+        Ok(self.addressees.in_own(&listed, now))
+    }
+
+    async fn read_shared(&self, aws: &Aws, parameter: &str, now: Time, deadline: Deadline) -> Result<Found> {
+        let read = aws.parameter_if_any(parameter);
+        let text = self.shared.patience(deadline).limit("ssm:GetParameter", parameter, read).await?;
+        Ok(self.addressees.in_shared(parameter, text.as_deref().unwrap_or("{}"), now)?)
     }
 
     /// Asked once after a cold start. `Held` is not published meanwhile, so a later cold start ends the doubt.
-    async fn was_held(&self, aws: &Aws, scaler: &str, own: &OwnHold, now: Time, deadline: Deadline) -> bool {
-        let Some(series) = &own.record else { return false };
+    async fn was_held(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> bool {
+        let Some(series) = self.records.get(scaler) else { return false };
         if let Some(&answer) = self.was_held.borrow().get(scaler) {
             return answer;
         }
         let read = aws.minutes(series, Statistic::Maximum, now - RECENTLY, now);
-        // The scaler reads its other metrics back in the same tick, and reports it if that fails.
-        let Ok(points) = deadline.within(PATIENCE).limit(READ, series, read).await else { return false };
-        self.was_held.borrow_mut().insert(scaler.to_owned(), !points.is_empty());
-        !points.is_empty()
+        match deadline.within(PATIENCE).limit(READ, series, read).await {
+            Ok(points) => *self.was_held.borrow_mut().entry(scaler.to_owned()).or_insert(!points.is_empty()),
+            // An outage ends, but a refusal would keep the fleet as it is for good.
+            Err(failure) => !failure.denied,
+        }
+    }
+}
+
+impl Place {
+    fn open(&mut self, name: Option<String>) {
+        if self.name != name {
+            *self = Self { name, ..Self::default() };
+        }
+        self.this_tick.take();
+    }
+
+    /// Once a tick. Where a line has become a mistake, the hold that it had stands.
+    async fn read<'a, F: Future<Output = Result<Found>>>(&'a self, fetch: impl FnOnce(&'a str) -> F) {
+        let Some(name) = &self.name else { return };
+        let read = async || {
+            let found = fetch(name).await?;
+            let mut before = self.known.take().unwrap_or_default();
+            let usable = found
+                .holds
+                .iter()
+                .filter_map(|(scaler, hold)| Some((scaler.clone(), hold.clone().ok().or(before.remove(scaler))?)));
+            self.known.replace(Some(usable.collect()));
+            Ok(found)
+        };
+        self.this_tick.get_or_init(read).await;
+    }
+
+    fn patience(&self, deadline: Deadline) -> Deadline {
+        if self.is_unread() { deadline.halfway() } else { deadline.within(PATIENCE) }
+    }
+
+    fn is_unread(&self) -> bool {
+        self.name.is_some() && self.known.borrow().is_none()
+    }
+
+    fn found(&self) -> Option<&Found> {
+        self.this_tick.get()?.as_ref().ok()
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        self.this_tick.get()?.as_ref().err()
+    }
+
+    fn hold(&self, scaler: &str, now: Time) -> Option<Hold> {
+        self.known.borrow().as_ref()?.get(scaler).filter(|hold| now < hold.until).cloned()
+    }
+
+    fn mistake(&self, scaler: &str) -> Option<Failure> {
+        self.found()?.holds.get(scaler)?.clone().err().map(Failure::from)
     }
 }

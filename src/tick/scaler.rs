@@ -97,7 +97,6 @@ impl State {
         outcome: &mut Outcome,
     ) -> Observation {
         let (aws, fleet) = (&tick.services.aws, scaler.fleet());
-        let holds = tick.config.holds.as_deref().filter(|_| fleet.is_some());
         let policy = needs
             .iter()
             .find_map(|need| if let Need::Policy(fleet, name) = *need { Some((fleet, name)) } else { None });
@@ -106,13 +105,7 @@ impl State {
             read_queues(&tick.queues, scaler, outcome),
             OptionFuture::from(fleet.map(|fleet| first.read(tick, fleet))),
             OptionFuture::from(fallback.map(|fleet| Box::pin(second.read(tick, fleet)))),
-            OptionFuture::from(holds.map(|name| Box::pin(tick.holds.look_up(
-                aws,
-                name,
-                &scaler.name,
-                tick.now,
-                tick.read_by
-            )))),
+            Box::pin(tick.holds.look_up(aws, &scaler.name, tick.now, tick.read_by)),
             OptionFuture::from(policy.map(|(fleet, name)| {
                 Box::pin(tick.read_by.limit(
                     "reading the policy",
@@ -122,7 +115,7 @@ impl State {
             })),
             Box::pin(steps(tick, scaler)),
         );
-        let (found, hold_status) = (found.and_then(|found| outcome.keep(found)), hold_status.unwrap_or_default());
+        let found = found.and_then(|found| outcome.keep(found));
         outcome.errors.extend(hold_status.mistake.clone());
         let context = if hold_status.is_unknown { Context::Unreadable } else { Context::Whole };
         let mut seen = Observation { readings, hold_status, context, ..Observation::default() };
@@ -173,6 +166,7 @@ impl State {
             steps: seen.steps,
             last_resize: seen.last_resize,
             hold: seen.hold_status.hold.as_ref(),
+            is_hold_unknown: seen.hold_status.is_unknown,
         };
         control::decide(scaler, &snapshot, &self.memory)
     }

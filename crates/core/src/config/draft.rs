@@ -30,8 +30,8 @@ struct Header {
     namespace: Option<String>,
     /// The time between ticks: 60s, 30s or 10s.
     interval: Option<Seconds>,
-    /// The parameter that `hold` writes, and the function reads at every tick; or false, for no holds. If left out,
-    /// each scaler that does more than publish has its own, under /backlog-scaler-holds/.
+    /// A parameter in which holds may be typed for any scaler; or false, for no holds. `hold` writes one for each
+    /// scaler under /backlog-scaler-holds/. If this is left out, a scaler that only publishes looks for none.
     #[schemars(extend("type" = ["string", "boolean", "null"]))]
     holds: Option<String>,
     /// Any keys of a scaler, for those that leave them out.

@@ -1,6 +1,6 @@
 //! Where holds are kept, and their text: a line for each held scaler, which may also be typed in the console.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use super::Config;
 use super::document::{self, Node};
 use super::problem::{Problem, require};
 use super::schedule::moment;
-use crate::model::{Fleet, Hold, HoldKind, Mode, Scaler, is_plain_name, stable_hash, timestamp};
+use crate::model::{Fleet, Hold, HoldKind, Mode, Scaler, Time, is_plain_name, stable_hash, timestamp};
 
 /// By scaler. A mistake in one hold leaves the others usable.
 pub type Holds = BTreeMap<String, Result<Hold, Problem>>;
@@ -46,14 +46,23 @@ impl Config {
         self.holds.as_deref().filter(|name| name.ends_with('/'))
     }
 
-    /// The parameter that has the scaler's hold, if it looks for one. Its own is named after its fleet too, since two
-    /// deployments may each have a scaler of one name; and after no other scaler, so that edits leave a hold in place.
+    /// The same whatever `holds` names. Parameter Store has no conditional write, so no two scalers share what `hold` sets.
+    pub fn own_holds(&self) -> Option<String> {
+        self.holds.as_ref().map(|_| usual_path(&self.namespace))
+    }
+
+    /// The parameter that `holds` names, with lines for any scaler.
+    pub fn shared_holds(&self) -> Option<&str> {
+        self.holds.as_deref().filter(|name| !name.ends_with('/'))
+    }
+
+    /// The scaler's own parameter, if it looks for a hold. It is named after its fleet too, since two deployments may
+    /// each have a scaler of one name; and after no other scaler, so that edits leave a hold in place.
     pub fn hold_parameter(&self, scaler: &Scaler) -> Option<String> {
-        let fleet = scaler.fleet()?;
-        let Some(path) = self.holds_path() else { return self.holds.clone() };
+        let (fleet, path) = (scaler.fleet()?, self.own_holds()?);
         let fleet = match fleet {
             // One that only publishes is spared the call.
-            _ if matches!(scaler.mode, Mode::Publish { .. }) => return None,
+            _ if matches!(scaler.mode, Mode::Publish { .. }) && self.shared_holds().is_none() => return None,
             Fleet::Asg(name) => level(name),
             Fleet::EcsService(service) => format!("{}/{}", level(&service.cluster.0), level(&service.name.0)),
             Fleet::EcsTasks(tasks) => level(&tasks.cluster.0),
@@ -62,13 +71,69 @@ impl Config {
     }
 }
 
-/// The holds of scalers that each have their own parameter, among the names and values `found` under the path.
-pub fn among<'a>(found: Vec<(String, String)>, scalers: impl Iterator<Item = (&'a str, String)>) -> Holds {
-    let found = BTreeMap::from_iter(found);
-    let holds = scalers.filter_map(|(scaler, parameter)| {
-        Some((scaler.to_owned(), parse_own(&parameter, found.get(&parameter)?, scaler).transpose()?))
-    });
-    holds.collect()
+/// The scalers that a hold may be for.
+#[derive(Default)]
+pub struct Addressees {
+    /// Of those that look for a hold.
+    pub parameters: BTreeMap<String, String>,
+    /// Those that were set aside or refused, whose holds are no mistake.
+    others: Vec<String>,
+}
+
+/// What one place has.
+#[derive(Default, Clone)]
+pub struct Found {
+    pub holds: Holds,
+    /// Holds that no scaler obeys, each with the scaler that was likeliest meant.
+    pub strays: Vec<(String, Problem)>,
+}
+
+impl Addressees {
+    pub fn of(config: &Config) -> Self {
+        let own = config.scalers.iter().filter_map(|it| Some((it.name.clone(), config.hold_parameter(it)?)));
+        let refused = config.rejected.iter().map(|(name, _)| name.clone());
+        let others = config.set_aside.iter().map(|scaler| scaler.name.clone()).chain(refused);
+        Self { parameters: own.collect(), others: others.collect() }
+    }
+
+    /// Among the names and values `listed` under the path, where other deployments keep theirs too.
+    pub fn in_own(&self, listed: &[(String, String)], now: Time) -> Found {
+        let exact: HashMap<_, _> = self.parameters.iter().map(|(scaler, parameter)| (parameter, scaler)).collect();
+        let folded: HashMap<_, _> = exact.iter().map(|(parameter, it)| (parameter.to_lowercase(), *it)).collect();
+        let mut found = Found::default();
+        for (parameter, text) in listed {
+            if let Some(&scaler) = exact.get(parameter) {
+                found.holds.extend(parse_own(parameter, text, scaler).transpose().map(|hold| (scaler.clone(), hold)));
+            } else if let Some(&scaler) = folded.get(&parameter.to_lowercase())
+                && !self.others.iter().any(|other| parameter.ends_with(&format!("/{}", level(other))))
+                && !parse(parameter, text).is_ok_and(|holds| holds.values().all(|hold| has_ended(hold, now)))
+            {
+                let why = format!("no scaler reads this parameter; did you mean {}?", self.parameters[scaler]);
+                found.strays.push((scaler.clone(), Problem::new(why).within(parameter)));
+            }
+        }
+        found
+    }
+
+    /// In the text of the parameter that `holds` names.
+    pub fn in_shared(&self, parameter: &str, text: &str, now: Time) -> Result<Found, Problem> {
+        let (holds, unclaimed): (Holds, Holds) =
+            parse(parameter, text)?.into_iter().partition(|(name, _)| self.parameters.contains_key(name));
+        let strays = unclaimed.iter().filter(|(name, hold)| !self.others.contains(name) && !has_ended(hold, now));
+        let strays = strays.filter_map(|(name, _)| {
+            let likeness = |scaler: &String| strsim::jaro_winkler(&scaler.to_lowercase(), &name.to_lowercase());
+            let nearest = self.parameters.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+            let why = format!(
+                "no scaler with a fleet is named {name:?}, so its line holds nothing; the nearest is {nearest:?}"
+            );
+            Some((nearest.clone(), Problem::new(why).within(parameter)))
+        });
+        Ok(Found { holds, strays: strays.collect() })
+    }
+}
+
+pub fn has_ended(hold: &Result<Hold, Problem>, now: Time) -> bool {
+    hold.as_ref().is_ok_and(|hold| hold.until <= now)
 }
 
 fn parse_own(origin: &str, text: &str, scaler: &str) -> Result<Option<Hold>, Problem> {
@@ -78,7 +143,64 @@ fn parse_own(origin: &str, text: &str, scaler: &str) -> Result<Option<Hold>, Pro
     if holds.is_empty() { own.transpose() } else { Err(expected().within(origin)) }
 }
 
+/// Where the text as a whole is no YAML, each scaler's lines stand or fall alone.
 pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {
+    parse_whole(origin, text).or_else(|problem| {
+        let mut holds = Holds::new();
+        for Passage { name, line, text } in passages(text).ok_or(problem)? {
+            let own = parse_whole(origin, &("\n".repeat(line) + &text));
+            for (name, hold) in own.unwrap_or_else(|problem| Holds::from([(name, Err(problem))])) {
+                let twice = Problem::new("it has two lines; keep one").under(&name).within(origin);
+                holds.entry(name).and_modify(|first| *first = Err(twice)).or_insert(hold);
+            }
+        }
+        Ok(holds)
+    })
+}
+
+/// One scaler's lines, as typed.
+struct Passage {
+    name: String,
+    /// From 0.
+    line: usize,
+    text: String,
+}
+
+/// `None` unless each line that is not indented starts with a name.
+fn passages(text: &str) -> Option<Vec<Passage>> {
+    let mut passages: Vec<Passage> = Vec::new();
+    for (line, typed) in text.lines().enumerate().filter(|(_, typed)| !typed.trim_start().starts_with('#')) {
+        if typed.starts_with(|c: char| !c.is_whitespace() && c != '}') {
+            let name = typed.split_once([':', '{'])?.0.trim().trim_matches(['"', '\'']);
+            let name = Some(name).filter(|name| !name.is_empty() && !name.starts_with(['-', '[']))?;
+            passages.push(Passage { name: name.to_owned(), line, text: String::new() });
+        } else if typed.trim().is_empty() {
+            continue;
+        }
+        passages.last_mut()?.text += &format!("{typed}\n");
+    }
+    Some(passages)
+}
+
+/// The text without the holds of `scalers`. The others' stay, even those that are mistaken.
+pub fn without(origin: &str, text: &str, scalers: &[&str]) -> Result<String, Problem> {
+    let stays = |name: &String| !scalers.contains(&name.as_str());
+    let rest: String = match Node::parse(text).map(|node| node.value) {
+        Ok(document::Value::Map(entries)) => {
+            let line = |(name, keys): &(String, Node)| format!("{}: {}\n", inert(&json!(name)), json!(keys));
+            // Parameter Store refuses `{{`, which JSON has only inside a string.
+            let lines = entries.iter().filter(|(name, _)| stays(name)).map(line);
+            lines.map(|line| line.replace("{{", "\\u007b\\u007b")).collect()
+        }
+        _ => {
+            parse(origin, text)?;
+            passages(text).into_iter().flatten().filter(|it| stays(&it.name)).map(|it| it.text).collect()
+        }
+    };
+    Ok(if rest.is_empty() { "{}".to_owned() } else { rest })
+}
+
+fn parse_whole(origin: &str, text: &str) -> Result<Holds, Problem> {
     let node = Node::parse(text).map_err(|problem| problem.within(origin))?;
     let entries = match &node.value {
         document::Value::Map(entries) => &entries[..],

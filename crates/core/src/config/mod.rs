@@ -36,7 +36,7 @@ pub struct Config {
     pub namespace: String,
     /// Seconds between ticks.
     pub interval: f64,
-    /// The parameter that `hold` writes; or, ending in `/`, the path with one for each scaler. None if switched off.
+    /// A parameter with lines for any scaler; or, ending in `/`, only the path with one for each. None if switched off.
     pub holds: Option<String>,
     pub scalers: Vec<Scaler>,
     pub clusters: Vec<Cluster>,
@@ -44,6 +44,8 @@ pub struct Config {
     /// Entries that were refused, by name. The others are unaffected.
     pub rejected: Vec<(String, Problem)>,
     pub entries: Vec<Entry>,
+    /// The scalers that [`Self::only`] left out.
+    pub set_aside: Vec<Scaler>,
 }
 
 /// A scaler, cluster or gauge as it was written, with its defaults, for a template to pass on.
@@ -102,10 +104,15 @@ impl Config {
             return Err(Problem::new(format!("no scaler is named {name:?}; {}", problem::suggestion(name, &names))));
         }
         self.entries.retain(|entry| entry.name == name);
-        self.scalers.retain(|scaler| scaler.name == name);
+        self.set_aside.extend(self.scalers.extract_if(.., |scaler| scaler.name != name));
         self.clusters.retain(|cluster| cluster.name == name);
         self.gauges.retain(|gauge| gauge.name == name);
         Ok(self)
+    }
+
+    /// Those that were set aside too.
+    pub fn every_scaler(&self) -> impl Iterator<Item = &Scaler> {
+        self.scalers.iter().chain(&self.set_aside)
     }
 
     pub fn sources(&self) -> impl Iterator<Item = &Source> {

@@ -8,8 +8,8 @@ pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (
     let Some(fleet) = seen.fleet.map(|_| estimate.found) else { return Default::default() };
     let (mut bounds, mut reasons) = scheduled(scaler, seen, estimate.startup);
     let mut sheds = false;
-    if let Some(hold) = seen.hold {
-        let (min, max) = match hold.kind {
+    if let Some(kind) = seen.hold_kind() {
+        let (min, max) = match kind {
             HoldKind::Freeze => (Some(fleet.desired), Some(fleet.desired)),
             HoldKind::Between { min, max } => (min, max),
         };
@@ -17,7 +17,11 @@ pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (
         (bounds, sheds) = (Bounds { min, max: max.or(bounds.max.map(|usual| usual.max(min))) }, max.is_some());
         let is_powerless = !scaler.sets_size() && scaler.metric.target.is_none();
         let caveat = if is_powerless { " Without a `target`, no value is known that would get there." } else { "" };
-        reasons.push(Code::Hold.because(format!("The fleet is {hold}.{caveat}")));
+        reasons.push(match seen.hold {
+            Some(hold) => Code::Hold.because(format!("The fleet is {hold}.{caveat}")),
+            None => Code::HoldsUnread
+                .because(format!("It may be under a hold that cannot be read, so the fleet keeps its size.{caveat}")),
+        });
     }
     // `direct` weighs each queue's limit itself.
     let at_once = seen.queues.iter().map(|queue| queue.reading.limit?.at_once).sum::<Option<f64>>();

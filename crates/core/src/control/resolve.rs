@@ -52,8 +52,10 @@ pub fn resolve(
     let fleet = beliefs.fleet.active;
     let max = limits.bounds.max.into_iter().chain(fleet.max).min();
     let min = limits.bounds.min.max(fleet.min).min(max.unwrap_or(u32::MAX));
-    let held =
-        max.filter(|_| limits.sheds).map(|max| Term::new(max, Code::Hold, format!("The hold allows {max} workers.")));
+    let held = max.filter(|_| limits.sheds).map(|max| match seen.hold {
+        Some(_) => Term::new(max, Code::Hold, format!("The hold allows {max} workers.")),
+        None => Term::new(max, Code::HoldsUnread, format!("The fleet stays at {max} workers until its hold is read.")),
+    });
     let useful = limits
         .useful
         .map(|most| Term::new(most, Code::Limited, format!("The queue itself can feed only {most} workers.")));

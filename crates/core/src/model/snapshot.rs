@@ -2,7 +2,7 @@
 
 use super::count::{Count, Counts, Stage};
 use super::fleet::{FleetState, Member, Safeguards};
-use super::hold::Hold;
+use super::hold::{Hold, HoldKind};
 use super::purchase::Refusal;
 use super::reading::{Reading, Timing};
 use super::scaler::StepRule;
@@ -31,6 +31,8 @@ pub struct Snapshot<'a> {
     /// The fleet's own record of its last change of size.
     pub last_resize: Option<Time>,
     pub hold: Option<&'a Hold>,
+    /// There may be a hold that could not be read.
+    pub is_hold_unknown: bool,
 }
 
 /// One fleet, as AWS shows it.
@@ -87,8 +89,13 @@ impl Snapshot<'_> {
         self.queues.iter().any(|queue| queue.reading.needs_scheduler)
     }
 
+    /// A hold that cannot be read may forbid either growing or shrinking, so it counts as a freeze.
+    pub fn hold_kind(&self) -> Option<HoldKind> {
+        self.hold.map(|hold| hold.kind).or(self.is_hold_unknown.then_some(HoldKind::Freeze))
+    }
+
     pub fn is_frozen(&self) -> bool {
-        self.hold.is_some_and(|hold| hold.kind == super::HoldKind::Freeze)
+        self.hold_kind() == Some(HoldKind::Freeze)
     }
 
     pub fn has_failed_read(&self) -> bool {

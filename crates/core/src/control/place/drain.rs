@@ -6,7 +6,7 @@ use super::placement::{Part, Placement};
 use super::protect::{self, Outlook};
 use crate::control::beliefs::Beliefs;
 use crate::control::members::{Host, State};
-use crate::model::{Context, Departures, Exit, HoldKind, Scaler, Snapshot};
+use crate::model::{Context, Departures, Exit, Scaler, Snapshot};
 
 /// Workers that cannot be told to finish hold up a deployment for two of the longest jobs, and this many seconds at least.
 const LEAST_WAIT: f64 = 600.0;
@@ -15,7 +15,6 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     let (Part { members, wanted, max, .. }, now) = (*part, seen.now);
     let (fleet, is_service) = (members.fleet, part.fleet.picks_whom_to_stop());
     let is_blind = seen.has_failed_read() || seen.is_partial(&[]) || seen.context == Context::Unreadable;
-    let is_frozen = seen.hold.is_some_and(|hold| hold.kind == HoldKind::Freeze);
     let is_shedding = sheds && fleet.desired > max;
 
     let lacking = wanted.saturating_sub(members.active().desired);
@@ -24,7 +23,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
         moves::shed(members, max.max(fleet.min))
     } else if fleet.deploying && !is_blind {
         moves::deploy(members, grown)
-    } else if is_blind || is_frozen || part.is_being_replaced {
+    } else if is_blind || seen.is_frozen() || part.is_being_replaced {
         Moves { size: grown, ..Moves::default() }
     } else {
         moves::resize(part, exit)
