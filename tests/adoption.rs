@@ -101,3 +101,70 @@ fn both_formats_refer_to_a_configuration_in_parameter_store() {
         assert!(!template.contains("12345"));
     }
 }
+
+/// Each group has a policy that tracks the depth of a queue. Those queues exist that are named after a group.
+fn tracking(pairs: &[(String, String)]) -> Aws {
+    let aws = Aws::start();
+    let policies = pairs.iter().map(|(group, queue)| {
+        let watching = aws::policy("p", group, 9.0)
+            .replace(&format!("Scaler</Name><Value>{group}"), &format!("QueueName</Name><Value>{queue}"));
+        (group.clone(), watching.replace("<Enabled>", "<EstimatedInstanceWarmup>45</EstimatedInstanceWarmup><Enabled>"))
+    });
+    let policies: Vec<_> = policies.collect();
+    aws.on("autoscaling:DescribePolicies", move |call| {
+        let asked = policies
+            .iter()
+            .filter(|(group, _)| call.input.get("AutoScalingGroupName").is_none_or(|name| name == group));
+        Some(
+            call.xml(&format!(
+                "<ScalingPolicies>{}</ScalingPolicies>",
+                asked.map(|it| it.1.as_str()).collect::<String>()
+            )),
+        )
+    });
+    pairs.iter().for_each(|(group, _)| _ = aws.pair(group, [0, 0, 0], 2));
+    let urls: Vec<_> =
+        pairs.iter().map(|(group, _)| format!("https://sqs.us-east-1.amazonaws.com/123456789012/{group}")).collect();
+    aws.on("ListQueues", move |_| Some(Reply::ok(json!({"QueueUrls": urls}))));
+    aws.on("DescribeScheduledActions", |call| Some(call.xml("")));
+    aws
+}
+
+#[test]
+fn a_queue_too_slow_for_the_promise_gets_a_note_and_costs_no_other_its_draft() {
+    let aws = tracking(&Vec::from_iter((0..QUEUES).map(|n| (format!("q{n}"), format!("q{n}")))));
+    aws.traffic(12.0, 4.0).on("GetMetricStatistics", |call| {
+        let is_slow = call.input["Dimensions"][0]["Value"] == "q7";
+        (is_slow && call.input["MetricName"] == "ApproximateNumberOfMessagesNotVisible")
+            .then(|| call.datapoints(Some(120.0)))
+    });
+    let output = aws.cli("init --latency 5m", &Value::Null).ok();
+    assert_eq!(
+        (output.stdout.matches("shadow: true").count(), output.stdout.matches("latency: 300s").count()),
+        (25, 24)
+    );
+    assert_eq!(output.stderr.matches("note:").count(), 1);
+    assert_mentions(output.stderr, &["q7: A job in \"q7\" takes 600 s"]);
+}
+
+#[test]
+fn what_a_policy_has_is_carried_over_or_the_draft_says_why_not() {
+    let aws = tracking(&[("a", "a"), ("b", "a"), ("c", "theirs")].map(|(group, queue)| (group.into(), queue.into())));
+    let action = |name, when, min| {
+        format!(
+            "<member><ScheduledActionName>{name}</ScheduledActionName><Recurrence>{when} * * 1-5</Recurrence>\
+             <MinSize>{min}</MinSize><TimeZone>Europe/Paris</TimeZone></member>"
+        )
+    };
+    let actions = action("morning", "0 8", 20) + &action("evening", "30 18", 2);
+    aws.on("DescribeScheduledActions", move |call| {
+        Some(call.xml(&format!("<ScheduledUpdateGroupActions>{actions}</ScheduledUpdateGroupActions>")))
+    });
+    let draft = aws.cli("init", &Value::Null).ok().stdout;
+    assert_eq!(draft.matches("- sqs:").count(), 1, "{draft}");
+    assert_mentions(
+        &draft,
+        &["startup: 45s", "min: 2 ", "{cron: \"0 8 * * 1-5\", zone: \"Europe/Paris\", for: 630m, min: 20}"],
+    );
+    assert_mentions(&draft, &["The target of \"p\", 9,", "The queue \"a\" is drafted for", "\"theirs\" is left out"]);
+}

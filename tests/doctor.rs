@@ -58,6 +58,27 @@ fn a_healthy_deployment_has_no_findings() {
 }
 
 #[test]
+fn half_a_cut_over_leaves_nobody_scaling() {
+    let shadow = || direct("a", json!({"shadow": true}));
+    let suspended =
+        "<SuspendedProcesses><member><ProcessName>AlarmNotification</ProcessName></member></SuspendedProcesses>";
+    assert_finds(
+        healthy().group("a", &["InService"; 2], suspended),
+        "",
+        shadow(),
+        &["error nobody_scales", "suspended"],
+    );
+    let disabled = policy("p", "a", 23.0).replace("<Enabled>true", "<Enabled>false");
+    assert_finds(healthy().policies(&disabled), "", shadow(), &["error nobody_scales", "disabled"]);
+    assert_finds(healthy().policies(""), "", shadow(), &["warning nobody_scales", "no policy"]);
+
+    let beside_a_live_one = config([shadow(), direct("a", json!({"name": "live"}))]);
+    assert!(
+        !healthy().policies(&disabled).cli("doctor --scaler a", &beside_a_live_one).stdout.contains("nobody_scales")
+    );
+}
+
+#[test]
 fn trouble_that_would_reach_nobody() {
     let (aws, silent) = (healthy(), alarm(json!({"AlarmActions": []})));
     aws.policies("");

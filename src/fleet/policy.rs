@@ -41,6 +41,14 @@ impl Policy {
         }
     }
 
+    /// In seconds. A service's policy has none.
+    pub fn warmup(&self) -> Option<i32> {
+        match &self.original {
+            Original::Group(policy) => policy.estimated_instance_warmup,
+            Original::Service(_) => None,
+        }
+    }
+
     /// Of every metric that it tracks, arithmetic included.
     pub fn dimensions(&self) -> Vec<(String, String)> {
         let mut pairs = Vec::new();

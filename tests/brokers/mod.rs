@@ -1,6 +1,7 @@
 //! Real Redis and RabbitMQ servers, with queues filled by the frameworks' own clients.
 
 mod deployment;
+mod discovery;
 mod drain;
 mod layouts;
 mod rabbitmq;

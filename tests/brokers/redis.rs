@@ -67,6 +67,8 @@ impl Server {
     ) -> Background {
         Output::of(&mut self.client(fill)).ok();
         assert_eq!(self.counts(layout, queue), json!([waiting, 0, delayed]));
+        let draft = self.aws.cli(&format!("init --url {}", self.url()), &Value::Null).ok().stdout;
+        assert_mentions(draft, &[&format!("layout: {layout}, queue: {queue}}}")]);
         let worker = Background::quiet(&mut self.client(work));
         eventually("a running job", || (self.counts(layout, queue) == json!([waiting - 1, 1, delayed])).then_some(()));
         assert_eq!(self.counts(layout, "other")[1], 0, "the job is no other queue's");

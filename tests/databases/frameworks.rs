@@ -17,6 +17,8 @@ fn fill_and_work(layout: &str, client: &str, times_jobs: bool) -> Database {
     };
     Output::of(&mut client("fill")).ok();
     assert_eq!(database.counts(layout, "jobs"), json!([4, 0, 2]));
+    let draft = database.aws.cli(&format!("init --url {}?sslmode=prefer", database.url()), &Value::Null).ok().stdout;
+    assert_mentions(draft, &[&format!("layout: {layout}, queue: jobs}}"), "queue: other}"]);
 
     let _worker = Background::quiet(&mut client("work"));
     let settings = database.scaler(layout, 1, json!({"duration": 2}));

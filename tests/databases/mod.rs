@@ -1,6 +1,7 @@
 //! Real Postgres, MariaDB and PgBouncer servers.
 
 mod bounded;
+mod discovery;
 mod frameworks;
 mod guest;
 mod idle;

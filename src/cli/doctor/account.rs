@@ -1,7 +1,7 @@
 //! The checks that read the account.
 
 use super::finding::{Finding, Findings};
-use super::{alarms, guard, queues, scale_in, wiring};
+use super::{alarms, guard, queues, scale_in, unlisted, wiring};
 use crate::config::Config;
 use crate::fleet::Inspection;
 use crate::fleet::{asg, policy};
@@ -55,6 +55,7 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
         findings.found
     });
     let mut found: Vec<_> = found.await.into_iter().flatten().collect();
+    found.extend(unlisted::check(&round, services, config).await);
     found.extend(alarms::check(&services.aws, config).await);
     // After the scalers' own outcomes comes that of the holds, if they could not be read.
     for outcome in &report.scalers[config.scalers.len()..] {
@@ -155,6 +156,10 @@ async fn check_service(aws: &Aws, scaler: &Scaler, service: &EcsService, finding
             "Scaling is suspended on the service's scalable target.",
             "Resume it with `register-scalable-target`.",
         );
+    }
+    if scaler.shadow && target.as_ref().is_some_and(|target| target.suspended == [true, false]) {
+        let text = "Scale-out is suspended and the scaler is still in shadow, so nobody is growing the service.";
+        findings.error(wiring::NOBODY_SCALES, text, "Delete the `shadow` line and deploy, or resume scale-out.");
     }
     // The target's bounds hold for policies, but not for a size that is set outright.
     let binding = if scaler.is_tracked() { bounds } else { Bounds::default() };

@@ -7,6 +7,7 @@ mod guard;
 mod queues;
 mod scale_in;
 mod settings;
+mod unlisted;
 mod wiring;
 
 use anyhow::Result;

@@ -5,6 +5,8 @@ use crate::config::Config;
 use crate::fleet::policy::{Policy, Watch};
 use crate::model::{Bounds, Mode, Scaler, Steps, policy_period};
 
+pub const NOBODY_SCALES: &str = "nobody_scales";
+
 pub fn check_policies(
     config: &Config,
     scaler: &Scaler,
@@ -17,6 +19,9 @@ pub fn check_policies(
             let text = format!("The policy {name:?} also sizes this fleet, and will undo `{}`.", scaler.mode.name());
             findings.error("rival_policy", text, "Suspend, disable or delete the policy, or set `shadow: true`.");
         }
+    }
+    if scaler.shadow {
+        check_someone_scales(config, scaler, policies, are_suspended, findings);
     }
     if !scaler.is_tracked() || scaler.shadow {
         return;
@@ -38,6 +43,32 @@ pub fn check_policies(
     if !policy.enabled {
         findings.error("policy_disabled", format!("The policy {:?} is disabled.", policy.name), "Enable it.");
     }
+}
+
+/// Half a cut-over leaves a fleet to nobody.
+fn check_someone_scales(
+    config: &Config,
+    scaler: &Scaler,
+    policies: &[Policy],
+    are_suspended: bool,
+    findings: &mut Findings,
+) {
+    let sizes_it = |other: &Scaler| other.writes_size() && other.fleets().any(|fleet| Some(fleet) == scaler.fleet());
+    if config.every_scaler().any(sizes_it) || (!are_suspended && policies.iter().any(|policy| policy.enabled)) {
+        return;
+    }
+    if policies.is_empty() {
+        let text =
+            "The scaler is in shadow and the fleet has no policy, so nobody is scaling it, unless from elsewhere.";
+        return findings.warning(
+            NOBODY_SCALES,
+            text,
+            "Unless its size is meant to be fixed, delete the `shadow` line and deploy.",
+        );
+    }
+    let state = if are_suspended { "suspended" } else { "disabled" };
+    let text = format!("The fleet's policies are {state} and the scaler is still in shadow, so nobody is scaling it.");
+    findings.error(NOBODY_SCALES, text, "Delete the `shadow` line and deploy, or put the policies back to work.");
 }
 
 /// Each field that differs, with the policy's value and the scaler's.

@@ -2,89 +2,175 @@
 
 use std::collections::HashSet;
 
-use super::survey::Measured;
-use crate::model::{Fleet, SHORT_JOB, brief};
+use super::today::Today;
+use crate::model::{Fleet, SHORT_JOB, Seconds, brief};
 
 const USUAL_DURATION: f64 = 30.0;
 const USUAL_LATENCY: f64 = 300.0;
 const STARTUP: f64 = 90.0;
 
+/// Fewer messages than this measure nothing.
+const LEAST_SAMPLE: f64 = 20.0;
+
 const HEAD: &str = "\
 # Drafted by `backlog-scaler init`. Check each line marked `guess`.
 # In shadow a scaler only publishes what it would do. To cut one over, suspend its fleet's
 # policies and delete its `shadow` line.
-defaults:
-  control: direct
 ";
 
-pub fn write(found: &[Measured], unpaired: &[Fleet], latency: Option<f64>) -> String {
-    let mut text =
-        HEAD.to_owned() + &line(2, format!("startup: {STARTUP}s"), "guess; learned once it is live") + "scalers:\n";
-    let mut names = HashSet::new();
-    for measured in found {
-        let queue = &measured.pair.queues[0].name;
-        let mut candidates = (1..).map(|n| if n == 1 { queue.clone() } else { format!("{queue}-{n}") });
-        text += &scaler(&candidates.find(|name| names.insert(name.clone())).unwrap_or_default(), measured, latency);
-    }
-    text.extend(unpaired.iter().map(|fleet| format!("# Left out, since its policies name no queue: {fleet}.\n")));
-    text
+/// What one scaler is drafted from.
+pub struct Drafted {
+    pub name: String,
+    pub queues: Vec<Queue>,
+    /// Absent if no fleet is known.
+    pub today: Option<Today>,
+    pub notes: Vec<String>,
 }
 
-fn scaler(
-    name: &str,
-    Measured { pair, durations, bounds, size, is_all_spot }: &Measured,
-    latency: Option<f64>,
-) -> String {
-    let seconds = |place: usize| durations[place].map_or(USUAL_DURATION, |belief| brief(belief.seconds).max(0.01));
-    let grounds = |place: usize| {
-        durations[place].map_or("guess: too few messages to measure".to_owned(), |belief| {
-            format!("measured over {} messages", belief.messages)
-        })
-    };
-    let (is_single, longest) = (pair.queues.len() == 1, (0..pair.queues.len()).map(seconds).fold(0.0, f64::max));
+pub struct Queue {
+    pub name: String,
+    /// The source's kind, and its keys as they stand between braces.
+    pub kind: &'static str,
+    pub keys: String,
+    pub sample: Option<Sample>,
+}
 
-    let mut text = line(2, format!("- name: {}", quoted(name)), "") + "    sources:\n";
-    for (place, queue) in pair.queues.iter().enumerate() {
-        let address = match (&queue.url, &queue.region, &queue.account) {
-            (Some(url), ..) => url.clone(),
-            (None, Some(region), Some(account)) => format!("arn:aws:sqs:{region}:{account}:{}", queue.name),
-            _ => queue.name.clone(),
-        };
-        let (own, why) =
-            if is_single { Default::default() } else { (format!(", duration: {}s", seconds(place)), grounds(place)) };
-        text += &line(6, format!("- sqs: {{queue: {}{own}}}", quoted(&address)), &why);
+#[derive(Clone, Copy)]
+pub struct Sample {
+    seconds: f64,
+    messages: f64,
+}
+
+impl Sample {
+    pub fn of(seconds: f64, messages: f64) -> Option<Self> {
+        (messages >= LEAST_SAMPLE).then(|| Self { seconds: brief(seconds).max(0.01), messages })
     }
-    let fleet = match &pair.fleet {
+}
+
+impl Queue {
+    fn seconds(&self) -> f64 {
+        self.sample.map_or(USUAL_DURATION, |sample| sample.seconds)
+    }
+
+    fn grounds(&self) -> String {
+        let measured = |sample: Sample| format!("measured over {} messages", sample.messages);
+        self.sample.map_or("guess: too few messages to measure".to_owned(), measured)
+    }
+}
+
+/// The draft, and the notes in it. `left_out` says why fleets have no scaler.
+pub fn write(found: &[Drafted], left_out: &[String], latency: Option<f64>) -> (String, Vec<String>) {
+    let (mut text, mut all_notes, mut names) = (HEAD.to_owned() + "scalers:\n", Vec::new(), HashSet::new());
+    for drafted in found {
+        let wanted = &drafted.name;
+        let mut candidates = (1..).map(|n| if n == 1 { wanted.clone() } else { format!("{wanted}-{n}") });
+        let name = candidates.find(|name| names.insert(name.clone())).unwrap_or_default();
+        let mut notes = drafted.notes.clone();
+        text += &line(2, format!("- name: {}", quoted(&name)), "");
+        text += &match &drafted.today {
+            Some(today) => scaler(&drafted.queues, today, latency, &mut notes),
+            None => {
+                notes.push(
+                    "With no fleet it only publishes the backlog. Run `init` again with --asg or --ecs-service.".into(),
+                );
+                sources(&drafted.queues, |_| Default::default())
+            }
+        };
+        text.extend(notes.iter().map(|note| comment(4, note)));
+        all_notes.extend(notes.iter().map(|note| format!("{name}: {note}")));
+    }
+    text.extend(left_out.iter().map(|note| comment(0, note)));
+    (text, [&all_notes, left_out].concat())
+}
+
+/// `own` gives a queue's further keys, and their comment.
+fn sources(queues: &[Queue], own: impl Fn(&Queue) -> (String, String)) -> String {
+    let lines = queues.iter().map(|queue| {
+        let (more, why) = own(queue);
+        line(6, format!("- {}: {{{}{more}}}", queue.kind, queue.keys), &why)
+    });
+    "    sources:\n".to_owned() + &lines.collect::<String>()
+}
+
+fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec<String>) -> String {
+    let (is_single, longest) = (queues.len() == 1, queues.iter().map(Queue::seconds).fold(0.0, f64::max));
+    let startup = today.warmup.unwrap_or(STARTUP);
+    let from_zero = |seconds: f64| 60.0 + startup + 2.0 * seconds;
+    let roomy = |seconds: f64| (from_zero(seconds) / 60.0).ceil().max(USUAL_LATENCY / 60.0) * 60.0;
+    let is_too_slow = |queue: &Queue| latency.is_some_and(|latency| queue.seconds() >= latency);
+    for queue in queues.iter().filter(|queue| is_too_slow(queue)) {
+        let (name, takes, instead) = (&queue.name, Seconds(queue.seconds()), Seconds(roomy(queue.seconds())));
+        let verb = if queue.sample.is_some() { "takes" } else { "is guessed to take" };
+        notes.push(format!(
+            "A job in {name:?} {verb} {takes}, which --latency has no room for. Its promise is drafted as {instead}."
+        ));
+    }
+    let latency = latency.filter(|_| !queues.iter().all(is_too_slow));
+    let promise = latency.unwrap_or(roomy(longest));
+    let text = sources(queues, |queue| {
+        let own_promise =
+            (is_too_slow(queue) && latency.is_some()).then(|| format!(", latency: {}s", roomy(queue.seconds())));
+        let keys = format!(", duration: {}s{}", queue.seconds(), own_promise.unwrap_or_default());
+        if is_single { Default::default() } else { (keys, queue.grounds()) }
+    });
+    // Nearly every fleet has one, and on the terminal they would bury the notes.
+    let targets = today.targets.iter().map(|(policy, target)| {
+        let wait = Seconds(target * longest);
+        let why =
+            format!("The target of {policy:?}, {target}, is not carried over, since `direct` sizes from `latency`.");
+        comment(4, &why)
+            + &comment(4, &format!("If it counts messages for each worker, it stands for a wait of about {wait}."))
+    });
+    notes.extend(today.notes.iter().cloned());
+
+    let fleet = match &today.fleet {
         Fleet::Asg(name) => format!("asg: {{name: {}}}", quoted(name)),
         Fleet::EcsService(service) => {
             format!("ecs_service: {{cluster: {}, name: {}}}", quoted(&service.cluster.0), quoted(&service.name.0))
         }
         Fleet::EcsTasks(_) => String::new(),
     };
-    let today = if pair.policies.is_empty() { String::new() } else { format!("sized today by {:?}", pair.policies) };
-    let from_zero = 60.0 + STARTUP + 2.0 * longest;
-    let promise = latency.unwrap_or((from_zero / 60.0).ceil().max(USUAL_LATENCY / 60.0) * 60.0);
+    let sized_by =
+        if today.policies.is_empty() { String::new() } else { format!("sized today by {:?}", today.policies) };
     // A slow message takes twice the mean, and one that was not measured may take any time.
-    let scale_in =
-        if durations.iter().all(Option::is_some) && 2.0 * longest <= SHORT_JOB { "gradual" } else { "when-idle" };
+    let are_short = queues.iter().all(|queue| queue.sample.is_some()) && 2.0 * longest <= SHORT_JOB;
+    let scale_in = if are_short { "gradual" } else { "when-idle" };
+    let needs_spares = queues.iter().any(|queue| !is_too_slow(queue) && promise < from_zero(queue.seconds()));
+    let (bounds, as_now) =
+        (today.bounds, if today.schedules.is_empty() { "as it is now" } else { "outside the schedules" });
     let keys = [
-        Some((format!("fleet: {{{fleet}}}"), today)),
+        Some((format!("fleet: {{{fleet}}}"), sized_by)),
+        Some(("control: direct".to_owned(), String::new())),
         Some((format!("latency: {promise}s"), latency.map_or("guess: what do you promise?", |_| "").to_owned())),
-        (promise < from_zero)
+        needs_spares
             .then(|| ("on_time: 99%".to_owned(), "guess: a boot takes too long, so spare workers are kept".to_owned())),
-        is_single.then(|| (format!("duration: {}s", seconds(0)), grounds(0))),
-        Some(("concurrency: 1".to_owned(), "guess: messages that one worker holds at once".to_owned())),
-        Some((format!("min: {}", bounds.min), "as it is now".to_owned())),
+        is_single.then(|| (format!("duration: {longest}s"), queues[0].grounds())),
         Some((
-            format!("max: {}", bounds.max.unwrap_or((2 * size).max(10))),
-            bounds.max.map_or("guess", |_| "as it is now").to_owned(),
+            format!("startup: {startup}s"),
+            today.warmup.map_or("guess; learned once it is live", |_| "today's instance warm-up").to_owned(),
+        )),
+        Some(("concurrency: 1".to_owned(), "guess: messages that one worker works on at once".to_owned())),
+        Some((format!("min: {}", bounds.min), as_now.to_owned())),
+        Some((
+            format!("max: {}", bounds.max.unwrap_or((2 * today.size).max(10))),
+            bounds.max.map_or("guess", |_| as_now).to_owned(),
         )),
         Some((format!("scale_in: {scale_in}"), "guess: see \"Keeping jobs alive\" in the manual".to_owned())),
         Some(("shadow: true".to_owned(), String::new())),
+        (!today.schedules.is_empty()).then(|| ("schedules:".to_owned(), "from the scheduled actions".to_owned())),
     ];
-    text.extend(keys.into_iter().flatten().map(|(key, why)| line(4, key, &why)));
-    text.extend(is_all_spot.then(|| fallback_offer(&pair.fleet)));
-    text
+    let keys = keys.into_iter().flatten().map(|(key, why)| line(4, key, &why));
+    let schedules = today.schedules.iter().map(|keys| line(6, format!("- {{{keys}}}"), ""));
+    text + &keys
+        .chain(schedules)
+        .chain(targets)
+        .chain(today.is_all_spot.then(|| fallback_offer(&today.fleet)))
+        .collect::<String>()
+}
+
+/// On one line, whatever the names in it hold.
+fn comment(indent: usize, text: &str) -> String {
+    line(indent, format!("# {}", text.replace(char::is_control, " ")), "")
 }
 
 fn fallback_offer(fleet: &Fleet) -> String {
@@ -102,7 +188,7 @@ fn line(indent: usize, text: String, comment: &str) -> String {
 }
 
 /// Bare where YAML could take it for nothing else.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     let is_keyword = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf"]

@@ -1,27 +1,39 @@
+mod actions;
 mod draft;
+mod server;
 mod survey;
+mod today;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
+use self::draft::Drafted;
 use self::survey::{Pair, Survey};
 use super::output::print;
 use super::{Account, Verdict};
 use crate::config::Config;
+use crate::io::Services;
 use crate::io::clock::each;
-use crate::model::{EcsName, EcsService, Failure, Fleet, Seconds, SqsAddress};
+use crate::model::{EcsName, EcsService, Failure, Fleet, Seconds, Secret, Server, SqsAddress};
 
-/// Draft a configuration from the account, in shadow
+/// Draft a configuration from the account, or from a Redis or a database, in shadow
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler init > scalers.yaml          every queue and fleet that a policy or an alarm pairs
   backlog-scaler init --queue jobs --asg workers --latency 5m > scalers.yaml
-  backlog-scaler init --queue jobs --ecs-service shop/worker > scalers.yaml")]
+  backlog-scaler init --queue jobs --ecs-service shop/worker > scalers.yaml
+  backlog-scaler init --url env:REDIS_URL --asg workers > scalers.yaml")]
 #[command(group(ArgGroup::new("fleet")))]
 pub struct Init {
     /// An SQS queue's name, URL or ARN
     #[arg(long)]
     queue: Option<SqsAddress>,
+    /// A Redis, Postgres or MySQL server whose queues to find: its URL, ssm:/path or env:NAME
+    #[arg(long, conflicts_with = "queue")]
+    url: Option<String>,
+    /// The server's private certificate authority: file:path, ssm:/path or env:NAME
+    #[arg(long, value_name = "REFERENCE", requires = "url")]
+    ca: Option<String>,
     /// An Auto Scaling group
     #[arg(long, value_name = "NAME", group = "fleet")]
     asg: Option<String>,
@@ -32,34 +44,80 @@ pub struct Init {
     latency: Option<Seconds>,
 }
 
+/// What was found, and the fleets that get no scaler.
+#[derive(Default)]
+struct Findings {
+    drafted: Vec<Drafted>,
+    left_out: Vec<String>,
+    has_failed: bool,
+}
+
 impl Init {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
         let (services, fleet) =
             (account.services().await?, self.asg.map(Fleet::Asg).or(self.ecs_service.map(Fleet::EcsService)));
-        let read = async {
-            let survey = match (&self.queue, &fleet) {
-                (Some(queue), Some(fleet)) => {
-                    Survey::of(Pair { fleet: fleet.clone(), queues: vec![queue.clone()], policies: Vec::new() })
-                }
-                _ => Survey::take(&services.aws).await?.narrowed(self.queue.as_ref(), fleet.as_ref()),
-            };
-            let measured = each(survey.pairs, |pair| survey::measure(&services, pair)).await;
-            Ok::<_, Failure>((measured.into_iter().collect::<Result<Vec<_>, _>>()?, survey.unpaired))
+        let (read, way_out) = match self.url {
+            Some(url) => {
+                let server = Server { url: url.into(), username: None, password: None, ca: self.ca.map(Secret::from) };
+                let drafted = server::survey(&services, server, fleet.as_ref()).await;
+                (
+                    drafted.map(|drafted| Findings { drafted, ..Findings::default() }),
+                    "no framework's queues were found there; check the database in the URL, or enqueue a job first",
+                )
+            }
+            None => (
+                from_account(&services, self.queue, fleet).await,
+                "no policy or alarm pairs a queue with a fleet here; name both, with --queue or --url, and --asg or --ecs-service",
+            ),
         };
-        let Ok((found, unpaired)) = read.await.inspect_err(|failure| eprintln!("error: {failure}")) else {
+        let Ok(Findings { drafted, left_out, has_failed }) = read.inspect_err(|failure| eprintln!("error: {failure}"))
+        else {
             return Ok(Verdict::Failed);
         };
-        ensure!(
-            !found.is_empty(),
-            "no policy or alarm pairs a queue with a fleet here; name both, with --queue and --asg or --ecs-service"
-        );
-        let text = draft::write(&found, &unpaired, self.latency.map(|latency| latency.0));
+        let (text, notes) = draft::write(&drafted, &left_out, self.latency.map(|latency| latency.0));
+        notes.iter().for_each(|note| eprintln!("note: {note}"));
+        if drafted.is_empty() && has_failed {
+            return Ok(Verdict::Failed);
+        }
+        ensure!(!drafted.is_empty(), way_out);
         let checked = Config::parse("the draft", &text).and_then(Config::strict).map_err(|problem| problem.unplaced());
         checked.context("what was measured makes no valid configuration")?;
         print(text.trim_end())?;
-        eprintln!("Drafted {} scalers, in shadow. Check each line marked `guess`, and then run `doctor`.", found.len());
-        Ok(Verdict::Fine)
+        eprintln!(
+            "Drafted {} scalers, in shadow. Check each line marked `guess`, and then run `doctor`.",
+            drafted.len()
+        );
+        Ok(if has_failed { Verdict::Failed } else { Verdict::Fine })
     }
+}
+
+/// A pair that cannot be read is left out, and the others are drafted.
+async fn from_account(
+    services: &Services,
+    queue: Option<SqsAddress>,
+    fleet: Option<Fleet>,
+) -> Result<Findings, Failure> {
+    let survey = match (queue, fleet) {
+        (Some(queue), Some(fleet)) => Survey::of(Pair { fleet, queues: vec![queue], notes: Vec::new() }),
+        (queue, fleet) => Survey::take(&services.aws).await?.narrowed(queue.as_ref(), fleet.as_ref()).each_queue_once(),
+    };
+    let (pairs, unpaired): (Vec<_>, Vec<_>) = survey.pairs.into_iter().partition(|pair| !pair.queues.is_empty());
+    let mut findings = Findings::default();
+    for (pair, measured) in pairs.iter().zip(each(&pairs, |pair| survey::measure(services, pair)).await) {
+        match measured {
+            Ok(drafted) => findings.drafted.push(drafted),
+            Err(failure) => {
+                eprintln!("error: {failure}");
+                findings.left_out.push(format!("Left out, since a read failed: {}.", pair.fleet));
+                findings.has_failed = true;
+            }
+        }
+    }
+    findings.left_out.extend(unpaired.iter().map(|Pair { fleet, notes, .. }| match &notes[..] {
+        [] => format!("Left out, since its policies name no queue: {fleet}."),
+        notes => format!("Left out: {fleet}. {}", notes.join(" ")),
+    }));
+    Ok(findings)
 }
 
 /// Also the service's ARN.

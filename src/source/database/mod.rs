@@ -1,6 +1,7 @@
 //! Queues that are tables in Postgres or MySQL, read as a guest in someone's production database.
 
 mod declaration;
+pub mod discover;
 mod layouts;
 mod mysql;
 mod postgres;

@@ -314,7 +314,7 @@ impl<'a> Sql<'a> {
     }
 
     /// The configuration admits only plain names here.
-    fn table(&self, name: &str) -> String {
+    pub fn table(&self, name: &str) -> String {
         let quote = if self.dialect == Dialect::Postgres { '"' } else { '`' };
         let schema =
             self.tables.schema.as_deref().or(self.layout.schema).map(|schema| format!("{quote}{schema}{quote}."));

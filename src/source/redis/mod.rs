@@ -3,6 +3,7 @@
 mod bullmq;
 mod celery;
 mod connection;
+pub mod discover;
 mod laravel;
 mod pager;
 mod resque;
