@@ -76,7 +76,7 @@ fn a_hold_may_be_typed_and_a_mistake_in_one_loses_no_other() {
     assert_eq!(aws.sizes_set(), ["7"]);
 
     aws.cli("hold --scaler a --release", &settings).ok();
-    assert_eq!(aws.state().parameters["/holds"], "\"b\": {\"size\":\"many\",\"until\":\"2099-01-01T09:00:00Z\"}\n");
+    assert_eq!(aws.state().parameters["/holds"], "\"b\": {\"size\": \"many\", \"until\": \"2099-01-01T09:00:00Z\"}\n");
     for (arguments, cause) in
         [("--size 1 --for 1h", "--scaler"), ("--scaler a --size 1 --for 2", "unit"), ("--scaler a --size 1", "--for")]
     {

@@ -187,10 +187,8 @@ pub fn without(origin: &str, text: &str, scalers: &[&str]) -> Result<String, Pro
     let stays = |name: &String| !scalers.contains(&name.as_str());
     let rest: String = match Node::parse(text).map(|node| node.value) {
         Ok(document::Value::Map(entries)) => {
-            let line = |(name, keys): &(String, Node)| format!("{}: {}\n", inert(&json!(name)), json!(keys));
-            // Parameter Store refuses `{{`, which JSON has only inside a string.
-            let lines = entries.iter().filter(|(name, _)| stays(name)).map(line);
-            lines.map(|line| line.replace("{{", "\\u007b\\u007b")).collect()
+            let lines = entries.iter().filter(|(name, _)| stays(name));
+            lines.map(|(name, keys)| format!("{}: {}\n", inert(&json!(name)), inert(&json!(keys)))).collect()
         }
         _ => {
             parse(origin, text)?;
@@ -239,6 +237,11 @@ pub fn render(holds: &BTreeMap<String, Hold>) -> String {
 
 /// Parameter Store refuses `{{`, and YAML some characters that JSON leaves bare.
 fn inert(value: &Value) -> String {
+    if let Value::Object(keys) = value {
+        let pairs: Vec<_> =
+            keys.iter().map(|(key, value)| format!("{}: {}", inert(&json!(key)), inert(value))).collect();
+        return format!("{{{}}}", pairs.join(", "));
+    }
     let escape = |c: char| if c == '{' || c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() };
     value.to_string().chars().map(escape).collect()
 }
