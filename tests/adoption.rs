@@ -65,7 +65,7 @@ fn a_named_pair_is_drafted_and_a_wrong_name_is_not() {
     aws.pair("a", [0, 0, 0], 2);
     let draft = aws.cli("init --queue a --asg a --latency 1m", &Value::Null).ok().stdout;
     assert_mentions(&draft, &["guess: too few messages to measure", "on_time: 99%", "max: 100  # as it is now"]);
-    assert_mentions(&draft, &["scale_in: when-idle"]);
+    assert_mentions(&draft, &["scale_in: when-idle", "account: \"123456789012\""]);
     assert!(says(&aws.run(&json!(draft))["scalers"][0], "shadow"));
     let output = aws.cli("init --queue b --asg a", &Value::Null);
     assert!(output.code == 1 && output.stdout.is_empty() && output.stderr.contains("queue \"b\""), "{output:?}");

@@ -59,8 +59,15 @@ impl Queue {
 }
 
 /// The draft, and the notes in it. `left_out` says why fleets have no scaler.
-pub fn write(found: &[Drafted], left_out: &[String], latency: Option<f64>) -> (String, Vec<String>) {
-    let (mut text, mut all_notes, mut names) = (HEAD.to_owned() + "scalers:\n", Vec::new(), HashSet::new());
+pub fn write(
+    account: Option<&str>,
+    found: &[Drafted],
+    left_out: &[String],
+    latency: Option<f64>,
+) -> (String, Vec<String>) {
+    let account = account.map(|id| line(0, format!("account: {}", quoted(id)), "commands refuse other credentials"));
+    let head = format!("{HEAD}{}scalers:\n", account.unwrap_or_default());
+    let (mut text, mut all_notes, mut names) = (head, Vec::new(), HashSet::new());
     for drafted in found {
         let wanted = &drafted.name;
         let mut candidates = (1..).map(|n| if n == 1 { wanted.clone() } else { format!("{wanted}-{n}") });

@@ -74,7 +74,8 @@ impl Init {
         else {
             return Ok(Verdict::Failed);
         };
-        let (text, notes) = draft::write(&drafted, &left_out, self.latency.map(|latency| latency.0));
+        let latency = self.latency.map(|latency| latency.0);
+        let (text, notes) = draft::write(services.aws.account().await, &drafted, &left_out, latency);
         notes.iter().for_each(|note| eprintln!("note: {note}"));
         if drafted.is_empty() && has_failed {
             return Ok(Verdict::Failed);
