@@ -1,6 +1,7 @@
 //! Real Redis, RabbitMQ and Prometheus servers, with queues filled by the frameworks' own clients.
 
 mod deployment;
+mod discovery;
 mod drain;
 mod http;
 mod layouts;
