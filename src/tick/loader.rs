@@ -1,7 +1,10 @@
 //! Finds the configuration, in each of the forms that `CONFIG` takes.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::config::{Config, MOST_BYTES, MOST_ENTRIES, Problem};
 use crate::io::aws::Aws;
@@ -12,12 +15,22 @@ pub enum Origin {
     File(String),
     /// One parameter; or, ending in `/`, all those under a path.
     Parameters(String),
-    Variables,
+    Variables(HashMap<String, String>),
 }
 
 impl Origin {
     pub fn from_environment() -> Self {
-        variable("CONFIG").map_or(Self::Variables, |text| Self::reference(&text).unwrap_or(Self::Text(text)))
+        let text = |(name, value): (OsString, OsString)| name.into_string().ok().zip(value.into_string().ok());
+        Self::among(std::env::vars_os().filter_map(text).collect())
+    }
+
+    /// Where a function with these variables would look.
+    pub fn among(mut variables: HashMap<String, String>) -> Self {
+        variables.retain(|_, value| !value.trim().is_empty());
+        match variables.remove("CONFIG") {
+            Some(text) => Self::reference(&text).unwrap_or(Self::Text(text)),
+            None => Self::Variables(variables),
+        }
     }
 
     pub fn reference(text: &str) -> Option<Self> {
@@ -56,7 +69,7 @@ impl Loader {
         Ok(match &self.origin {
             Origin::Text(text) => Config::parse("CONFIG", text),
             Origin::File(path) => Config::parse(path, &read_file(path)?),
-            Origin::Variables => Config::from_variables(variable),
+            Origin::Variables(variables) => Config::from_variables(|name| variables.get(name).cloned()),
             Origin::Parameters(path) if path.ends_with('/') => {
                 // Two more than the entries, for the settings that they share and for their holds.
                 let parts = connect().await?.as_ref().parameters(path, MOST_ENTRIES + 2).await?;
@@ -104,13 +117,10 @@ impl Loader {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
-/// Reads just past the limit, so that parsing can refuse it.
+/// Reads just past the limit, so that parsing can refuse it. UTF-16 is known by its mark.
 fn read_file(path: &str) -> Result<String, Problem> {
     let mut text = String::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_string(&mut text));
+    let file = std::fs::File::open(path).map(|file| DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file));
+    let read = file.and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_string(&mut text));
     read.map(|_| text).map_err(|error| Problem::new(format!("cannot read {path:?}: {error}")))
 }

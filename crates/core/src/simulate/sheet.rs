@@ -27,7 +27,8 @@ pub fn read(path: &str) -> Result<String> {
     let file = std::fs::File::open(path).with_context(|| format!("cannot read {path:?}"))?;
     let too_large = || anyhow!("{path:?} is larger than the limit of 512 MiB");
     ensure!(file.metadata()?.len() <= MOST_BYTES, too_large());
-    let text = std::io::read_to_string(file.take(MOST_BYTES + 1));
+    let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file);
+    let text = std::io::read_to_string(decoded.take(MOST_BYTES + 1));
     let text = text.with_context(|| format!("cannot read {path:?} as UTF-8 text; save it as CSV UTF-8"))?;
     ensure!(text.len() as u64 <= MOST_BYTES, too_large());
     Ok(text)
