@@ -4,6 +4,7 @@
 
 mod support;
 
+mod account;
 mod adoption;
 mod brokers;
 mod cli;
@@ -27,4 +28,5 @@ mod released;
 mod report;
 mod scale_in;
 mod soak;
+mod status;
 mod templates;

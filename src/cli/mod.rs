@@ -1,5 +1,7 @@
 //! The command line: one file for each command.
 
+mod account;
+mod config_flag;
 mod doctor;
 mod guard;
 mod hold;
@@ -10,26 +12,20 @@ mod report;
 mod run;
 mod simulate;
 mod stack;
+mod status;
 mod target;
 
 use std::process::ExitCode;
-use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use aws_config::Region;
-use aws_config::default_provider::region::DefaultRegionChain;
-use aws_config::profile::ProfileFileCredentialsProvider;
-use aws_config::provider_config::ProviderConfig;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::account::Account;
+use self::config_flag::ConfigFlag;
 use self::output::{print, print_json};
 use crate::config::Config;
-use crate::io::Services;
-use crate::io::aws::Aws;
 use crate::io::clock;
-use crate::model::Failure;
 use crate::model::{DAY, Seconds, Time, minute_of};
-use crate::tick::{Loader, Origin};
 
 const EXAMPLES: &str = "Examples:
   backlog-scaler simulate                                  AWS's two published tests; needs no account
@@ -37,6 +33,7 @@ const EXAMPLES: &str = "Examples:
   backlog-scaler run --config scalers.yaml --dry-run       what one tick would do
   backlog-scaler stack --config scalers.yaml > stack.yaml  a SAM template to deploy
   backlog-scaler doctor --config scalers.yaml              is the deployment wired correctly?
+  backlog-scaler status --config scalers.yaml              what is the function doing now, and why?
   backlog-scaler report --config scalers.yaml              was the promise kept yesterday?
   backlog-scaler guard --queue jobs -- python worker.py    scale-in that costs an SQS worker no job
 
@@ -59,6 +56,7 @@ enum Command {
     Simulate(simulate::Simulate),
     Stack(stack::Stack),
     Doctor(doctor::Doctor),
+    Status(status::Status),
     Report(report::ReportCommand),
     Hold(hold::HoldCommand),
     Guard(guard::Guard),
@@ -71,62 +69,6 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "AWS")]
-struct Account {
-    /// The region, in place of the environment's or the profile's
-    #[arg(long, global = true)]
-    region: Option<String>,
-    /// A profile from your AWS configuration; it may use SSO
-    #[arg(long, global = true)]
-    profile: Option<String>,
-}
-
-impl Account {
-    async fn connect(&self) -> Result<Rc<Aws>, Failure> {
-        let mut loader = aws_config::from_env();
-        let mut region = self.region.clone().map(Region::new);
-        if let Some(profile) = &self.profile {
-            region = region.or(DefaultRegionChain::builder().profile_name(profile).build().region().await);
-            // As in AWS's own CLI, a named profile wins over keys in the environment, which may be another account's.
-            let settings = ProviderConfig::without_region().with_region(region.clone());
-            let credentials = ProfileFileCredentialsProvider::builder().configure(&settings).profile_name(profile);
-            loader = loader.profile_name(profile).credentials_provider(credentials.build());
-        }
-        if let Some(region) = region {
-            loader = loader.region(region);
-        }
-        Aws::connect(loader).await
-    }
-
-    async fn services(&self) -> Result<Services> {
-        Ok(Services::new(self.connect().await?))
-    }
-}
-
-#[derive(Args)]
-struct ConfigFlag {
-    /// A YAML or JSON file, ssm:/parameter or ssm:/path/
-    #[arg(long, short, value_name = "FILE")]
-    config: Option<String>,
-    /// Only this one of its scalers
-    #[arg(long, value_name = "NAME")]
-    scaler: Option<String>,
-}
-
-impl ConfigFlag {
-    /// Without the flag, reads the environment as the function does.
-    async fn load(&self, account: &Account) -> Result<Config> {
-        let named = |text: &str| Origin::reference(text).unwrap_or_else(|| Origin::File(text.to_owned()));
-        let origin = self.config.as_deref().map_or_else(Origin::from_environment, named);
-        let config = Loader::new(origin).load(async || account.connect().await).await?;
-        Ok(match &self.scaler {
-            Some(name) => config.only(name)?,
-            None => config.strict()?,
-        })
-    }
 }
 
 /// The whole minutes that lead up to now.
@@ -163,6 +105,7 @@ async fn execute(command: Command, account: &Account) -> Result<Verdict> {
     match command {
         Command::Run(run) => return run.execute(account).await,
         Command::Doctor(doctor) => return doctor.execute(account).await,
+        Command::Status(status) => return status.execute(account).await,
         Command::Report(report) => return report.execute(account).await,
         Command::Hold(hold) => return hold.execute(account).await,
         Command::Guard(guard) => return guard.execute(account).await,

@@ -22,11 +22,21 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// The first column is text, and the others are aligned as numbers.
 pub fn table(header: impl Into<Row>, rows: impl IntoIterator<Item: Into<Row>>) -> String {
+    table_with_text(header, rows, 0)
+}
+
+/// As [`table`], where the last `text_columns` are text too.
+pub fn table_with_text(
+    header: impl Into<Row>,
+    rows: impl IntoIterator<Item: Into<Row>>,
+    text_columns: usize,
+) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
+    let numbers = 1..table.column_count() - text_columns;
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((if index == 0 { 0 } else { 2 }, 0));
-        column.set_cell_alignment(if index == 0 { CellAlignment::Left } else { CellAlignment::Right });
+        column.set_cell_alignment(if numbers.contains(&index) { CellAlignment::Right } else { CellAlignment::Left });
     }
     table.trim_fmt()
 }

@@ -13,7 +13,7 @@ use crate::deploy::template::{self, Template};
 use crate::deploy::{dashboard, guard, iam, scaling, settings, terraform};
 use crate::fleet::policy;
 use crate::io::clock::Deadline;
-use crate::model::Fleet;
+use crate::model::{Failure, Fleet};
 
 const ZIP: &str = "backlog-scaler-lambda";
 
@@ -89,6 +89,11 @@ impl Stack {
                 true => iam::of_guard(&config, &guard::scalers(&config)?, scope),
                 false => iam::statements(&config, scope, parameters),
             }));
+        }
+        // An account that cannot be reached is no obstacle to a template, but the wrong one is.
+        let asks_account = self.scalable_targets == Registration::Detect && !scaling::services(&config).is_empty();
+        if asks_account && let Err(refusal @ Failure { denied: true, .. }) = account.connect().await {
+            return Err(refusal.into());
         }
         let whole = "the function would read every scaler in the parameters, so leave --scaler out";
         ensure!(parameters.is_none() || self.config.scaler.is_none(), whole);

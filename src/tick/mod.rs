@@ -15,4 +15,4 @@ mod scaler;
 
 pub use self::engine::{Engine, LONGEST, Options};
 pub use self::loader::{Loader, Origin};
-pub use self::report::{Outcome, Report};
+pub use self::report::{Outcome, QueueAge, Report};

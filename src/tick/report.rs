@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::control::hosts::Step;
-use crate::model::{Code, Counts, Datum, Failure, FleetState, Plan, Reason, Result, Stage};
+use crate::model::{Code, Counts, Datum, Extra, Failure, FleetState, Hold, Plan, Reason, Result, Scaler, Stage};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
@@ -34,6 +34,32 @@ pub struct Outcome {
     pub metrics: Vec<Datum>,
     pub reasons: Vec<Reason>,
     pub errors: Vec<Failure>,
+    /// Tells scalers of one name apart in the logs of several functions.
+    #[serde(skip)]
+    pub fleet_name: Option<String>,
+    #[serde(skip)]
+    pub hold: Option<Hold>,
+    #[serde(skip)]
+    pub most_pressed: Option<QueueAge>,
+}
+
+/// The age of a queue's oldest message, and its promise, in seconds.
+#[derive(Debug)]
+pub struct QueueAge {
+    pub queue: String,
+    pub age: f64,
+    pub promise: f64,
+}
+
+impl QueueAge {
+    /// The queue that has used most of its promise, given each one's place and age.
+    pub fn most_pressed(scaler: &Scaler, ages: impl Iterator<Item = (usize, f64)>) -> Option<Self> {
+        let promised = ages.filter_map(|(place, age)| {
+            let queue = &scaler.queues[place];
+            Some(Self { queue: queue.label.clone(), age, promise: queue.latency? })
+        });
+        promised.max_by(|a, b| (a.age / a.promise).total_cmp(&(b.age / b.promise)))
+    }
 }
 
 impl Outcome {
@@ -58,17 +84,27 @@ impl Outcome {
         }
     }
 
-    fn log(&self, kind: &str) {
+    fn sentences(&self, codes: &[Code]) -> Option<String> {
+        let reasons = self.reasons.iter().filter(|reason| codes.contains(&reason.code));
+        reasons.map(|reason| reason.text.clone()).reduce(|all, next| format!("{all} {next}"))
+    }
+
+    /// `status` reads these fields back.
+    fn log(&self, kind: &str, namespace: &str) {
         let sentences = self.errors.iter().map(Failure::to_string).chain(self.reasons.iter().map(|r| r.text.clone()));
         let codes = self.reasons.iter().map(|reason| reason.code.name()).collect::<Vec<_>>().join(",");
         let plan = self.plan.as_ref();
         let measure = plan.and_then(|plan| plan.measure);
+        let pressed = self.most_pressed.as_ref();
+        let leaving = [Code::Quieten, Code::Draining, Code::Remove, Code::Drain, Code::Terminate];
         // A level must be a constant.
         macro_rules! line {
             ($level:ident) => {
                 tracing::$level!(
                     kind,
                     name = self.name,
+                    namespace,
+                    fleet = self.fleet_name,
                     waiting = self.counts.and_then(|counts| counts.waiting.number()),
                     running = self.counts.and_then(|counts| counts.running.number()),
                     workers = self.fleet.map(|fleet| fleet.serving),
@@ -80,6 +116,13 @@ impl Outcome {
                     fallback = plan.and_then(|plan| plan.fallback.as_ref()).map(|order| order.wanted),
                     bound_by = plan.and_then(|plan| plan.bound_by).map(Code::name),
                     oldest_seconds = plan.and_then(|plan| plan.oldest_seconds),
+                    queue = pressed.map(|pressed| &pressed.queue),
+                    age = pressed.map(|pressed| pressed.age),
+                    promise = pressed.map(|pressed| pressed.promise),
+                    fallback_workers = self.fallback_fleet.map(|fleet| fleet.serving),
+                    spent = plan.and_then(|plan| plan.extra(Extra::Spent)),
+                    hold = self.hold.as_ref().map(ToString::to_string),
+                    draining = self.sentences(&leaving),
                     codes,
                     "{}",
                     sentences.collect::<Vec<_>>().join(" ")
@@ -109,7 +152,7 @@ impl Report {
     /// One line for each outcome.
     pub fn log(&self) {
         for (kind, outcomes) in [("scaler", &self.scalers), ("cluster", &self.clusters), ("gauge", &self.gauges)] {
-            outcomes.iter().for_each(|outcome| outcome.log(kind));
+            outcomes.iter().for_each(|outcome| outcome.log(kind, &self.namespace));
         }
     }
 }

@@ -11,7 +11,7 @@ use super::context::Tick;
 use super::fleets::Watch;
 use super::holds::HoldStatus;
 use super::past::{self, Past};
-use super::report::Outcome;
+use super::report::{Outcome, QueueAge};
 use crate::config::step_rule;
 use crate::control::{self, Memory};
 use crate::fleet::policy::{self, Policy};
@@ -86,7 +86,13 @@ impl State {
             self.memory = std::mem::take(&mut self.memory).blinded(tick.now);
         }
         self.has_failed = !outcome.errors.is_empty();
+        let ages = seen.readings.iter().filter_map(|(place, it)| Some((*place, self.age(*place, it, tick.now)?)));
+        outcome.most_pressed = QueueAge::most_pressed(scaler, ages);
         describe(scaler, &seen, plan, outcome)
+    }
+
+    fn age(&self, place: usize, reading: &Reading, now: Time) -> Option<f64> {
+        reading.age.or(self.past.age(place, now))
     }
 
     async fn observe(
@@ -152,7 +158,7 @@ impl State {
             place: *place,
             reading,
             history: self.past.minutes(*place),
-            age: reading.age.or(self.past.age(*place, tick.now)),
+            age: self.age(*place, reading, tick.now),
         });
         let safeguards = self
             .watches
@@ -308,6 +314,8 @@ fn describe(scaler: &Scaler, seen: &Observation, mut plan: Plan, mut outcome: Ou
         metrics: backlog.into_iter().chain(extras).collect(),
         reasons: plan.reasons.drain(..).chain(outcome.reasons.drain(..)).collect(),
         plan: Some(plan),
+        hold: seen.hold_status.hold.clone(),
+        fleet_name: scaler.fleet().map(ToString::to_string),
         ..outcome
     }
 }

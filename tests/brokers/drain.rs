@@ -131,6 +131,21 @@ fn an_idle_worker_is_not_removed_on_a_slow_reading() {
 }
 
 #[test]
+fn status_names_who_is_draining() {
+    let server = Server::start();
+    server.send("SADD processes i-0:1\nHSET i-0:1 busy 1 quiet true info {\"hostname\":\"i-0\"}");
+    server.send("HSET i-0:1:work 1 {\"queue\":\"jobs\"}");
+    note_as_told(&server, "i-0:1");
+    let (aws, settings) = (server.aws.group("a", &["InService"], ""), draining(&server, "sidekiq", json!({})));
+    aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
+    let function = Lambda::start(aws, &settings);
+    function.invoke().unwrap();
+    aws.deployed(&[deployed::described("live", &settings.to_string())]).has_kept("live", &function);
+    let shown = aws.cli("status --scaler a", &settings).ok().stdout;
+    assert_mentions(shown, &["Draining\n  Quiet, and no capacity, but not yet free to go: i-0."]);
+}
+
+#[test]
 fn an_instance_that_outweighs_the_desired_size_is_not_replaced() {
     let server = Server::start();
     server.send("SADD processes i-0:1\nHSET i-0:1 busy 0 quiet true info {\"hostname\":\"i-0\"}");

@@ -275,6 +275,9 @@ impl Call {
             )
         } else if let Some((_, operation)) = request.header("x-amz-target").split_once('.') {
             (operation.to_owned(), serde_json::from_slice(&request.body).unwrap())
+        } else if service == "lambda" {
+            let is_one = request.path.ends_with("/configuration");
+            (if is_one { "GetFunctionConfiguration" } else { "ListFunctions" }.to_owned(), json!(request.path))
         } else {
             let input: Value = url::form_urlencoded::parse(&request.body).collect();
             (text(&input["Action"]), input)

@@ -1,5 +1,6 @@
 pub mod aws;
 pub mod cloudformation;
+pub mod deployed;
 pub mod http;
 pub mod lambda;
 pub mod moto;

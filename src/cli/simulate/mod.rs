@@ -35,7 +35,7 @@ const SPOT_PRICE: f64 = 0.3;
   backlog-scaler simulate --trace day.csv --spot-short 20%
   backlog-scaler simulate --config scalers.yaml --from-cloudwatch 24h
 
-Without --config: `control: direct`, a latency of 5m and a start-up of 90s.")]
+Without --config or CONFIG: `control: direct`, a latency of 5m and a start-up of 90s.")]
 pub struct Simulate {
     #[command(flatten)]
     config: ConfigFlag,
@@ -46,7 +46,7 @@ pub struct Simulate {
     #[arg(long, value_name = "N", group = "input")]
     burst: Option<usize>,
     /// Replay this much of the scaler's own queues from their SQS metrics, up to 14 days
-    #[arg(long, value_name = "TIME", group = "input", requires = "config")]
+    #[arg(long, value_name = "TIME", group = "input")]
     from_cloudwatch: Option<Seconds>,
     /// KEDA's queue length, in place of a search for its best
     #[arg(long, value_name = "N")]
@@ -66,7 +66,8 @@ pub struct Simulate {
 impl Simulate {
     pub async fn execute(self, account: &Account) -> Result<()> {
         ensure!(self.queue_length.is_none_or(|length| length >= 0.01), "--queue-length must be 0.01 or more");
-        let scaler = if self.config.config.is_some() { Some(self.scaler(account).await?) } else { None };
+        let scaler = if self.config.is_given() { Some(self.scaler(account).await?) } else { None };
+        ensure!(scaler.is_some() || self.from_cloudwatch.is_none(), "--from-cloudwatch needs --config");
         let queues: Vec<_> =
             scaler.iter().flat_map(|s| &s.queues).map(|queue| (queue.source.name(), queue.duration)).collect();
         let burst = |duration| {
@@ -97,7 +98,7 @@ impl Simulate {
     }
 
     fn is_aws_test(&self) -> bool {
-        self.config.config.is_none() && self.trace.is_none() && self.burst.is_none()
+        !self.config.is_given() && self.trace.is_none() && self.burst.is_none()
     }
 
     async fn scaler(&self, account: &Account) -> Result<Scaler> {

@@ -1,17 +1,16 @@
-//! The one call to EC2. Its SDK crate takes minutes to build, so the request is signed here.
+//! The one call to EC2.
 
 use std::collections::HashMap;
 
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
-use roxmltree::{Document, Node};
+use roxmltree::Document;
 
 use super::explain::refusal;
+use super::request::{Request, child_text as text};
 use super::{Aws, Quota};
-use crate::io::net::{self, Web};
-use crate::model::{Failure, Result, causes};
+use crate::io::net::Web;
+use crate::model::{Failure, Result};
 
 const DESCRIBE: &str = "ec2:DescribeInstances";
-const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
 
 /// An instance takes some 10 kB of the reply.
 const BATCH: usize = 100;
@@ -20,7 +19,7 @@ impl Aws {
     /// The private name and address of each instance that EC2 knows.
     pub async fn host_names(&self, web: &Web, instances: &[&str]) -> Result<HashMap<String, Vec<String>>> {
         let fail = |cause: String| Failure::nonsense(DESCRIBE, "the group's instances", cause);
-        let (url, client, mut names) = (self.ec2_url(), web.client(None)?, HashMap::new());
+        let (client, mut names) = (web.client(None)?, HashMap::new());
         for batch in instances.chunks(BATCH) {
             let mut form = url::form_urlencoded::Serializer::new(String::new());
             // A filter, unlike a list of ids, does not fail on an instance that is too new to be known.
@@ -31,16 +30,8 @@ impl Aws {
             ]);
             let form =
                 form.extend_pairs(batch.iter().zip(1..).map(|(id, n)| (format!("Filter.1.Value.{n}"), id))).finish();
-            let request = SignableRequest::new("POST", &url, [FORM].into_iter(), SignableBody::Bytes(form.as_bytes()));
-            let signature = self
-                .sign(("ec2", self.region()), request.map_err(|e| fail(causes(&e)))?, SigningSettings::default())
-                .await;
-            let signature = signature.map_err(fail)?;
-            let post = || {
-                let headers = signature.headers().chain([FORM]);
-                headers.fold(client.post(&url).body(form.clone()), |post, (name, value)| post.header(name, value))
-            };
-            let (status, body) = self.paced(Quota::Scaling, || net::fetch(post)).await.map_err(fail)?;
+            let request = Request::form("ec2", form);
+            let (status, body) = self.paced(Quota::Scaling, || self.send(&client, &request)).await.map_err(fail)?;
             let body = String::from_utf8_lossy(&body);
             let reply = Document::parse(&body).map_err(|error| fail(format!("{status}: {error}")))?;
             if let Some(error) = reply.descendants().find(|node| node.has_tag_name("Error")) {
@@ -55,19 +46,4 @@ impl Aws {
         }
         Ok(names)
     }
-
-    fn ec2_url(&self) -> String {
-        let region = self.region();
-        let domain = match region {
-            _ if region.starts_with("cn-") => "amazonaws.com.cn",
-            _ if region.starts_with("eusc-") => "amazonaws.eu",
-            _ => "amazonaws.com",
-        };
-        let given = std::env::var("AWS_ENDPOINT_URL_EC2").ok().or(self.config.endpoint_url().map(str::to_owned));
-        given.unwrap_or_else(|| format!("https://ec2.{region}.{domain}/"))
-    }
-}
-
-fn text<'a>(parent: Node<'a, '_>, tag: &str) -> Option<&'a str> {
-    parent.children().find(|child| child.has_tag_name(tag))?.text()
 }

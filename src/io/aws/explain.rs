@@ -26,7 +26,8 @@ pub fn refusal(action: &str, resource: impl Display, code: &str, message: Option
     Failure { denied: is_denial(code), ..Failure::new(action, resource, cause, fix_for(code, action)) }
 }
 
-const UNREACHED: &str = "Check the credentials, the region and the route to the service (in a VPC, NAT or an endpoint)";
+pub const UNREACHED: &str =
+    "Check the credentials, the region and the route to the service (in a VPC, NAT or an endpoint)";
 
 fn is_denial(code: &str) -> bool {
     code.contains("AccessDenied") || code.contains("Unauthorized")

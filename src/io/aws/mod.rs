@@ -4,7 +4,11 @@ pub mod cloudwatch;
 mod ec2;
 pub mod ecs;
 mod explain;
+pub mod lambda;
+mod logs;
+mod metric_batch;
 mod quota;
+mod request;
 mod sign;
 mod ssm;
 mod whole_reply;
@@ -26,6 +30,7 @@ pub use self::explain::Explain;
 use self::quota::Pacer;
 pub use self::quota::Quota;
 pub use self::sign::signature;
+use crate::io::clock::Deadline;
 use crate::io::net;
 use crate::model::Sqs;
 use crate::model::{Failure, Result};
@@ -40,8 +45,7 @@ pub struct Aws {
     application_autoscaling: OnceCell<aws_sdk_applicationautoscaling::Client>,
     ssm: OnceCell<aws_sdk_ssm::Client>,
     pacer: Pacer,
-    /// Absent inside if it could not be found out.
-    account: tokio::sync::OnceCell<Option<String>>,
+    account: tokio::sync::OnceCell<Result<String>>,
     /// By region, role and external id.
     elsewhere: RefCell<HashMap<[Option<String>; 3], Rc<Aws>>>,
 }
@@ -95,16 +99,23 @@ impl Aws {
     /// Lambda names the function, and so its account, with each event.
     pub fn note_own_arn(&self, arn: &str) {
         let account = arn.split(':').nth(4).filter(|account| !account.is_empty());
-        account.map(|account| self.account.set(Some(account.to_owned())));
+        account.map(|account| self.account.set(Ok(account.to_owned())));
     }
 
-    /// Asking for it needs no permission.
+    /// Absent if it could not be found out.
     pub async fn account(&self) -> Option<&str> {
-        let ask = async || {
-            let call = Box::pin(aws_sdk_sts::Client::new(&self.config).get_caller_identity().send());
-            tokio::time::timeout(net::ATTEMPT, call).await.ok()?.ok()?.account
+        self.identify().await.ok()
+    }
+
+    /// The credentials' account. Asking for it needs no permission.
+    pub async fn identify(&self) -> Result<&str> {
+        let (call, resource) = ("sts:GetCallerIdentity", "the credentials");
+        let ask = async {
+            let reply = aws_sdk_sts::Client::new(&self.config).get_caller_identity().send().await;
+            reply.explain(call, resource)?.account.ok_or_else(|| Failure::nonsense(call, resource, "no account"))
         };
-        self.account.get_or_init(ask).await.as_deref()
+        let ask = || Box::pin(Deadline::after(net::ATTEMPT.as_secs_f64()).limit(call, resource, ask));
+        self.account.get_or_init(ask).await.as_deref().map_err(Failure::clone)
     }
 
     /// The clients that see a queue and its metrics: in its region, and through its role.

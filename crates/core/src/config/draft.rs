@@ -15,7 +15,7 @@ use super::{Config, Entry, MOST_ENTRIES, holds};
 use crate::model::Seconds;
 
 const SECTIONS: [&str; 3] = ["scalers", "clusters", "gauges"];
-const SHARED: [&str; 4] = ["namespace", "interval", "holds", "defaults"];
+const SHARED: [&str; 5] = ["account", "namespace", "interval", "holds", "defaults"];
 
 /// Words that are meant as a switch, not as a parameter's name.
 const OFF: &[&str] = &["false", "off", "no", "none"];
@@ -26,6 +26,9 @@ const ON: &[&str] = &["true", "on", "yes"];
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Config")]
 struct Header {
+    /// The AWS account's 12 digits. Commands then refuse credentials for any other.
+    #[schemars(extend("type" = ["string", "integer", "null"]))]
+    account: Option<String>,
     /// Where the metrics are published. BacklogScaler if left out.
     namespace: Option<String>,
     /// The time between ticks: 60s, 30s or 10s.
@@ -91,7 +94,11 @@ impl Draft {
     }
 
     fn add_header(&mut self, document: &Node) -> Result<(), Problem> {
-        let Header { namespace, interval, holds, .. } = Header::deserialize(document)?;
+        let Header { account, namespace, interval, holds, .. } = Header::deserialize(document)?;
+        // The console shows it in groups of four.
+        let account = account.map(|account| account.trim().replace('-', ""));
+        let is_account = |account: &String| account.len() == 12 && account.bytes().all(|byte| byte.is_ascii_digit());
+        require(account.iter().all(is_account), "account", "expected an AWS account's 12 digits")?;
         namespace.iter().try_for_each(|namespace| check_namespace(namespace))?;
         let is_offered = |interval: Seconds| [60.0, 30.0, 10.0].contains(&interval.0);
         require(interval.is_none_or(is_offered), "interval", "must be 60s, 30s or 10s")?;
@@ -100,6 +107,7 @@ impl Draft {
         let is_name = holds.iter().all(|name| is_name(name) && !name.is_empty() && !name.ends_with('/'));
         let is_name = is_name && !holds.as_deref().is_some_and(|name| is_one_of(name, ON));
         require(is_name, "holds", "expected a parameter's name, such as /shop/holds, or false")?;
+        agree("account", &mut self.header.account, account)?;
         agree("namespace", &mut self.header.namespace, namespace)?;
         agree("interval", &mut self.header.interval, interval)?;
         agree("holds", &mut self.header.holds, holds)?;
@@ -125,6 +133,7 @@ impl Draft {
         let namespace = self.header.namespace.unwrap_or_else(|| "BacklogScaler".to_owned());
         let holds = self.header.holds.unwrap_or_else(|| holds::usual_path(&namespace));
         let mut config = Config {
+            account: self.header.account,
             namespace,
             interval: self.header.interval.map_or(60.0, |interval| interval.0),
             holds: (!is_one_of(&holds, OFF)).then_some(holds),

@@ -33,6 +33,8 @@ pub const MOST_BYTES: usize = 1024 * 1024;
 
 #[derive(Debug, Clone, Default)]
 pub struct Config {
+    /// The only account whose credentials the commands accept.
+    pub account: Option<String>,
     pub namespace: String,
     /// Seconds between ticks.
     pub interval: f64,

@@ -1,7 +1,7 @@
 //! Why a number is what it is: a stable code for programs, and a sentence for people.
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Reason {
@@ -10,7 +10,7 @@ pub struct Reason {
 }
 
 /// `docs/operating.md` explains each one.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Backlog,
