@@ -4,6 +4,7 @@
 
 mod support;
 
+mod account;
 mod adoption;
 mod alerts;
 mod brokers;
@@ -29,4 +30,5 @@ mod released;
 mod report;
 mod scale_in;
 mod soak;
+mod status;
 mod templates;
