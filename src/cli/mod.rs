@@ -53,7 +53,7 @@ struct CommandLine {
 enum Command {
     Init(init::Init),
     Run(run::Run),
-    Simulate(simulate::Simulate),
+    Simulate(Box<simulate::Simulate>),
     Stack(stack::Stack),
     Doctor(doctor::Doctor),
     Status(status::Status),
