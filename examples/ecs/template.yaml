@@ -28,6 +28,45 @@ Conditions:
               - Ref: SubnetIds
           - ""
 Resources:
+  HealthOfReports:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      Namespace: BacklogScaler
+      MetricName: Unhealthy
+      Dimensions:
+        - Name: Scaler
+          Value: reports
+      Period: 60
+      AlarmDescription: The scaler reports is unhealthy. `backlog-scaler status --scaler reports` says why, and what to do.
+      Statistic: Maximum
+      TreatMissingData: breaching
+      AlarmActions:
+        "Fn::If":
+          - HasTopic
+          - - Ref: AlarmTopicArn
+          - Ref: AWS::NoValue
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+  TroubleAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Scaler, Reason and Queue name the trouble. `backlog-scaler status --scaler NAME` says what to do.
+      Metrics:
+        - Id: alerts
+          ReturnData: true
+          Period: 60
+          Expression:
+            "Fn::Sub": SELECT MAX(Alert) FROM "BacklogScaler" WHERE FunctionName = '${Function}' GROUP BY Scaler, Reason, Queue ORDER BY MAX() DESC
+      TreatMissingData: notBreaching
+      AlarmActions:
+        - Ref: AlarmTopicArn
+      EvaluationPeriods: 5
+      DatapointsToAlarm: 3
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+    Condition: HasTopic
   ScalableTargetOfShopOrderWorkersX720fd80c:
     Type: AWS::ApplicationAutoScaling::ScalableTarget
     Properties:
@@ -54,27 +93,6 @@ Resources:
               Value: orders
           Statistic: Average
         ScaleOutCooldown: 45
-  HealthOfReports:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      Namespace: BacklogScaler
-      MetricName: Unhealthy
-      Dimensions:
-        - Name: Scaler
-          Value: reports
-      Period: 60
-      AlarmDescription: The scaler reports is unhealthy. The function's log says why.
-      Statistic: Maximum
-      EvaluationPeriods: 5
-      DatapointsToAlarm: 3
-      ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
-      TreatMissingData: breaching
-      AlarmActions:
-        "Fn::If":
-          - HasTopic
-          - - Ref: AlarmTopicArn
-          - Ref: AWS::NoValue
   AddHostsOfShop:
     Type: AWS::AutoScaling::ScalingPolicy
     Properties:
@@ -422,7 +440,7 @@ Resources:
   ErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A scaler keeps failing. The function's log names it, and the fix.
+      AlarmDescription: A scaler keeps failing. `backlog-scaler status` names it, and the fix.
       MetricName: Errors
       DatapointsToAlarm: 3
       ComparisonOperator: GreaterThanOrEqualToThreshold
