@@ -171,8 +171,8 @@ Conditions:
   HasHealth: !Or
     - !Equals [!Ref Health, "true"]
     - !And [!Equals [!Ref Health, ""], !Condition IsDirect, !Condition IsLive]
-  HasUsualHolds: !And [!Condition Learns, !Equals [!Ref Holds, ""]]
   HasOwnHolds: !Not [!Or [!Equals [!Ref Holds, ""], !Equals [!Ref Holds, "false"]]]
+  HasUsualHolds: !Or [!Condition HasOwnHolds, !And [!Condition Learns, !Equals [!Ref Holds, ""]]]
   IsFast: !Not [!Equals [!Ref IntervalSeconds, "60"]]
   NeverScalesIn: !Equals [!Ref ScaleIn, never]
   HasQueue: !Not [!Equals [!Ref QueueName, ""]]

@@ -230,6 +230,17 @@ fn all_holds_every_scaler_that_it_can_and_names_the_rest() {
 }
 
 #[test]
+fn a_mistake_in_one_scaler_does_not_stop_the_others_being_held() {
+    let (aws, settings) = five_busy(Value::Null);
+    let mut mistyped = settings.clone();
+    mistyped["scalers"][0]["max"] = json!("x");
+    let output = aws.cli("hold --all --freeze --for 1h", &mistyped);
+    assert_mentions(&output.stderr, &["a was left out", "max"]);
+    assert_eq!(output.code, 1);
+    assert_eq!(wanted(&aws, &settings), [50, 5, 5, 5, 5]);
+}
+
+#[test]
 fn a_hold_for_a_mistyped_name_is_reported_and_not_listed() {
     let own = "/backlog-scaler-holds/BacklogScaler/a/Jobs";
     for (holds, parameter) in [(json!("/holds"), "/holds"), (Value::Null, own)] {

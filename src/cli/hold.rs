@@ -30,7 +30,7 @@ const MOST_REWRITES: usize = 10;
 pub struct HoldCommand {
     #[command(flatten)]
     config: ConfigFlag,
-    /// Every scaler in the file
+    /// Every scaler that has a fleet
     #[arg(long, conflicts_with = "scaler")]
     all: bool,
     /// Exactly this many workers, even if that removes busy ones
@@ -45,7 +45,7 @@ pub struct HoldCommand {
     /// Keep the size, so that one set by hand stays
     #[arg(long, group = "kind", conflicts_with_all = ["min", "max"])]
     freeze: bool,
-    /// How long it lasts
+    /// How long it lasts, such as 2h; every hold needs it
     #[arg(long = "for", value_name = "TIME", requires = "kind")]
     lasts: Option<Seconds>,
     /// Why; shown wherever the hold is
@@ -58,7 +58,12 @@ pub struct HoldCommand {
 
 impl HoldCommand {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
-        let (config, now) = (self.config.load(account).await?, clock::now());
+        // A mistake in one scaler must not stand in the way of holding the others.
+        let config =
+            if self.all { self.config.load_whole(account).await?.0 } else { self.config.load(account).await? };
+        let mut errors: Vec<_> =
+            config.rejected.iter().map(|(name, problem)| format!("{name} was left out: {problem}")).collect();
+        let now = clock::now();
         let switched_off =
             "the configuration has `holds: false`; remove that and deploy it again, or stop the function";
         let (path, hold) = (config.own_holds().context(switched_off)?, self.hold(now)?);
@@ -68,11 +73,11 @@ impl HoldCommand {
             check_can_hold(&config, &config.scalers[0])?;
         }
         ensure!(
-            hold.is_none() || config.scalers.iter().any(|it| it.fleet().is_some()),
+            hold.is_none() || !errors.is_empty() || config.scalers.iter().any(|it| it.fleet().is_some()),
             "no scaler has a fleet to hold"
         );
 
-        let (aws, mut errors) = (account.connect().await?, Vec::new());
+        let aws = account.connect().await?;
         let lines = match hold {
             Some(hold) => set(&aws, &config, &hold, &mut errors).await,
             None if self.release => release(&aws, &config, &mut errors).await,
@@ -113,6 +118,7 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
         match written.await {
             Ok(parameter) => {
                 eprintln!("note: it is kept in {parameter}; a function that cannot read that logs `holds_unread`");
+                eprintln!("note: it replaces any earlier hold; `status` shows it once the function has seen it");
                 print_caveats(scaler);
                 lines.push(format!("{name} is {hold}. The function obeys from its next tick."));
             }

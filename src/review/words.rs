@@ -29,6 +29,7 @@ pub fn share(outcome: Outcome) -> String {
 
 /// Such as "Saved 12.30 USD".
 pub fn gain(money: f64, is_predicted: bool) -> String {
+    let money = if money.abs() < 0.005 { 0.0 } else { money };
     match (money >= 0.0, is_predicted) {
         (true, false) => format!("Saved {money:.2} USD"),
         (true, true) => format!("Would save {money:.2} USD"),
@@ -46,11 +47,12 @@ pub fn saving(saving: &Saving) -> String {
     };
     let ran = if saving.predicted { "By replay it would run" } else { "It ran" };
     let sizes = format!("{ran} {workers:.1} workers on average, against {baseline}.");
+    let sizes = format!("{sizes} That covers the {:.1} hours that were recorded.", saving.minutes as f64 / 60.0);
     saving.workers_money.zip(saving.baseline_money).map_or_else(
         || format!("{sizes} Give each fleet a `price` to see that in money."),
         |(ours, theirs)| {
             format!(
-                "{sizes} That is {ours:.2} USD for workers and {scaler_money:.2} for the scaler, against {theirs:.2}."
+                "{sizes} It comes to {ours:.2} USD for workers and {scaler_money:.2} for the scaler, against {theirs:.2}."
             )
         },
     )

@@ -37,6 +37,7 @@ pub struct Init {
     /// An Auto Scaling group
     #[arg(long, value_name = "NAME", group = "fleet")]
     asg: Option<String>,
+    /// The ECS service that works it
     #[arg(long, value_name = "CLUSTER/NAME", group = "fleet", value_parser = service)]
     ecs_service: Option<EcsService>,
     /// The promise: from a message's arrival until it is finished

@@ -39,7 +39,7 @@ Without --config or CONFIG: `control: direct`, a latency of 5m and a start-up of
 pub struct Simulate {
     #[command(flatten)]
     config: ConfigFlag,
-    /// A CSV file with the columns arrival and duration, in seconds; and if it likes queue and enqueued
+    /// A CSV file with the columns arrival and duration, in seconds; and optionally queue and enqueued
     #[arg(long, value_name = "FILE", group = "input")]
     trace: Option<String>,
     /// This many messages at once
@@ -139,6 +139,11 @@ impl Simulate {
             supply.is_none() || given.fallback.is_some(),
             "a Spot supply needs a second fleet to compare with; give the scaler a `fallback`, and both a `price`"
         );
+        if let Some(supply) = &supply {
+            let [short, all] = [supply.short_until(trace.last_arrival()), trace.last_arrival()].map(|it| it / 60.0);
+            let advice = if short == 0.0 { "; try a longer trace, or another --seed" } else { "" };
+            eprintln!("note: Spot is limited for {short:.0} of the {all:.0} minutes in which messages arrive{advice}");
+        }
         ensure!(conditions.scored_from <= trace.last_arrival(), "--history leaves no message to score");
         let duration =
             given.queues.iter().filter_map(|queue| queue.duration).reduce(f64::max).unwrap_or(mean.max(0.001));

@@ -37,7 +37,7 @@ fn step_for(code: Code) -> Option<&'static str> {
         Code::Capped => "Raise the maximum. `hold --min` overrides `max` at once, but not a group's own maximum.",
         Code::OverBudget | Code::BudgetLow => "Raise `budget`, or override it for a while with `hold --min`.",
         Code::NotDelivered | Code::Refused => "Look at the fleet's launch failures, and at the account's quotas.",
-        Code::Hold => "Let the hold end, or end it now with `hold --release`.",
+        Code::Hold => "Let the hold end, or end it now with `hold --release`, given the same --config and --scaler.",
         Code::HoldsUnread => "Let the function read Parameter Store. Until then it would not obey a new hold.",
         Code::Abandoned | Code::Stranded => "Requeue the jobs that no live worker holds, if they stay.",
         Code::UnknownQueue => "Check the spelling of `queue`.",

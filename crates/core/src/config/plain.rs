@@ -6,7 +6,9 @@ use crate::model::SqsAddress;
 impl Config {
     pub fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Problem> {
         let (Some(queue), Some(group)) = (variable("QUEUE_NAME"), variable("ASG_NAME")) else {
-            return Err(Problem::new("no configuration: set CONFIG, or both QUEUE_NAME and ASG_NAME"));
+            return Err(Problem::new(
+                "no configuration: set CONFIG, or both QUEUE_NAME and ASG_NAME; a command also takes --config or --stack",
+            ));
         };
         let name = queue.parse::<SqsAddress>().map_err(|cause| Problem::new(cause).under("QUEUE_NAME"))?.name;
         let document = serde_json::json!({

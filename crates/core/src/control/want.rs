@@ -57,7 +57,7 @@ fn present_work(beliefs: &Beliefs) -> Term {
 fn recent_demand(scaler: &Scaler, beliefs: &Beliefs) -> Term {
     let workers = beliefs.fleet.active.desired;
     let Some(peak) = beliefs.recent_demand else {
-        return Term::new(workers, Code::FirstReading, "One low reading is not enough to shrink on.");
+        return Term::new(workers, Code::FirstReading, "It takes two sound readings in a row to shrink.");
     };
     let has_slack = scaler.on_time().is_some_and(|share| share <= 0.99);
     let is_bold = has_slack && !beliefs.any(|queue| queue.pace.measured > SHORT_JOB);

@@ -73,6 +73,13 @@ impl Supply {
         Self(steps)
     }
 
+    /// The seconds before `end` in which there is a limit.
+    pub fn short_until(&self, end: f64) -> f64 {
+        let ends = self.0.iter().skip(1).map(|step| step.0).chain([end]);
+        let limited = self.0.iter().zip(ends).filter(|((_, available), _)| *available != Available::Share(1.0));
+        limited.fold(0.0, |sum, ((from, _), to)| sum + (to.min(end) - from.max(0.0)).max(0.0))
+    }
+
     /// For a run that needs `most` workers at its peak.
     pub fn limits(&self, most: u32) -> Vec<(f64, u32)> {
         let workers = |available| match available {

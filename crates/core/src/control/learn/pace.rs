@@ -89,9 +89,8 @@ impl LearnedPace {
 
     /// A longer duration is believed once something shows that the fleet's own size did not cause it.
     fn believe(self, seen: &Observed, known: Belief, measured: Belief, rise: Rise) -> Pace {
-        // With no account there is nothing to weigh job times against, but for the fleet's own record and its backlog.
-        let is_pressed = seen.scaler.sets_size() && seen.queued() > 0.0 && measured.seconds > LEEWAY * known.seconds;
-        let may_be_crowded = is_pressed || seen.fleet.grown_for < 60.0 * crowding::LOOK_BACK;
+        // With no account there is nothing to weigh job times against, but for the fleet's own record.
+        let may_be_crowded = seen.fleet.grown_for < 60.0 * crowding::LOOK_BACK;
         if seen.entries.is_empty() && (measured.basis == Basis::Workers || !may_be_crowded) {
             return Pace::sound(measured);
         }
