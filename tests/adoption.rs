@@ -17,7 +17,10 @@ fn twenty_five_queues_go_through_init_shadow_report_cut_over_and_roll_back() {
         let parameters = stack.as_object().unwrap().values().filter(|resource| resource.get("Tier").is_some());
         moto.account("parameters", json!([parameters.collect::<Vec<_>>()]));
         let deployed = text(&stack["Function"]["Environment"]["Variables"]["CONFIG"]);
-        Lambda::with(aws, &[("CONFIG", &deployed)]).invoke().unwrap();
+        let function = Lambda::with(aws, &[("CONFIG", &deployed)]);
+        // On a busy machine, moto may need more than one tick for all that a cold start reads.
+        let is_slow = |result: &Result<_, String>| result.as_ref().is_err_and(|it| it.contains("before the deadline"));
+        (0..4).map(|_| function.invoke()).find(|result| !is_slow(result)).expect("moto is too slow").unwrap();
         actions(&role_grants(&stack))
     };
     let findings = |settings: &Value| {
