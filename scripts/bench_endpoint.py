@@ -65,6 +65,8 @@ def answer(path: str, headers: Headers, body: bytes, waiting: int = 200, running
         known = {"ApproximateNumberOfMessages": waiting, "ApproximateNumberOfMessagesNotVisible": running}
         counts = {name: str(known.get(name, 0)) for name in json.loads(body)["AttributeNames"]}
         return {}, json.dumps({"Attributes": counts}).encode()
+    if call.endswith("GetParametersByPath"):
+        return {}, b'{"Parameters": []}'
     if call.endswith("GetMetricStatistics"):
         return CBOR, b"\xa0"
     if call.endswith("PutMetricData"):
