@@ -10,6 +10,9 @@ const PERIODS: [(f64, &str); 3] = [(HOUR, "hours"), (DAY, "days"), (7.0 * DAY, "
 /// Of the last three periods, this many must agree. So one spike is no pattern, and two misses end one.
 const QUORUM: usize = 2;
 
+/// A spike that is over this many times the next largest is a freak.
+const FREAK: f64 = 1.5;
+
 /// Minutes that are kept one by one.
 const KEPT: usize = 25 * 60;
 
@@ -65,7 +68,8 @@ impl Calendar {
         let excess = arrived - usual;
         if !self.counts.is_empty() && excess > usual.max(STANDS_OUT * (usual + 1.0).sqrt()) {
             // Where one earlier spike agrees, the next will be expected: no margin need be kept for its like.
-            if PERIODS.iter().any(|(period, _)| self.spike_near(start - period).is_some()) {
+            if PERIODS.iter().any(|(period, _)| self.spike_near(start - period).is_some()) || self.beat(start).is_some()
+            {
                 arrived = usual;
             }
             self.spikes.retain(|&(at, _)| start - at <= Self::SPAN);
@@ -86,7 +90,24 @@ impl Calendar {
     /// Those that are expected in the minutes that start between two times.
     pub fn repeats(&self, from: Time, to: Time) -> impl Iterator<Item = Repeat> {
         let minutes = (from / 60.0).ceil() as i64..=(to / 60.0).floor() as i64;
-        minutes.filter_map(|minute| (0..PERIODS.len()).find_map(|rank| self.repeat(minute as f64 * 60.0, rank)))
+        let by_the_clock = |at| (0..PERIODS.len()).find_map(|rank| self.repeat(at, rank));
+        minutes.map(|minute| minute as f64 * 60.0).filter_map(move |at| by_the_clock(at).or_else(|| self.beat(at)))
+    }
+
+    /// Spikes of any other period, such as a quarter of an hour, are expected after three that were evenly spaced.
+    fn beat(&self, at: Time) -> Option<Repeat> {
+        let mut runs = self.spikes.chunk_by(|a, b| b.0 - a.0 <= 60.0).rev().skip_while(|run| run[0].0 + 120.0 >= at);
+        let [last, middle, first] = [runs.next()?, runs.next()?, runs.next()?];
+        let gap = last[0].0 - middle[0].0;
+        let is_even = gap >= 60.0 * USUAL_OF as f64 / 2.0 && (middle[0].0 - first[0].0 - gap).abs() <= 60.0;
+        let &(_, messages) = last.iter().find(|&&(then, _)| is_even && then + gap == at)?;
+        let before = self.spike_near(at - 2.0 * gap)?.1;
+        Some(Repeat {
+            at,
+            messages: messages.max(before).min(FREAK * messages.min(before)),
+            seen: 3,
+            periods: "intervals",
+        })
     }
 
     fn repeat(&self, at: Time, rank: usize) -> Option<Repeat> {
@@ -105,7 +126,7 @@ impl Calendar {
         // The largest, unless it is a freak.
         (seen >= QUORUM && spikes.iter().any(|&(is_on_the_minute, _)| is_on_the_minute)).then(|| Repeat {
             at,
-            messages: spikes[0].1.min(1.5 * spikes[1].1),
+            messages: spikes[0].1.min(FREAK * spikes[1].1),
             seen,
             periods,
         })
