@@ -41,6 +41,8 @@ impl Foresight {
 
         let terms =
             Terms { share, duration, slots: seen.fleet.slots, patience, help_after: startup + seen.scaler.interval };
+        // Workers that come early stand idle. That pays only where those that came late would miss half of the time.
+        let wave = wave.filter(|_| patience < 2.0 * terms.help_after);
         if !terms.is_tight() {
             return (Ahead { wave, ..Ahead::default() }, Self { calendar, ..self });
         }

@@ -66,7 +66,9 @@ impl Margin {
     pub fn choose(calendar: &Calendar, terms: Terms, now: Time) -> Self {
         let counts = calendar.counts();
         if counts.len() < TOO_SHORT {
-            return Self { roots: USUAL_MARGIN, chosen: now, shortfall: None };
+            // Only the part of the wait for help that messages cannot sit out needs a margin.
+            let exposed = 1.0 - terms.patience.max(0.0) / terms.help_after;
+            return Self { roots: USUAL_MARGIN * exposed.sqrt(), chosen: now, shortfall: None };
         }
         let loads = loads(counts, counts.len(), terms.duration);
         let tried = MARGINS.map(|roots| (roots, late_share(counts, &loads, roots, terms)));
