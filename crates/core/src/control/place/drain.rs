@@ -15,7 +15,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     let (Part { members, wanted, max, .. }, now) = (*part, seen.now);
     let (fleet, is_service) = (members.fleet, part.fleet.picks_whom_to_stop());
     let is_blind = seen.has_failed_read() || seen.is_partial(&[]) || seen.context == Context::Unreadable;
-    let is_shedding = sheds && fleet.desired > max;
+    let (is_shedding, is_pressed) = (sheds && fleet.desired > max, seen.counts().waiting.floor() > 0.0);
 
     let lacking = wanted.saturating_sub(members.active().desired);
     let grown = (fleet.desired + lacking).min(max).max(fleet.desired);
@@ -26,7 +26,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     } else if is_blind || seen.is_frozen() || part.is_being_replaced {
         Moves { size: grown, ..Moves::default() }
     } else {
-        moves::resize(part, exit)
+        moves::resize(part, exit, is_pressed)
     };
 
     let wait = (2.0 * beliefs.longest_job(scaler)).max(LEAST_WAIT);
@@ -34,7 +34,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
         now,
         is_blind: is_blind || beliefs.was_blind,
         is_overdue: fleet.deploying_since.is_some_and(|at| now - at > wait),
-        is_pressed: seen.counts().waiting.floor() > 0.0,
+        is_pressed,
         is_standing: members.is_always_protected,
     };
     let (protect, release) = if is_service { protect::leases(members, &moves, &outlook) } else { Default::default() };

@@ -16,8 +16,8 @@ pub struct Moves<'a> {
     pub kept: u32,
 }
 
-/// Nobody else is changing the fleet.
-pub fn resize<'a>(part: &Part<'a>, exit: Exit) -> Moves<'a> {
+/// Nobody else is changing the fleet. `is_pressed` if work waits.
+pub fn resize<'a>(part: &Part<'a>, exit: Exit, is_pressed: bool) -> Moves<'a> {
     let Part { members, wanted, max, .. } = *part;
     let (desired, is_service) = (members.fleet.desired, part.fleet.picks_whom_to_stop());
     // A service picks whom to stop, from the unprotected, and a task that is still starting cannot be protected.
@@ -26,7 +26,9 @@ pub fn resize<'a>(part: &Part<'a>, exit: Exit) -> Moves<'a> {
     let goes_later = |host: &Host| host.heeds && !(is_service && exit == Exit::Shutdown);
 
     let taking = || members.present().filter(|host| !host.is_quiet());
-    let surplus = weight(taking().filter(|host| host.state != State::Starting)).saturating_sub(wanted);
+    // A member that shows no worker cannot be removed, so counting on it would in time leave no others.
+    let is_counted_on = |host: &&Host| host.state != State::Starting && !(is_pressed && host.state == State::Unseen);
+    let surplus = weight(taking().filter(is_counted_on)).saturating_sub(wanted);
     let may_go = |host: &&Host| is_free(host) && (goes_later(host) || (may_lower && host.holds() == 0));
     let chosen = zones::choose(taking(), members.in_state(State::Working).filter(may_go), surplus);
     let (kept, staying) = (surplus - weight(chosen.clone()), weight(taking()) - weight(chosen.clone()));
