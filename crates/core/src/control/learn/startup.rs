@@ -41,9 +41,11 @@ impl Startup {
             let is_watched = is_booting && counts.waiting.floor() > 0.0 && at_most <= LONGEST.max(3.0 * believed);
             return Self { order: is_watched.then_some(Order { last_checked: now, ..order }), ..self };
         }
-        // Too short a start-up breaks the promise, so it is corrected at once; too long a one, by halves.
+        // Too short a start-up breaks the promise, so it is corrected at once; too long a one, by halves. A small
+        // order may have been unlucky in a few workers, so it shows only so much.
         Self::known(if believed < at_least {
-            Some((at_least + at_most) / 2.0)
+            let most = if order.is_plain { f64::MAX } else { LEEWAY * believed.max(60.0) };
+            Some(((at_least + at_most) / 2.0).min(most))
         } else if believed > at_most && order.is_plain && running <= order.most {
             Some((believed + at_most) / 2.0)
         } else {
@@ -60,7 +62,8 @@ impl Startup {
             let enough = if after < before { order.enough.min(1.0) } else { order.enough };
             return Self { order: (!is_cancelled).then_some(Order { enough, ..order }), ..self };
         }
-        let is_full = (before * slots / LEEWAY..=before * slots * LEEWAY).contains(&running);
+        // Workers that take nothing may be duds, but may as well be starved by the queue.
+        let is_full = (before * slots.max(1.0) / LEEWAY..=before * slots * LEEWAY).contains(&running);
         // One worker alone may be a dud.
         let is_large = after >= (before + 2.0).max(ALIKE * before) && counts.waiting.floor() >= after - before;
         let enough = running.min(before * slots) + (after - before) * slots.min(1.0) / 2.0;
