@@ -138,8 +138,8 @@ pub struct Pace {
     pub proven: Belief,
     /// At present. What it exceeds `proven` by may be slower jobs, or a bottleneck.
     pub measured: f64,
-    /// The part of `measured` that the fleet's growth cannot have caused.
-    pub uncrowded: f64,
+    /// While that is not known: the fewest slots that were at work, and slow.
+    pub tried: Option<f64>,
     pub trouble: Option<Trouble>,
 }
 
@@ -239,7 +239,7 @@ impl FleetEstimate<'_> {
 
 impl Pace {
     pub fn sound(proven: Belief) -> Self {
-        Self { proven, measured: proven.seconds, uncrowded: proven.seconds, trouble: None }
+        Self { proven, measured: proven.seconds, tried: None, trouble: None }
     }
 
     pub fn is_doubtful(self) -> bool {

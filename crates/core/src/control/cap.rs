@@ -5,7 +5,7 @@ use super::learn::LASTING;
 use super::term::Term;
 use crate::model::{Code, HOUR, Reason, Scaler, Snapshot, brief};
 
-/// When the back-off runs out, a trouble's cap is raised by this factor.
+/// A fleet this many times as large is tried, to see whether it completes more.
 const TRIAL: f64 = 2.0;
 
 /// No cap but a framework's own goes below this many workers, so that one dead worker never holds up a queue.
@@ -42,27 +42,33 @@ fn of_queue(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Vec<Ca
 }
 
 /// Growth must earn its keep, before any diagnosis. The plain rule is always allowed. Beyond it, a fleet may be half
-/// as large again as its completions or its arrivals would keep busy if nothing crowded them.
+/// as large again as its completions or its arrivals would keep busy if nothing crowded them. A fleet that is slow for
+/// no known cause may be doubled once, to find the cause.
 fn unearned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Cap {
     let (fleet, pace, duration) = (&beliefs.fleet, queue.pace, queue.pace.proven.seconds);
-    let time = queue.group.latency - fleet.startup - scaler.interval;
-    // Jobs that have got slower, and not through growth, count for up to a trial's worth more.
-    let job = pace.uncrowded.min(TRIAL * duration);
-    // Each worker must be worth its boot, but for a first order that can keep the promise.
-    let worthwhile = if job <= time && fleet.is_settled { 1.0 } else { WORTH_A_BOOT / duration };
-    let rounds = (NEW_PACE * (time / job).floor()).max(worthwhile).max(1.0);
-    let plain = ((queue.waiting + queue.working) / (rounds * fleet.proven_slots) + 1.0) * fleet.slots;
-    let plain = plain + fleet.lingering().min(queue.working);
-    let earned = LEEWAY * (queue.completions * duration).max(queue.arrivals * pace.uncrowded);
+    let plain = plain_rule(scaler, beliefs, queue);
+    let earned = LEEWAY * queue.completions.max(queue.arrivals) * duration;
+    let trial = pace.tried.map_or(0.0, |slots| lifted(beliefs, TRIAL * slots));
     let foreseen = queue.ahead.reserve.unwrap_or(0.0).max(queue.arrivals * duration)
         + queue.ahead.wave.as_ref().map_or(0.0, |wave| wave.slots);
     // Workers that are already there go only once they have had time to earn their keep, and have not.
     let has_failed = pace.is_doubtful() && fleet.is_settled;
     let present = if has_failed { 0.0 } else { f64::from(fleet.active.desired) * fleet.slots };
 
-    let slots = plain.max(earned).max(foreseen).max(present / beliefs.queues.len() as f64);
+    let slots = plain.max(earned).max(trial).max(foreseen).max(present / beliefs.queues.len() as f64);
     let text = format!("Until more are seen to finish more, at most {} jobs run at once.", slots.ceil());
     (slots, Code::Unearned.because(text))
+}
+
+/// The slots that KEDA's rule would give. Until the pace is in doubt, it allows for new workers being slow.
+fn plain_rule(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f64 {
+    let (fleet, duration) = (&beliefs.fleet, queue.pace.proven.seconds);
+    let rounds = (queue.group.latency - fleet.startup - scaler.interval) / duration;
+    // Each worker must be worth its boot, but for a first order that can keep the promise.
+    let worthwhile = if rounds >= 1.0 && fleet.is_settled { 1.0 } else { WORTH_A_BOOT / duration };
+    let rounds = if queue.pace.is_doubtful() { rounds } else { NEW_PACE * rounds.floor() };
+    let workers = (queue.waiting + queue.working) / (rounds.max(worthwhile).max(1.0) * fleet.proven_slots) + 1.0;
+    workers * fleet.slots + fleet.lingering().min(queue.working)
 }
 
 /// While jobs fail or hang, the fleet is sized for new arrivals alone; behind a bottleneck, for what that can feed.
@@ -76,8 +82,12 @@ fn trouble(beliefs: &Beliefs, queue: &QueueEstimate) -> Option<Cap> {
         }
         Trouble::Failing | Trouble::Stalled => LEEWAY * queue.arrivals * queue.pace.proven.seconds,
     };
-    let slots = slots.max(FEWEST * beliefs.fleet.slots);
-    Some((if beliefs.is_trying { TRIAL * slots } else { slots }, trouble.reason()))
+    Some((lifted(beliefs, slots.max(FEWEST * beliefs.fleet.slots)), trouble.reason()))
+}
+
+/// While the back-off has run out.
+fn lifted(beliefs: &Beliefs, slots: f64) -> f64 {
+    if beliefs.is_trying { TRIAL * slots } else { slots }
 }
 
 fn limit(queue: &QueueEstimate) -> Option<Cap> {

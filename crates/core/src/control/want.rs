@@ -18,6 +18,7 @@ pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
         Some(steady(beliefs)),
         backlog(scaler, beliefs),
         probe(beliefs),
+        spare(beliefs),
         abandoned(beliefs),
     ];
     wants.into_iter().flatten().collect()
@@ -182,6 +183,12 @@ fn probe(beliefs: &Beliefs) -> Option<Term> {
     let queue = beliefs.queues.iter().find(|queue| queue.is_stuck)?;
     let text = format!("The waiting work{} does not move, so one more worker is tried.", beliefs.of(queue));
     Some(Term::new(beliefs.fleet.active.desired.saturating_add(1), Code::Probe, text))
+}
+
+/// Workers may have fewer slots than is thought, which only another worker can show.
+fn spare(beliefs: &Beliefs) -> Option<Term> {
+    let workers = beliefs.workers_for(beliefs.untaken? + beliefs.fleet.slots);
+    Some(Term::new(workers, Code::Probe, "Work waits beside idle slots, so one more worker is tried."))
 }
 
 fn abandoned(beliefs: &Beliefs) -> Option<Term> {

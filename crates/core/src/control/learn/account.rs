@@ -2,8 +2,8 @@
 //!
 //! Not all that is in flight is work. No more runs than the fleet has slots; the rest is prefetched, or parked.
 
-use super::evidence::{WINDOW, chance};
-use super::history::is_fresh;
+use super::evidence::{SURE, WINDOW, chance};
+use super::history::{self, is_fresh};
 use super::sizes::Sizes;
 use crate::control::beliefs::LEEWAY;
 use crate::model::{Minute, Time};
@@ -17,6 +17,8 @@ pub struct Capacity<'a> {
     pub startup: f64,
     /// Other queues use the same slots.
     pub is_shared: bool,
+    /// A minute's counts were taken this many seconds after its end.
+    pub delay: f64,
 }
 
 /// One minute. Each pair is for its start and its end.
@@ -62,6 +64,31 @@ pub fn entries(history: &[Minute], capacity: Option<Capacity>) -> Vec<Entry> {
     entries
 }
 
+/// Several queues' accounts as one, with all work counted in messages of one duration.
+pub struct WholeFleet {
+    pub entries: Vec<Entry>,
+    pub duration: f64,
+}
+
+impl WholeFleet {
+    /// `durations` are of the queues in `histories`.
+    pub fn of(histories: &[Vec<Minute>], durations: &[f64], capacity: Capacity) -> Self {
+        let duration = durations.iter().copied().fold(0.0, f64::max);
+        let weighed = |(history, own): (&Vec<Minute>, &f64)| -> Vec<_> {
+            let weigh = |&minute: &Minute| {
+                let [arrived, received, completed, waiting] =
+                    [minute.arrived, minute.received, minute.completed, minute.waiting]
+                        .map(|it| Some(it? * own / duration));
+                Minute { arrived, received, completed, waiting, ..minute }
+            };
+            history.iter().map(weigh).collect()
+        };
+        let weighed: Vec<_> = histories.iter().zip(durations).map(weighed).collect();
+        let sum = history::sum(&weighed.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        Self { entries: entries(&sum, Some(Capacity { is_shared: false, ..capacity })), duration }
+    }
+}
+
 /// How the fleet's slots were used at one moment.
 struct Use {
     working: f64,
@@ -72,6 +99,7 @@ struct Use {
 impl Use {
     /// `held` is what was being worked on a minute before.
     fn of(in_flight: f64, held: f64, at: Time, capacity: Option<Capacity>) -> Self {
+        let at = at + capacity.map_or(0.0, |fleet| fleet.delay);
         let known =
             capacity.and_then(|fleet| Some((fleet, fleet.sizes.able(at, fleet.startup)?, fleet.sizes.most(at)?)));
         let Some((fleet, able, most)) = known else { return Self { working: in_flight, ready: None, has_idle: false } };
@@ -121,6 +149,11 @@ impl Entry {
         self.is_full() || self.working[0].min(self.working[1]) > self.completed
     }
 
+    /// The number at work changed so much that its mean is unknown.
+    pub fn has_jumped(&self) -> bool {
+        (self.working[1] - self.working[0]).abs() > SURE * (self.busy() + 1.0).sqrt()
+    }
+
     pub fn is_overfull(&self) -> bool {
         self.working != self.in_flight
     }
@@ -158,17 +191,23 @@ pub fn passage(history: &[Minute], now: Time, span: f64) -> Option<Passage> {
 
 /// Of the messages in flight, those that no worker has.
 ///
-/// While more is in flight than there are slots, the surplus may be prefetched. But that would keep every slot busy,
-/// so where the slots were seen to complete much less than they could, all but the work that they did was parked.
+/// More in flight than there are slots may be prefetched. But that would keep every slot busy, so where the slots were
+/// seen to complete much less than they could, all but the work that they did was parked. What fits the slots may be
+/// stragglers, so no more of that is parked than has lately been seen to come back.
 pub fn parked(entries: &[Entry], duration: f64, slowest: f64) -> f64 {
     let overfull = &entries[..entries.iter().take_while(|entry| entry.is_overfull()).count()];
+    let lately = &entries[..entries.len().min(3 * WINDOW)];
     let minutes = (slowest / 60.0).ceil().max(2.0);
-    let idle = overfull.windows(minutes as usize).find_map(|window| {
-        let (could, did) = (60.0 * total(window, Entry::busy) / duration, total(window, |entry| entry.completed));
-        let is_idle = !window.iter().any(Entry::is_full) && did < (could / LEEWAY).min(could - chance(could));
-        is_idle.then(|| window[0].in_flight[1] - did * duration / 60.0 / minutes)
-    });
-    idle.unwrap_or(0.0)
+    let idle = |entries: &[Entry]| {
+        entries.windows(minutes as usize).find_map(|window| {
+            let (could, did) = (60.0 * total(window, Entry::busy) / duration, total(window, |entry| entry.completed));
+            let is_idle = !window.iter().any(Entry::is_full) && did < (could / LEEWAY).min(could - chance(could));
+            is_idle.then(|| window[0].in_flight[1] - did * duration / 60.0 / minutes)
+        })
+    };
+    // One may be an error of the gauges.
+    let came_back = Some(total(lately, Entry::came_back)).filter(|&messages| messages >= 2.0);
+    idle(overfull).or_else(|| Some(came_back?.min(idle(lately)?))).unwrap_or(0.0)
 }
 
 /// The seconds from being taken to being completed, by Little's law. Nothing where all that was in flight was running.

@@ -1,7 +1,7 @@
 //! How long one message takes: slots at work over completions (Little's law), or as the workers time it.
 
 use super::account::{self, Entry};
-use super::evidence::{self, AMPLE, FEW, LASTING, SURE, Tally};
+use super::evidence::{self, AMPLE, FEW, LASTING, Tally};
 use crate::model::{Basis, Belief, Code, DurationFrom, Minute, QueueGroup, Reason, Seconds, Timing};
 
 /// A measurement this many times above or below the first guess is taken for a fault.
@@ -20,7 +20,8 @@ pub struct Timed<'a> {
 /// What the evidence says, weighed against what was known. A pinned duration is measured too, to show a bottleneck.
 pub fn measure(group: &QueueGroup, known: Option<f64>, timed: &Timed, entries: &[Entry]) -> Belief {
     let prior = known.unwrap_or(group.guess);
-    let (basis, evidence) = match (&group.duration_from, counted(entries, prior), from_timings(timed.by_queue.iter())) {
+    let counted = counted(entries, prior, evidence::spread(group, prior));
+    let (basis, evidence) = match (&group.duration_from, counted, from_timings(timed.by_queue.iter())) {
         (DurationFrom::Metric(_), ..) => (Basis::Workers, from_timings(timed.by_workers.iter().rev())),
         (_, counted, timed) if counted.weight >= timed.weight.min(FEW) => (Basis::Queue, counted),
         (.., timed) => (Basis::Queue, timed),
@@ -56,16 +57,15 @@ pub fn pinned(group: &QueueGroup) -> Belief {
 /// which the number at work jumped, its mean is unknown; and in one in which most came back, little was real work.
 fn is_telling(entry: &Entry) -> bool {
     let is_fed = entry.is_full() || entry.received > entry.completed / 2.0;
-    let has_jumped = (entry.working[1] - entry.working[0]).abs() > SURE * (entry.busy() + 1.0).sqrt();
     let is_sound = (entry.is_full() && entry.completed > 0.0) || entry.came_back() <= entry.received / 2.0;
-    is_fed && !has_jumped && is_sound
+    is_fed && !entry.has_jumped() && is_sound
 }
 
 /// Completions, over seconds of a slot's time.
 ///
 /// While work waits, every slot is at work. At other times some of what is in flight may be parked, so such minutes
 /// show that jobs are slower than was thought only if the account has no sign of that.
-fn counted(entries: &[Entry], prior: f64) -> Tally {
+fn counted(entries: &[Entry], prior: f64, spread: f64) -> Tally {
     // Jobs that start together end together, so a window must outlast three of them.
     let settled = (3.0 * prior / 60.0).ceil() as usize;
     // A stop is no measure of pace, and nor is the minute in which it began.
@@ -76,7 +76,7 @@ fn counted(entries: &[Entry], prior: f64) -> Tally {
         count: entry.done(),
         exposure: 60.0 * entry.busy(),
         // Running jobs are sampled once a minute, which misses most short ones.
-        weight: if entry.is_full() { entry.completed } else { entry.completed.min(entry.busy()) },
+        weight: (entry.completed / spread).min(if entry.is_full() { f64::MAX } else { entry.busy() }),
     };
     let all = evidence::pool(minutes.clone().map(tally), settled);
     let is_clean = !entries.iter().any(Entry::is_overfull) && account::total(entries, Entry::came_back) < 1.0;

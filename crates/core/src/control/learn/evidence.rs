@@ -1,5 +1,7 @@
 //! The two questions that are put to noisy counts: what is the rate now, and does it follow the fleet's size?
 
+use crate::model::QueueGroup;
+
 /// Fewer messages than this decide nothing.
 pub const FEW: f64 = 20.0;
 
@@ -21,6 +23,12 @@ pub const ALIKE: f64 = 1.25;
 /// How far a count may be off by chance alone: two standard deviations.
 pub fn chance(count: f64) -> f64 {
     2.0 * (count + 1.0).sqrt()
+}
+
+/// How many times more messages a measurement needs, where a few jobs take far longer than the rest. Chance
+/// arrivals of even jobs already allow for a slowest job of four times the mean.
+pub fn spread(group: &QueueGroup, duration: f64) -> f64 {
+    (group.slowest(duration) / duration / 4.0).max(1.0)
 }
 
 /// So many of something, over so much opportunity for it.
@@ -74,12 +82,13 @@ pub fn pool(newest_first: impl Iterator<Item = Tally>, settled: usize) -> Tally 
 /// What a change of size did to a count.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Response {
-    Follows,
+    /// With the smaller of the two, which is so shown to have met no limit.
+    Follows(Block),
     Level,
 }
 
 /// Some minutes, with their mean size.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Block {
     pub size: f64,
     pub minutes: f64,
@@ -91,6 +100,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// The seconds that a message takes, where the size is in slots and the count is of completions.
+    pub fn duration(self) -> f64 {
+        60.0 * self.size / self.rate
+    }
+
     /// `None` while the sizes are too alike, or the counts too few, to tell.
     pub fn against(self, other: Self) -> Option<Response> {
         let (small, large) = if self.size < other.size { (self, other) } else { (other, self) };
@@ -101,7 +115,7 @@ impl Block {
             // A fleet that has only just outgrown its bottleneck gains too, but less than in proportion.
             let is_in_step = ALIKE * large.rate > growth * small.rate;
             let has_risen = is_in_step && large.rate - small.rate > large.error.hypot(small.error);
-            (has_risen && small.is_whole && large.is_whole).then_some(Response::Follows)
+            (has_risen && small.is_whole && large.is_whole).then_some(Response::Follows(small))
         } else {
             (growth * small.rate - large.rate > large.error.hypot(growth * small.error)).then_some(Response::Level)
         }

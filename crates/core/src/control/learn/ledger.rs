@@ -62,6 +62,12 @@ impl Usual {
 }
 
 impl Ledgers {
+    /// The seconds from a minute's end to the middle of the ticks that stand for it, which are not on the clock.
+    pub fn delay(&self, interval: f64) -> f64 {
+        let last = self.0.values().find_map(|ledger| ledger.opened.as_ref());
+        last.map_or(0.0, |last| last.at - minute_of(last.at) - (60.0 - interval).max(0.0) / 2.0)
+    }
+
     pub fn minutes(&self, place: usize) -> Option<&[Minute]> {
         self.0.get(&place).map(|ledger| &ledger.minutes[..])
     }

@@ -104,7 +104,7 @@ impl Memory {
                 Extra::Concurrency if value > 0.0 => fleet.intake = Intake::known(fleet.intake.proven.or(Some(value))),
                 Extra::Duration(index) if value > 0.0 && value != scaler.groups()[index].guess => {
                     let pace = &mut groups[index].pace;
-                    (pace.duration, pace.believed_at) = (pace.duration.or(Some(value)), newest);
+                    (pace.duration, pace.rested_since) = (pace.duration.or(Some(value)), newest);
                 }
                 Extra::Untaken if lasts => fleet.intake.untaken = Some(value),
                 Extra::Ceiling(index) if lasts => {

@@ -3,6 +3,7 @@
 mod account;
 mod ahead;
 mod backoff;
+mod baseline;
 mod calendar;
 mod crowding;
 mod demand;
@@ -26,8 +27,8 @@ mod spending;
 mod startup;
 mod supply;
 
-use self::account::Capacity;
 pub use self::account::passage;
+use self::account::{Capacity, WholeFleet};
 pub use self::duration::{explain, replayed};
 pub use self::evidence::LASTING;
 pub use self::history::{fresh, is_fresh};
@@ -48,13 +49,27 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (B
     let (fleet, of_fleet) = fleet::estimate(scaler, seen, &histories, &memory.fleet);
 
     let (is_shared, is_untaken) = (scaler.groups().len() > 1, of_fleet.intake.untaken.is_some());
-    let capacity = Capacity { sizes: &of_fleet.sizes, slots: fleet.slots, startup: fleet.startup, is_shared };
+    let delay = memory.ledgers.delay(scaler.interval);
+    let capacity = Capacity { sizes: &of_fleet.sizes, slots: fleet.slots, startup: fleet.startup, is_shared, delay };
+    let durations = scaler.groups().iter().zip(&memory.groups).map(|(it, last)| last.pace.duration.unwrap_or(it.guess));
+    let whole_fleet = is_shared.then(|| WholeFleet::of(&histories, &durations.collect::<Vec<_>>(), capacity));
     let groups = scaler.groups().iter().zip(histories).zip(std::mem::take(&mut memory.groups));
     let estimates = groups.map(|((group, history), last)| {
         let (entries, queues) = (account::entries(&history, Some(capacity)), queues_of(group));
         let (timings, all_running) = (seen.timings, seen.counts().running.floor());
-        let observed =
-            Observed { scaler, group, now, queues, timings, history, entries, fleet: &fleet, all_running, is_untaken };
+        let observed = Observed {
+            scaler,
+            group,
+            now,
+            queues,
+            timings,
+            history,
+            entries,
+            whole_fleet: whole_fleet.as_ref(),
+            fleet: &fleet,
+            all_running,
+            is_untaken,
+        };
         queue::estimate(observed, &of_fleet.sizes, last)
     });
     let (queues, groups): (Vec<_>, _) = estimates.unzip();
@@ -66,7 +81,8 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (B
     let abandoned = seen.abandoned();
     let beliefs =
         Beliefs { fleet, queues, demand, recent_demand, was_blind, abandoned, untaken, purse, is_trying: false };
-    let troubled_since = beliefs.has_trouble().then(|| memory.troubled_since.unwrap_or(now));
+    let is_held_back = beliefs.has_trouble() || beliefs.any(|queue| queue.pace.tried.is_some() && queue.waiting > 0.0);
+    let troubled_since = is_held_back.then(|| memory.troubled_since.unwrap_or(now));
     let began = troubled_since.and_then(|since| backoff::try_under_way(since, now, beliefs.fleet.startup));
     // A task that dies has answered its try.
     let is_trying = began.is_some_and(|at| !beliefs.fleet.is_crashing || of_fleet.launches.launched_at < at);

@@ -1,6 +1,6 @@
 //! All that was seen of one group of queues at one tick.
 
-use super::account::{self, Entry};
+use super::account::{self, Entry, WholeFleet};
 use super::duration::Timed;
 use super::evidence::LASTING;
 use super::history::fresh;
@@ -17,6 +17,8 @@ pub struct Observed<'a, 'b> {
     /// Of the queues together.
     pub history: Vec<Minute>,
     pub entries: Vec<Entry>,
+    /// Where other groups use the same fleet.
+    pub whole_fleet: Option<&'b WholeFleet>,
     pub fleet: &'b FleetEstimate<'b>,
     /// In flight on all of the scaler's queues.
     pub all_running: f64,

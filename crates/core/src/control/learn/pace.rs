@@ -1,16 +1,19 @@
 //! How long a message takes when nothing is wrong, and what is wrong if workers complete less than that allows.
 
-use super::crowding::{self, Rise};
-use super::evidence::{ALIKE, AMPLE, FEW};
+use super::account::current;
+use super::baseline::Baseline;
+use super::crowding::{self, Claim, LOOK_BACK, Rise};
+use super::duration::{self, Timed};
+use super::evidence::{self, ALIKE, AMPLE, FEW};
+use super::failure;
 use super::history::is_fresh;
 use super::observed::Observed;
 use super::progress::Progress;
-use super::{duration, failure};
 use crate::control::beliefs::{LEEWAY, Losses, Pace, Trouble};
-use crate::model::{Basis, Belief, DurationFrom, Time};
+use crate::model::{Basis, Belief, DurationFrom, HOUR, Time};
 
 /// A proven duration doubles in no fewer seconds than this. It sizes every later burst, so one bad minute must not
-/// multiply it; meanwhile arrivals earn workers at the measured pace.
+/// multiply it.
 const DOUBLING: f64 = 300.0;
 
 #[derive(Debug, Clone, Copy, Default)]
@@ -18,57 +21,68 @@ pub struct LearnedPace {
     pub duration: Option<f64>,
     /// What the last tick measured, proven or not.
     pub measured: Option<f64>,
-    /// When the duration was last believed.
-    pub believed_at: Time,
+    /// The duration may rise by as much as the time since then allows.
+    pub rested_since: Time,
     /// With the time at which it was last seen. It stands for some minutes more where there is nothing to judge by.
     pub trouble: Option<(Trouble, Time)>,
+    baseline: Option<Baseline>,
 }
 
 impl LearnedPace {
     pub fn seeing(self, seen: &Observed, progress: &Progress, losses: Losses) -> (Pace, Self) {
-        let (now, current) = (seen.now, seen.current());
+        let (now, known) = (seen.now, self.known(seen));
         let earlier = self.trouble.filter(|&(_, at)| is_fresh(at, now));
-        let was = |trouble| earlier.is_some_and(|(known, _)| known == trouble);
-        let known = self.known(seen);
-        let troubled = |trouble: (Trouble, Time)| {
-            (
-                Pace { trouble: Some(trouble.0), ..Pace::sound(known) },
-                Self { trouble: Some(trouble), believed_at: now, ..self },
-            )
+        let troubled = |trouble: (Trouble, Time), baseline| {
+            let pace = Pace { trouble: Some(trouble.0), ..Pace::sound(known) };
+            (pace, Self { trouble: Some(trouble), rested_since: now, baseline, ..self })
         };
+        let was = |trouble| earlier.is_some_and(|(known, _)| known == trouble);
         // Jobs that the scaler's own cuts send back are not the workers' failures.
         match failure::is_failing(seen, known.seconds).filter(|_| losses != Losses::Seen) {
-            Some(true) => return troubled((Trouble::Failing, now)),
-            None if was(Trouble::Failing) => return troubled(earlier.unwrap_or((Trouble::Failing, now))),
+            Some(true) => return troubled((Trouble::Failing, now), None),
+            None if was(Trouble::Failing) => return troubled(earlier.unwrap_or((Trouble::Failing, now)), None),
             _ if progress.is_stalled(seen, known.seconds, was(Trouble::Stalled)) => {
-                return troubled((Trouble::Stalled, now));
+                return troubled((Trouble::Stalled, now), None);
             }
             _ => {}
         }
 
         let measured = self.measure(seen);
+        let spread = evidence::spread(seen.group, measured.seconds);
+        let claim = Claim { proven: known.seconds, measured: measured.seconds, spread };
+        let latest = Baseline::latest(&seen.entries, claim);
         let ceiling = if let Some((Trouble::Saturated(slots), _)) = earlier { Some(slots) } else { None };
-        let pace = match crowding::judge(current, known.seconds, measured.seconds, ceiling) {
-            Rise::Crowding(slots) => {
-                return troubled(earlier.filter(|_| current.is_empty()).unwrap_or((Trouble::Saturated(slots), now)));
-            }
-            _ if known.basis == Basis::Pinned || (seen.is_untaken && measured.seconds > known.seconds) => {
-                Pace::sound(known)
-            }
-            rise => self.believe(seen, known, measured, rise),
+        let rise = judge(seen, claim, ceiling);
+        if let Rise::Crowding(slots) = rise {
+            let trouble = earlier.filter(|_| seen.current().is_empty()).unwrap_or((Trouble::Saturated(slots), now));
+            return troubled(trouble, latest.map(|latest| latest.uncrowded(known.seconds)));
+        }
+
+        let is_slow = measured.seconds >= ALIKE * known.seconds || measured.messages < FEW;
+        let baseline = self
+            .baseline
+            .filter(|it| it.is_slower_than(known.seconds))
+            .into_iter()
+            .chain(latest)
+            .reduce(Baseline::or_smaller)
+            .filter(|_| is_slow);
+        let pace = if known.basis == Basis::Pinned || (seen.is_untaken && measured.seconds > known.seconds) {
+            Pace::sound(known)
+        } else {
+            let proven = self.believe(seen, known, measured, rise, latest);
+            Pace { measured: measured.seconds, tried: baseline.map(|it| it.0.size), ..Pace::sound(proven) }
         };
         let Belief { seconds, messages, basis } = pace.proven;
-        let is_convincing = matches!(basis, Basis::Queue | Basis::Workers | Basis::Wild)
-            && messages >= if seconds < known.seconds { AMPLE } else { FEW };
-        (
-            pace,
-            Self {
-                duration: if is_convincing { Some(seconds) } else { self.duration },
-                measured: (measured.basis != Basis::Guess).then_some(measured.seconds),
-                believed_at: now,
-                trouble: None,
-            },
-        )
+        let is_convincing = match seconds < known.seconds {
+            true => messages >= AMPLE,
+            false => messages >= FEW || matches!(rise, Rise::Proven(_)),
+        };
+        let is_measured = matches!(basis, Basis::Queue | Basis::Workers | Basis::Wild);
+        let duration = if is_measured && is_convincing { Some(seconds) } else { self.duration };
+        let doublings = (duration.unwrap_or(0.0) / known.seconds).log2().max(0.0);
+        let rested_since = (self.rested_since.max(now - DOUBLING) + DOUBLING * doublings).min(now);
+        let measured = (measured.basis != Basis::Guess).then_some(measured.seconds);
+        (pace, Self { duration, measured, rested_since, trouble: None, baseline })
     }
 
     fn known(self, seen: &Observed) -> Belief {
@@ -79,48 +93,71 @@ impl LearnedPace {
         }
     }
 
-    /// Slots that share a worker may slow each other, which shows only while all are in use.
+    /// Slots that share a worker may slow each other, which shows only while all are in use. A slow backlog stands
+    /// until something else is measured.
     fn measure(self, seen: &Observed) -> Belief {
-        let measure = |entries| duration::measure(seen.group, self.duration, &seen.timed(), entries);
         let full: Vec<_> = seen.entries.iter().copied().filter(|it| seen.scaler.slots > 1.0 && it.is_full()).collect();
-        let (usual, loaded) = (measure(&seen.entries), measure(&full));
-        if loaded.messages >= FEW && loaded.seconds > LEEWAY * usual.seconds { loaded } else { usual }
+        let loaded = duration::measure(seen.group, self.duration, &Timed::default(), &full);
+        let usual = duration::measure(seen.group, self.duration, &seen.timed(), &seen.entries);
+        match self.baseline {
+            _ if loaded.messages >= FEW && loaded.seconds > LEEWAY * usual.seconds => loaded,
+            Some(baseline) if usual.messages == 0.0 => Belief { seconds: baseline.0.duration(), ..usual },
+            _ => usual,
+        }
     }
 
-    /// A longer duration is believed once something shows that the fleet's own size did not cause it.
-    fn believe(self, seen: &Observed, known: Belief, measured: Belief, rise: Rise) -> Pace {
-        // With no account there is nothing to weigh job times against, but for the fleet's own record.
-        let may_be_crowded = seen.fleet.grown_for < 60.0 * crowding::LOOK_BACK;
-        if seen.entries.is_empty() && (measured.basis == Basis::Workers || !may_be_crowded) {
-            return Pace::sound(measured);
+    /// A longer duration is believed as far as something shows that the fleet's own size did not cause it.
+    fn believe(self, seen: &Observed, known: Belief, measured: Belief, rise: Rise, latest: Option<Baseline>) -> Belief {
+        let allowed = known.seconds.max(seen.group.guess);
+        if measured.seconds <= allowed || (seen.entries.is_empty() && may_trust_timings(seen, measured)) {
+            return measured;
         }
-        let may_be_own_doing = seen.scaler.sets_size() && rise != Rise::Real;
-        let (rise, calm) = match may_be_own_doing && crowding::has_grown_in_vain(seen.current(), measured.seconds) {
-            true => (Rise::Unproven(0.0), None),
-            false => (rise, crowding::calm(seen.current(), measured.seconds, seen.group.latency)),
-        };
-        let needs_no_proof = measured.seconds <= known.seconds.max(seen.group.guess);
-        let measured = match (rise, calm) {
-            (Rise::Unproven(_), Some(calm)) if !needs_no_proof => {
-                // What is measured may reach back into a trouble that is over.
-                let calm = duration::measure(seen.group, self.duration, &seen.timed(), calm);
-                if calm.seconds < measured.seconds / LEEWAY { calm } else { measured }
-            }
-            (Rise::Unproven(least), None)
-                if !needs_no_proof && (seen.scaler.sets_size() || ALIKE * least < measured.seconds) =>
-            {
-                let uncrowded = least.clamp(known.seconds, measured.seconds);
-                let proven =
-                    if measured.basis == Basis::Wild { Belief { seconds: known.seconds, ..measured } } else { known };
-                return Pace { proven, measured: measured.seconds, uncrowded, trouble: None };
-            }
-            _ => measured,
-        };
-        // The first guess is no proof of anything, so a quiet past replaces it at once; and a policy takes its own time.
-        let is_quiet = self.duration.is_none() && calm.is_some_and(|calm| !calm.iter().any(|it| it.is_full()));
-        let is_free = is_quiet || !seen.scaler.sets_size();
-        let elapsed = (seen.now - self.believed_at).clamp(0.0, DOUBLING);
-        let most = if is_free { f64::MAX } else { (known.seconds * (elapsed / DOUBLING).exp2()).max(seen.group.guess) };
-        Pace { proven: Belief { seconds: measured.seconds.min(most), ..measured }, ..Pace::sound(measured) }
+        // A policy takes its own time.
+        let elapsed = (seen.now - self.rested_since).clamp(0.0, DOUBLING);
+        let most = if seen.scaler.sets_size() { known.seconds * (elapsed / DOUBLING).exp2() } else { f64::MAX };
+        let up_to = |belief: Belief, most: f64| Belief { seconds: belief.seconds.min(most.max(allowed)), ..belief };
+        let by_trial =
+            self.baseline.zip(latest).filter(|_| seen.is_alone()).and_then(|(it, latest)| it.proven_by(latest));
+        match (by_trial, self.calm(seen, measured), rise) {
+            (Some(seconds), ..) => up_to(measured, seconds),
+            (_, Some(calm), _) => up_to(calm, most),
+            (.., Rise::Proven(seconds)) => up_to(measured, seconds.min(most)),
+            // The scaler did not choose the size at which a policy's fleet was first slow.
+            _ => match self.baseline.or(latest).filter(|_| !seen.scaler.sets_size()) {
+                Some(baseline) => up_to(measured, baseline.0.duration()),
+                None if measured.basis == Basis::Wild => Belief { seconds: known.seconds, ..measured },
+                None => known,
+            },
+        }
     }
+
+    /// What is measured, if every queue is calm. It may reach back into a trouble that is over, and then only the calm
+    /// minutes count.
+    fn calm(self, seen: &Observed, measured: Belief) -> Option<Belief> {
+        let calm = crowding::calm(seen.current(), measured.seconds, seen.group.latency)?;
+        seen.whole_fleet.map_or(Some(calm), |whole| crowding::calm(&whole.entries, measured.seconds, f64::MAX))?;
+        let since = duration::measure(seen.group, self.duration, &seen.timed(), calm);
+        Some(if LEEWAY * since.seconds < measured.seconds { since } else { measured })
+    }
+}
+
+/// Queues that share a bottleneck take completions from each other, so a proof must hold for the whole fleet too.
+fn judge(seen: &Observed, claim: Claim, ceiling: Option<f64>) -> Rise {
+    match (claim.judge(seen.current(), ceiling), seen.whole_fleet) {
+        (rise @ Rise::Proven(_), Some(whole)) => {
+            let measured = whole.duration * claim.measured / claim.proven;
+            match (Claim { proven: whole.duration, measured, ..claim }).judge(current(&whole.entries, seen.now), None) {
+                Rise::Proven(_) => rise,
+                _ => ceiling.map_or(Rise::Unproven, Rise::Crowding),
+            }
+        }
+        (rise, _) => rise,
+    }
+}
+
+/// With no account, there is nothing to weigh job times against but the fleet's own record. While nothing runs, the
+/// last jobs that were timed are a batch's stragglers.
+fn may_trust_timings(seen: &Observed, measured: Belief) -> bool {
+    let steady_for = if seen.queued() > 0.0 { HOUR } else { 60.0 * LOOK_BACK };
+    measured.basis == Basis::Workers || (seen.in_flight() > 0.0 && seen.fleet.grown_for >= steady_for)
 }

@@ -8,9 +8,9 @@ use super::observed::Observed;
 use super::pace::LearnedPace;
 use super::progress::Progress;
 use super::sizes::Sizes;
-use super::{account, duration, losses};
+use super::{account, losses};
 use crate::control::beliefs::{Losses, Pace, QueueEstimate, Trouble};
-use crate::model::{Basis, QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
+use crate::model::{QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
 
 /// Messages for each slot. SQS hands out ten at a time at most.
 const PREFETCH: f64 = 10.0;
@@ -40,8 +40,6 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
     let waiting = seen.queued() + prefetched;
     // What a quietened worker still holds needs no other worker.
     let working = (working - seen.fleet.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
-    // A fleet with room to spare may be quicker than a full one.
-    let at_ease = duration::measure(seen.group, last.pace.duration, &seen.timed(), &seen.entries).seconds;
 
     let limit = seen.readings().map(|reading| limit(reading, duration)).sum::<Option<f64>>();
     let limit = limit.filter(|&most| waiting + working > most);
@@ -54,7 +52,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
         working,
         parked,
         arrivals,
-        load: arrivals * if pace.proven.basis == Basis::Pinned { duration } else { pace.measured.min(at_ease) },
+        load: arrivals * pace.measured,
         completions,
         in_flight_for: account::in_flight_for(seen.current()),
         share: share(&seen.queues),
@@ -77,13 +75,14 @@ fn split_in_flight(seen: &Observed, pace: Pace, load: f64) -> (f64, f64) {
     let [serving, all] = [fleet.serving, fleet.desired.max(fleet.all)].map(|it| f64::from(it) * seen.fleet.slots);
     let parked = match pace.trouble {
         Some(Trouble::Failing) => in_flight,
-        _ if in_flight <= all => 0.0,
         _ => account::parked(seen.current(), pace.proven.seconds, seen.group.slowest(pace.proven.seconds)),
     };
     // Where running jobs do not show, a worker that leaves work waiting must be busy.
     let is_unseen = seen.readings().any(|reading| reading.counts.running.number().is_none());
     let working = if is_unseen && queued > 0.0 && seen.is_alone() {
         in_flight.max(serving)
+    } else if parked > 0.0 && in_flight <= all && pace.trouble != Some(Trouble::Failing) {
+        in_flight.min(if queued > 0.0 { serving } else { load.max(in_flight - parked).max(1.0) })
     } else if parked > 0.0 {
         in_flight.min(if queued > serving { serving } else { load.max(1.0) })
     } else {

@@ -61,7 +61,8 @@ impl Intake {
 
         let known = self.proven.unwrap_or(configured);
         let response = evidence::response(&samples, in_flight);
-        let follows = response == Some(Response::Follows);
+        // A cut proves nothing: it may itself have followed a queue that gave out less.
+        let follows = matches!(response, Some(Response::Follows(smaller)) if smaller.size < samples[0].ready);
         // More in flight than slots may be prefetched or parked, so only completions prove more slots.
         let backed = |held: f64| {
             sample.earned.map(|earned| earned.min(held)).filter(|&it| it > configured && held > ALIKE * configured)
