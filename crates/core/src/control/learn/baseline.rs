@@ -5,9 +5,12 @@ use super::account::{Entry, total};
 use super::crowding::Claim;
 use super::evidence::{ALIKE, Block, Response};
 
-/// Its size is in slots, and its count is of completions.
 #[derive(Debug, Clone, Copy)]
-pub struct Baseline(pub Block);
+pub struct Baseline {
+    /// Its size is in slots, and its count is of completions.
+    pub block: Block,
+    is_bottleneck: bool,
+}
 
 impl Baseline {
     /// Of the last backlog in the account.
@@ -17,26 +20,31 @@ impl Baseline {
         let steady: Vec<_> = run.iter().copied().filter(|entry| !entry.has_jumped()).collect();
         let slow = claim.since_onset(&steady);
         let block = Block { size: total(slow, Entry::busy) / slow.len() as f64, ..claim.completions(slow) };
-        Some(Self(block)).filter(|latest| latest.is_slower_than(claim.proven))
+        Some(Self { block, is_bottleneck: false }).filter(|latest| latest.stands(claim.proven))
     }
 
-    pub fn is_slower_than(self, duration: f64) -> bool {
-        let Self(Block { size, rate, error, is_whole, .. }) = self;
-        is_whole && 60.0 * size > ALIKE * duration * (rate + error)
+    /// Until the `proven` duration has risen to explain it.
+    pub fn stands(self, proven: f64) -> bool {
+        let Block { size, rate, error, is_whole, .. } = self.block;
+        match self.is_bottleneck {
+            true => ALIKE * self.block.duration() > proven,
+            false => is_whole && 60.0 * size > ALIKE * proven * (rate + error),
+        }
     }
 
     /// A larger fleet never takes its place, so that trials do not build on each other.
     pub fn or_smaller(self, latest: Self) -> Self {
-        if latest.0.size <= self.0.size { latest } else { self }
+        if latest.block.size <= self.block.size { latest } else { self }
     }
 
     /// The seconds that a message takes, if the trial has shown that completions follow the fleet's size.
     pub fn proven_by(self, latest: Self) -> Option<f64> {
-        if let Response::Follows(smaller) = latest.0.against(self.0)? { Some(smaller.duration()) } else { None }
+        let Response::Follows(smaller) = latest.block.against(self.block)? else { return None };
+        Some(smaller.duration())
     }
 
-    /// Behind a bottleneck, half of its fleet would have done as well. So no trial exceeds it.
+    /// Behind a bottleneck, the slots that it can feed would have done as well. So a trial starts from those.
     pub fn uncrowded(self, proven: f64) -> Self {
-        Self(Block { size: self.0.rate * proven / 60.0, ..self.0 })
+        Self { block: Block { size: self.block.rate * proven / 60.0, ..self.block }, is_bottleneck: true }
     }
 }

@@ -55,13 +55,13 @@ impl LearnedPace {
         let rise = judge(seen, claim, ceiling);
         if let Rise::Crowding(slots) = rise {
             let trouble = earlier.filter(|_| seen.current().is_empty()).unwrap_or((Trouble::Saturated(slots), now));
-            return troubled(trouble, latest.map(|latest| latest.uncrowded(known.seconds)));
+            return troubled(trouble, latest.map(|latest| latest.uncrowded(known.seconds)).or(self.baseline));
         }
 
         let is_slow = measured.seconds >= ALIKE * known.seconds || measured.messages < FEW;
         let baseline = self
             .baseline
-            .filter(|it| it.is_slower_than(known.seconds))
+            .filter(|it| it.stands(known.seconds))
             .into_iter()
             .chain(latest)
             .reduce(Baseline::or_smaller)
@@ -70,7 +70,7 @@ impl LearnedPace {
             Pace::sound(known)
         } else {
             let proven = self.believe(seen, known, measured, rise, latest);
-            Pace { measured: measured.seconds, tried: baseline.map(|it| it.0.size), ..Pace::sound(proven) }
+            Pace { measured: measured.seconds, tried: baseline.map(|it| it.block.size), ..Pace::sound(proven) }
         };
         let Belief { seconds, messages, basis } = pace.proven;
         let is_convincing = match seconds < known.seconds {
@@ -101,7 +101,7 @@ impl LearnedPace {
         let usual = duration::measure(seen.group, self.duration, &seen.timed(), &seen.entries);
         match self.baseline {
             _ if loaded.messages >= FEW && loaded.seconds > LEEWAY * usual.seconds => loaded,
-            Some(baseline) if usual.messages == 0.0 => Belief { seconds: baseline.0.duration(), ..usual },
+            Some(baseline) if usual.messages == 0.0 => Belief { seconds: baseline.block.duration(), ..usual },
             _ => usual,
         }
     }
@@ -124,7 +124,7 @@ impl LearnedPace {
             (.., Rise::Proven(seconds)) => up_to(measured, seconds.min(most)),
             // The scaler did not choose the size at which a policy's fleet was first slow.
             _ => match self.baseline.or(latest).filter(|_| !seen.scaler.sets_size()) {
-                Some(baseline) => up_to(measured, baseline.0.duration()),
+                Some(baseline) => up_to(measured, baseline.block.duration()),
                 None if measured.basis == Basis::Wild => Belief { seconds: known.seconds, ..measured },
                 None => known,
             },
