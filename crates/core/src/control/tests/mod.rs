@@ -1,4 +1,5 @@
 mod drain;
+mod learning;
 mod modes;
 mod properties;
 mod scale_in;

@@ -47,6 +47,19 @@ pub fn batch(minute: f64, count: usize, duration: f64) -> Vec<Message> {
     vec![Message { arrival: 60.0 * minute, duration, ..Message::default() }; count]
 }
 
+pub fn bottleneck(slots: f64) -> Mishaps {
+    Mishaps { ceiling: Some(slots), ..Mishaps::default() }
+}
+
+pub fn sidekiq(queues: &[&str]) -> String {
+    let source = |queue: &&str| format!("{{redis: {{url: 'redis://a', layout: sidekiq, queue: {queue}}}}}");
+    format!("[{}]", queues.iter().map(source).collect::<Vec<_>>().join(", "))
+}
+
+pub fn on_queue(queue: u16, messages: Vec<Message>) -> Vec<Message> {
+    messages.into_iter().map(|message| Message { queue, ..message }).collect()
+}
+
 pub fn between(run: &Run, from_minute: f64, to_minute: f64) -> impl Iterator<Item = &Tick> + Clone {
     run.ticks.iter().filter(move |tick| (from_minute..to_minute).contains(&(tick.at / 60.0)))
 }

@@ -9,19 +9,6 @@ use crate::simulate::gauntlet::Scenario;
 use crate::simulate::trace::Message;
 use crate::simulate::{Incident, Mishaps};
 
-fn bottleneck(slots: f64) -> Mishaps {
-    Mishaps { ceiling: Some(slots), ..Mishaps::default() }
-}
-
-fn sidekiq(queues: &[&str]) -> String {
-    let source = |queue: &&str| format!("{{redis: {{url: 'redis://a', layout: sidekiq, queue: {queue}}}}}");
-    format!("[{}]", queues.iter().map(source).collect::<Vec<_>>().join(", "))
-}
-
-fn on_queue(queue: u16, messages: Vec<Message>) -> Vec<Message> {
-    messages.into_iter().map(|message| Message { queue, ..message }).collect()
-}
-
 #[test]
 fn a_bottleneck_holds_a_small_fleet_whatever_the_promise() {
     for settings in ["latency: 300", "latency: 120", "latency: 180; on_time: 99%"] {

@@ -1,0 +1,76 @@
+//! Days on which what the scaler is told is wrong, or what it sees is misleading.
+
+use super::site::*;
+use crate::model::{Code, HOUR};
+use crate::simulate::Mishaps;
+use crate::simulate::trace::Message;
+
+fn batches(every_minutes: f64, count: usize, duration: f64) -> Vec<Message> {
+    let minutes = (0..).map(|turn| 5.0 + every_minutes * f64::from(turn)).take_while(|&minute| minute < 150.0);
+    let mut dice = fastrand::Rng::with_seed(1);
+    let jobs = minutes.flat_map(|minute| batch(minute, count, duration));
+    jobs.map(|job| Message { duration: duration * (0.8 + 0.4 * dice.f64()), ..job }).collect()
+}
+
+#[test]
+fn a_queue_that_has_only_batches_learns_its_duration() {
+    let run = world(direct(SQS, "latency: 600; duration: 10"), batches(30.0, 400, 50.0), Mishaps::default()).run();
+    let learned = duration(run.ticks.last().unwrap());
+    assert!((35.0..60.0).contains(&learned) && !ever(&run, Code::Saturated), "{learned}");
+}
+
+#[test]
+fn batches_behind_a_bottleneck_do_not_stretch_the_duration() {
+    for slots in [6.0, 10.0] {
+        let run = world(direct(SQS, ""), batches(30.0, 300, 25.0), bottleneck(slots)).run();
+        let (first, last) = (peak(between(&run, 0.0, 30.0)), peak(between(&run, 120.0, 150.0)));
+        let longest = run.ticks.iter().map(duration).fold(0.0, f64::max);
+        assert!(longest < 40.0 && last <= first * 3 / 2, "{slots} slots: {longest} s, {first} and then {last} workers");
+    }
+}
+
+#[test]
+fn queues_that_share_a_bottleneck_do_not_prove_each_other_slow() {
+    let sources = sidekiq(&["critical, latency: 2m", "default"]);
+    for seed in 0..4 {
+        let jobs = [flow(seed, 12.0, 25.0), on_queue(1, flow(seed + 9, 24.0, 25.0))].concat();
+        let run = world(direct(&sources, ""), jobs, bottleneck(8.0)).run();
+        let later = peak(between(&run, 60.0, 150.0));
+        assert!(later <= 60, "seed {seed}: {later} workers");
+    }
+}
+
+#[test]
+fn a_batch_each_quarter_of_an_hour_is_expected() {
+    let jobs = [flow(1, 6.0, 25.0), batches(15.0, 100, 25.0)].concat();
+    let mut world = world(direct(SQS, "latency: 120; on_time: 99%"), jobs, Mishaps::default());
+    world.conditions.scored_from = HOUR;
+    let run = world.run();
+    assert!(ever(&run, Code::Expected) && run.score.on_time >= 0.99, "{:?}", run.score);
+}
+
+#[test]
+fn a_batch_that_can_wait_for_a_boot_gets_no_workers_ahead() {
+    let jobs = [flow(1, 6.0, 25.0), batches(15.0, 100, 25.0)].concat();
+    let run = world(direct(SQS, "latency: 600; on_time: 99%"), jobs, Mishaps::default()).run();
+    assert!(!ever(&run, Code::Expected) && run.score.on_time >= 0.99, "{:?}", run.score);
+}
+
+#[test]
+fn a_brokers_first_minutes_raise_no_alarm_at_any_phase_of_the_tick() {
+    for phase in [0.0, 13.0, 31.0, 47.0, 59.0] {
+        let mut world = world(direct(&sidekiq(&["q"]), ""), batches(50.0, 600, 25.0), Mishaps::default());
+        world.conditions.phase = phase;
+        let run = world.run();
+        assert!(!ever(&run, Code::Failing) && run.score.on_time == 1.0, "phase {phase}: {:?}", run.score);
+    }
+}
+
+#[test]
+fn draining_leaves_no_fleet_of_duds() {
+    let duds = Mishaps { duds: 0.3, ..Mishaps::default() };
+    for seed in 0..4 {
+        let run = world(direct(&sidekiq(&["q"]), "scale_in: drain"), flow(seed, 24.0, 25.0), duds.clone()).run();
+        assert!(run.score.on_time >= 0.95 && run.score.lost == 0, "seed {seed}: {:?}", run.score);
+    }
+}
