@@ -31,7 +31,7 @@ pub use self::members::Directory;
 pub use self::place::{confirmed, without_removals};
 use self::safety::Safety;
 use crate::metric::EffectiveBounds;
-use crate::model::{Action, Context, FleetState, Mode, Order, Plan, Reason, Scaler, Snapshot};
+use crate::model::{Action, Context, FleetState, Mode, Order, Plan, Reason, Scaler, Side, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
@@ -103,7 +103,7 @@ fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBo
         }
         _ => {
             let budget = cap::budget(scaler, seen, beliefs).filter(|_| seen.hold.is_none());
-            (want::all(scaler, beliefs), budget.into_iter().chain(cap::all(scaler, beliefs)).collect())
+            (want::all(scaler, beliefs, Side::First), budget.into_iter().chain(cap::all(scaler, beliefs)).collect())
         }
     };
     let resolved = |wants: Vec<_>| {
@@ -111,7 +111,7 @@ fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBo
         resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps)
     };
     let resolution = resolved(wants);
-    let pressing = scaler.fallback.as_ref().map(|_| resolved(want::pressing(scaler, beliefs)));
+    let pressing = scaler.fallback.as_ref().map(|_| resolved(want::all(scaler, beliefs, Side::Fallback)));
     let (first, second) = place::place(scaler, seen, beliefs, &resolution, pressing.as_ref());
     let action = |size, fleet: FleetState| (size != fleet.desired && !scaler.shadow).then_some(Action::Resize(size));
     let of_second = second.iter().flat_map(|second| second.reasons.clone());

@@ -2,36 +2,30 @@
 
 use super::beliefs::{Beliefs, NEW_PACE, PACE, QueueEstimate, WORTH_A_BOOT};
 use super::term::Term;
-use crate::model::{Code, SHORT_JOB, Scaler, Seconds, Snapshot, brief, timestamp};
+use crate::model::{Code, SHORT_JOB, Scaler, Seconds, Side, Snapshot, brief, timestamp};
 
 /// In start-ups. A new worker loses its time as it begins, so a long promise needs no more margin than a short one.
 const MOST_TIME_LOST: f64 = 0.75;
 
+/// A job that outlasts Spot's notice is lost with its worker, and has to run again. So where there is a fallback, long
+/// jobs use only these shares of the time that they may wait: less on the first fleet, where haste is cheap.
+const WAIT_ON_FIRST: f64 = 0.4;
+const WAIT_ON_FALLBACK: f64 = 0.7;
+
 /// Among equals, the first is the one that is named.
-pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
+pub fn all(scaler: &Scaler, beliefs: &Beliefs, side: Side) -> Vec<Term> {
+    // Workers that are kept only in case are not worth the fallback's price.
+    let in_case = |want: Option<Term>| want.filter(|_| side == Side::First);
     let wants = [
         Some(present_work(beliefs)),
         reserve(scaler, beliefs),
-        expected(beliefs),
-        Some(recent_demand(scaler, beliefs)),
+        in_case(expected(beliefs)),
+        in_case(Some(recent_demand(scaler, beliefs))),
         booting(beliefs),
-        Some(steady(beliefs)),
-        backlog(scaler, beliefs),
+        in_case(Some(steady(beliefs))),
+        backlog(scaler, beliefs, side),
         probe(beliefs),
         spare(beliefs),
-        abandoned(beliefs),
-    ];
-    wants.into_iter().flatten().collect()
-}
-
-/// Those that the promise needs. The others keep workers in case, which is not worth the fallback's price.
-pub fn pressing(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
-    let wants = [
-        Some(present_work(beliefs)),
-        reserve(scaler, beliefs),
-        booting(beliefs),
-        backlog(scaler, beliefs),
-        probe(beliefs),
         abandoned(beliefs),
     ];
     wants.into_iter().flatten().collect()
@@ -87,10 +81,10 @@ fn steady(beliefs: &Beliefs) -> Term {
 
 /// The fewest workers with which the last message of each queue still starts in time. Workers that are booting or
 /// idle are among the new ones, so they are not ordered twice.
-fn backlog(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
+fn backlog(scaler: &Scaler, beliefs: &Beliefs, side: Side) -> Option<Term> {
     let (fleet, working) = (&beliefs.fleet, beliefs.total(|queue| queue.working));
     let needs = beliefs.queues.iter().enumerate().filter(|(_, queue)| queue.waiting > 0.0).map(|(rank, queue)| {
-        let time = time_to_start(scaler, beliefs, queue);
+        let time = time_to_start(scaler, beliefs, queue, side);
         // Tighter queues go first, with their backlog and their steady arrivals.
         let tighter = beliefs.queues[..rank].iter().filter(|it| it.pace.trouble.is_none() && it.limit.is_none());
         let ahead: f64 = tighter.clone().map(|it| it.waiting * it.pace.measured / queue.pace.measured).sum();
@@ -121,7 +115,7 @@ fn backlog(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
 }
 
 /// How long the last message in the queue may wait from now.
-fn time_to_start(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f64 {
+fn time_to_start(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate, side: Side) -> f64 {
     let (latency, duration) = (queue.group.latency, queue.pace.measured);
     let slowest = queue.group.slowest(duration);
     // It may be slow, or may have just missed the previous tick; it is rarely both.
@@ -131,10 +125,12 @@ fn time_to_start(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f
     let left = time.min(latency - queue.in_flight_for - scaler.interval) - waited;
     // Both may be owed to a few stuck messages, so they take no more than half.
     let left = left.max(time / 2.0);
-    // A job that outlasts Spot's notice is lost with its worker, and needs the time for a boot and a second run.
-    let may_be_lost = scaler.fallback.is_some() && beliefs.fleet.supply.delivers != Some(0) && duration > SHORT_JOB;
-    let startup = beliefs.fleet.startup;
-    (left - if may_be_lost { slowest + startup } else { 0.0 }).max(time.min(startup))
+    let share = match side {
+        _ if scaler.fallback.is_none() || duration <= SHORT_JOB => 1.0,
+        Side::First => WAIT_ON_FIRST,
+        Side::Fallback => WAIT_ON_FALLBACK,
+    };
+    (share * left).max(time.min(beliefs.fleet.startup))
 }
 
 /// The slots to add to those that are `serving`, so that `waiting` messages start within `time`.

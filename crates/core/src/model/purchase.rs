@@ -5,6 +5,14 @@ use jiff::tz::TimeZone;
 use super::fleet::Fleet;
 use super::time::{DAY, Time, timestamp};
 
+/// Which of the two fleets.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Side {
+    #[default]
+    First,
+    Fallback,
+}
+
 /// A second fleet, which gets only what the first cannot deliver.
 #[derive(Debug, Clone, PartialEq)]
 pub struct FallbackFleet {

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::machines::Side;
 use super::rivals::Tracking;
 use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
 use crate::control::{self, Memory, Recalled};
 use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
-use crate::model::{Departures, FleetReport, Hold, Reason, Snapshot, Steps, Time, minute_of, policy_period};
+use crate::model::{Departures, FleetReport, Hold, Reason, Side, Snapshot, Steps, Time, minute_of, policy_period};
 
 pub struct Configured<'a> {
     scaler: &'a Scaler,

@@ -6,20 +6,12 @@ use super::conditions::Conditions;
 use super::dice::{Draws, Throw};
 use super::score::Cause;
 use super::world::Change;
-use crate::model::{FleetState, Note, Worker, WorkerState};
+use crate::model::{FleetState, Note, Side, Worker, WorkerState};
 
 const IN_SERVICE_AFTER: f64 = 30.0;
 
 /// However boots vary, none takes more than this many times the mean.
 const SLOWEST_BOOT: f64 = 5.0;
-
-/// Which of the two fleets.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Side {
-    #[default]
-    First,
-    Fallback,
-}
 
 #[derive(Default)]
 pub struct Machine {

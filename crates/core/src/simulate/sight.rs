@@ -1,9 +1,9 @@
 //! What the function would be shown of the model world, given its kind of source, and no more.
 
-use super::machines::{Machines, Side};
+use super::machines::Machines;
 use super::world::{Change, View};
 use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
-use crate::model::{FleetState, Lifecycle, Note, Refusal, Safeguards, Time, Timing, Totals, Worker, WorkerState};
+use crate::model::{FleetState, Lifecycle, Note, Refusal, Safeguards, Side, Time, Timing, Totals, Worker, WorkerState};
 
 /// How late CloudWatch shows a minute once it has ended.
 pub const METRIC_LAG: f64 = 120.0;

@@ -1,7 +1,7 @@
 //! The first fleet is asked for every worker. The fallback gets those that the promise needs and it cannot deliver.
 
 use super::placement::Part;
-use crate::control::beliefs::{Beliefs, QueueEstimate};
+use crate::control::beliefs::Beliefs;
 use crate::control::resolve::Resolution;
 use crate::model::{Code, Reason, Scaler, Snapshot};
 
@@ -15,8 +15,9 @@ pub fn share<'a>(
     let (settings, members, found) = (scaler.fallback.as_ref()?, beliefs.fleet.fallback.as_ref()?, seen.fallback?);
     let (size, supply) = (pressing.size, beliefs.fleet.supply);
     let missing = size.saturating_sub(supply.delivers.unwrap_or(size));
-    // Its workers go as soon as their successors are launched, unless the messages cannot wait for those to start.
-    let bridging = if beliefs.any(|queue| cannot_wait(scaler, beliefs, queue)) { size } else { 0 };
+    // Its workers go as soon as their successors are launched, unless no message may wait for a boot.
+    let boot = beliefs.fleet.startup + scaler.interval;
+    let bridging = if beliefs.any(|queue| boot > queue.group.patience(queue.pace.measured)) { size } else { 0 };
     let staying = if pressing.sheds { pressing.staying.min(pressing.max) } else { pressing.staying };
     let kept = bridging.max(staying).saturating_sub(supply.ready).min(members.active().desired);
     let max = settings.max.into_iter().chain(found.state.max).fold(pressing.max, u32::min);
@@ -42,9 +43,4 @@ pub fn share<'a>(
         is_being_replaced: members.has_one_too_many() && !settings.fleet.picks_whom_to_stop(),
     };
     Some((part, reasons.into_iter().flatten().collect()))
-}
-
-fn cannot_wait(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> bool {
-    let waited = queue.age.unwrap_or(if queue.waiting > 0.0 { f64::INFINITY } else { 0.0 });
-    waited + beliefs.fleet.startup + scaler.interval > queue.group.latency - queue.group.slowest(queue.pace.measured)
 }

@@ -1,8 +1,8 @@
 //! Workers come and go, and what befalls them.
 
 use super::{Change, Event, Instruction, World};
+use crate::model::Side;
 use crate::simulate::conditions::Incident;
-use crate::simulate::machines::Side;
 use crate::simulate::score::{Cause, Interruption};
 
 /// Seconds between the steps of a refresh.

@@ -18,11 +18,11 @@ pub use self::rule::{Instruction, Rule, View};
 pub use self::scheduler::Change;
 use super::conditions::{Conditions, Incident};
 use super::dice::{Draws, Throw};
-use super::machines::{Machines, Side};
+use super::machines::Machines;
 use super::queues::{BEAT, ModelQueue};
 use super::score::{QueueScore, Sample, Score};
 use super::trace::Message;
-use crate::model::DAY;
+use crate::model::{DAY, Side};
 
 /// Without a fixed end: how long the run goes on after the last arrival, at least and at most.
 const TAIL: f64 = 1800.0;

@@ -1,8 +1,7 @@
 //! A rule's instruction, carried out in the order in which the function makes its calls.
 
 use super::{Event, Instruction, World};
-use crate::model::{Departures, Note, NoteKind};
-use crate::simulate::machines::Side;
+use crate::model::{Departures, Note, NoteKind, Side};
 use crate::simulate::score::Cause;
 
 /// The seconds that a supervisor takes to start a process again.

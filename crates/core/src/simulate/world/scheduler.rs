@@ -1,8 +1,8 @@
 //! What AWS does to a fleet by itself: it keeps the size, rolls out deployments, replaces the unhealthy and evens out zones.
 
 use super::{Event, World};
+use crate::model::Side;
 use crate::simulate::conditions::within;
-use crate::simulate::machines::Side;
 use crate::simulate::score::Cause;
 
 /// The seconds between looks at a change that is under way.

@@ -1,7 +1,7 @@
 //! Where workers come from: Spot, which comes and goes, a warm pool, and a fallback fleet that always delivers.
 
 use super::World;
-use crate::simulate::machines::Side;
+use crate::model::Side;
 use crate::simulate::score::Cause;
 
 /// The seconds for which a reclaimed worker may finish what it holds.
