@@ -39,7 +39,7 @@ pub async fn check(
 
 /// Nothing protects a standalone task, so all that `guard` has is the time after the stop signal.
 async fn check_tasks(aws: &Aws, scaler: &Scaler, definition: &str, findings: &mut Findings<'_>) -> Result<bool> {
-    let containers = containers(aws, definition).await?;
+    let containers = safeguards::containers(aws, definition).await?;
     let Some(guard) = containers.iter().find(|container| runs_guard(container)) else {
         findings.note(UNGUARDED, "The task definition does not run `guard`. An image's own entry point is not seen.");
         return Ok(false);
@@ -121,14 +121,8 @@ async fn check_protection(
 }
 
 async fn has_hook(aws: &Aws, group: &str) -> Result<bool> {
-    let request = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
-    let reply = aws.paced(Quota::Scaling, || request.send()).await;
-    Ok(reply.explain("autoscaling:DescribeLifecycleHooks", format!("group {group:?}"))?.lifecycle_hooks().iter().any(
-        |hook| {
-            hook.lifecycle_hook_name() == Some(GUARD_HOOK)
-                && hook.lifecycle_transition() == Some("autoscaling:EC2_INSTANCE_TERMINATING")
-        },
-    ))
+    let hooks = safeguards::termination_hooks(aws, group).await?;
+    Ok(hooks.iter().any(|hook| hook.lifecycle_hook_name() == Some(GUARD_HOOK)))
 }
 
 async fn service_runs_guard(aws: &Aws, service: &EcsService) -> Result<bool> {
@@ -136,14 +130,7 @@ async fn service_runs_guard(aws: &Aws, service: &EcsService) -> Result<bool> {
     let reply = aws.paced(Quota::ServiceReads, || request.send()).await;
     let reply = reply.explain("ecs:DescribeServices", service.resource_id())?;
     let Some(definition) = reply.services().iter().find_map(|found| found.task_definition()) else { return Ok(false) };
-    Ok(containers(aws, definition).await?.iter().any(runs_guard))
-}
-
-async fn containers(aws: &Aws, definition: &str) -> Result<Vec<ContainerDefinition>> {
-    let request = aws.ecs().describe_task_definition().task_definition(definition);
-    let reply = aws.paced(Quota::TaskReads, || request.send()).await;
-    let found = reply.explain("ecs:DescribeTaskDefinition", definition)?.task_definition;
-    Ok(found.and_then(|found| found.container_definitions).unwrap_or_default())
+    Ok(safeguards::containers(aws, definition).await?.iter().any(runs_guard))
 }
 
 /// The program may be the image's entry point, or have another name, or stand in a shell's line.
