@@ -1,13 +1,14 @@
 //! What can be seen in the configuration alone.
 
 use super::finding::{Finding, Findings};
-use crate::model::{Mode, Promise, QueueGroup, Retarget, ScaleIn, Scaler, Seconds, brief};
+use crate::model::{DAY, HOUR, Mode, Promise, QueueGroup, Retarget, ScaleIn, Scaler, Seconds, brief};
 
 const CANNOT_BE_MET: &str = "promise_cannot_be_met";
 
 pub fn check(scaler: &Scaler) -> Vec<Finding> {
     let mut findings = Findings::about(&scaler.name);
     check_promises(scaler, &mut findings);
+    check_budget(scaler, &mut findings);
     if scaler.lacks_startup() {
         let fix = "Set `startup` to the time from a worker's launch to its first message.";
         let text = match scaler.startup.map(Seconds) {
@@ -37,6 +38,16 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
         }
     }
     findings.found
+}
+
+fn check_budget(scaler: &Scaler, findings: &mut Findings) {
+    let Some((budget, price)) = scaler.budget.as_ref().zip(scaler.price) else { return };
+    let (min, per_day) = (scaler.bounds.min, budget.per_day);
+    let least = f64::from(min) * price * DAY / HOUR;
+    if least > per_day {
+        let text = format!("`min: {min}` costs {} a day, and the budget of {per_day} gives way to it.", brief(least));
+        findings.warning("budget_below_minimum", text, "Raise `budget.per_day`, or lower `min`.");
+    }
 }
 
 fn check_promises(scaler: &Scaler, findings: &mut Findings) {
