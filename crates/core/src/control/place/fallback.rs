@@ -17,9 +17,10 @@ pub fn share<'a>(
     let missing = size.saturating_sub(supply.delivers.unwrap_or(size));
     // Its workers go as soon as their successors are launched, unless no message may wait for a boot.
     let boot = beliefs.fleet.startup + scaler.interval;
-    let bridging = if beliefs.any(|queue| boot > queue.group.patience(queue.pace.measured)) { size } else { 0 };
+    let is_tight = beliefs.any(|queue| boot > queue.group.patience(queue.pace.measured));
+    let successors = if is_tight { supply.ready } else { beliefs.fleet.members.fleet.launched() };
     let staying = if pressing.sheds { pressing.staying.min(pressing.max) } else { pressing.staying };
-    let kept = bridging.max(staying).saturating_sub(supply.ready).min(members.active().desired);
+    let kept = size.saturating_sub(successors).max(staying.saturating_sub(supply.ready)).min(members.active().desired);
     let max = settings.max.into_iter().chain(found.state.max).fold(pressing.max, u32::min);
     let wanted = if seen.is_frozen() { found.state.desired } else { missing.min(max).max(kept).max(found.state.min) };
 
