@@ -31,5 +31,5 @@ scalers:
       price: 1.00
       max: 20
 
-    # `budget_low` warns first. Once it is spent, renders wait for midnight, or for a `hold`.
+    # A protected worker cannot be taken away, so what is left is spread over the hours until midnight. A `hold` overrides it.
     budget: {per_day: 250, zone: Europe/Paris}

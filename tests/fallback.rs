@@ -95,6 +95,15 @@ fn each_refusal_is_explained_with_or_without_a_fallback() {
 }
 
 #[test]
+fn the_fallbacks_own_refusal_is_explained() {
+    let (aws, settings) = (shortage("VcpuLimitExceeded"), two_groups(json!({})));
+    assert!(!aws.run(&settings).to_string().contains("In the fallback"));
+    group(&aws, "b", 3, 18);
+    assert_mentions(aws.run(&settings), &["In the fallback: A quota"]);
+    aws.assert_least_privilege(&settings);
+}
+
+#[test]
 fn a_role_that_may_not_read_activities_only_falls_back_later() {
     let aws = shortage(NO_SPOT);
     aws.on("DescribeScalingActivities", |call| Some(call.refuse("AccessDenied")));

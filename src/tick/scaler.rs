@@ -164,7 +164,11 @@ impl State {
             queues: queues.collect(),
             fleet: seen.fleet.as_ref().map(|found| found.state),
             members: seen.fleet.as_ref().map_or(&[], |found| &found.members),
-            fallback: seen.fallback.as_ref().map(|found| FleetReport { state: found.state, members: &found.members }),
+            fallback: seen.fallback.as_ref().map(|found| FleetReport {
+                state: found.state,
+                members: &found.members,
+                refusal: found.refusal.as_ref(),
+            }),
             refusal: seen.fleet.as_ref().and_then(|found| found.refusal.as_ref()),
             safeguards: safeguards.reduce(Safeguards::and).unwrap_or_default(),
             context: seen.context,

@@ -37,6 +37,16 @@ fn a_wrong_key_is_named_with_its_cause() {
 }
 
 #[test]
+fn doctor_warns_of_a_minimum_that_the_budget_cannot_pay_for() {
+    let findings = |per_day: f64| {
+        let settings = two_groups(json!({"min": 2, "budget": {"per_day": per_day}}));
+        Aws::start().cli("doctor --offline", &settings).stdout
+    };
+    assert_mentions(findings(14.0), &["`min: 2` costs 14.4 a day"]);
+    assert!(!findings(15.0).contains("a day"));
+}
+
+#[test]
 fn doctor_checks_the_fallback_as_it_does_the_first_fleet() {
     let (aws, settings) = (shortage(NO_SPOT), two_groups(json!({"latency": "1h", "duration": "5m"})));
     let said = |part: &str| {
@@ -136,5 +146,7 @@ fn the_gpu_example_deploys_and_runs_with_both_groups_guarded() {
     aws.enforce(&aws.cli("stack --iam", &example).ok().json());
     let deployed = text(&created["Function"]["Environment"]["Variables"]["CONFIG"]);
     Lambda::with(&aws, &[("CONFIG", &deployed)]).invoke().unwrap();
-    assert_eq!(super::sizes(&aws), json!({"render-on-demand": 20}));
+    // The budget pays for more of them as midnight nears.
+    let sizes = super::sizes(&aws);
+    assert!(matches!(sizes["render-on-demand"].as_u64(), Some(9..=20)), "{sizes}");
 }

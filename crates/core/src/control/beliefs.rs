@@ -81,6 +81,8 @@ pub struct FleetEstimate<'a> {
 #[derive(Debug, Clone, Copy)]
 pub struct Supply<'a> {
     pub refusal: Option<&'a Refusal>,
+    /// The fallback's own.
+    pub second_refusal: Option<&'a Refusal>,
     /// Where there is a fallback, and the first fleet cannot be counted on for more than so many.
     pub delivers: Option<u32>,
     /// Its workers that have had time to start.

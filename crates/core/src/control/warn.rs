@@ -1,6 +1,6 @@
 //! What an operator should know, whatever was decided.
 
-use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Trouble};
+use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Supply, Trouble};
 use super::{cap, late, learn, resolve, want};
 use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief, excerpt};
 
@@ -107,13 +107,13 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
         let text = "A queue does not show running jobs, so they hold a worker only while others are waiting.";
         reasons.push(Code::RunningUnknown.because(text));
     }
-    reasons.extend(beliefs.fleet.supply.refusal.map(|refusal| {
-        Code::Refused.because(format!(
-            "{}. AWS says: {:?}",
-            refusal.obstacle().sentence(),
-            excerpt(&refusal.text, QUOTED)
-        ))
-    }));
+    let Supply { refusal, second_refusal, .. } = beliefs.fleet.supply;
+    for (refusal, place) in [(refusal, ""), (second_refusal, "In the fallback: ")] {
+        reasons.extend(refusal.map(|it| {
+            let (cause, quote) = (it.obstacle().sentence(), excerpt(&it.text, QUOTED));
+            Code::Refused.because(format!("{place}{cause}. AWS says: {quote:?}"))
+        }));
+    }
     // With half still left, there is as long again to act as the spending has taken.
     if let Some(purse) = beliefs.purse.filter(|it| it.left <= it.spent && it.left < it.per_hour * it.hours_left) {
         let (spent, left, minutes) =

@@ -126,7 +126,7 @@ impl Scaler {
                 needs.extend([Extra::Demand, Extra::Workers, Extra::Startup].map(remembered).concat());
                 needs.extend(self.fallback.iter().flat_map(|_| remembered(Extra::Fallback)));
                 needs.extend(self.budget.iter().flat_map(|_| remembered(Extra::Spent)));
-                needs.push(Need::Refusals(fleet));
+                needs.extend(self.fleets().map(Need::Refusals));
                 if self.sources().all(|source| source.offers().running) {
                     needs.extend([Extra::Concurrency, Extra::Untaken].map(remembered).concat());
                 }

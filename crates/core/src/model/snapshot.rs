@@ -40,6 +40,8 @@ pub struct Snapshot<'a> {
 pub struct FleetReport<'a> {
     pub state: FleetState,
     pub members: &'a [Member],
+    /// The newest, where it has fewer workers than it was asked for.
+    pub refusal: Option<&'a Refusal>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -76,7 +78,11 @@ pub struct Minute {
     pub running: Option<f64>,
 }
 
-impl Snapshot<'_> {
+impl<'a> Snapshot<'a> {
+    pub fn first_fleet(&self) -> FleetReport<'a> {
+        FleetReport { state: self.fleet.unwrap_or_default(), members: self.members, refusal: self.refusal }
+    }
+
     pub fn counts(&self) -> Counts {
         self.queues.iter().map(|queue| queue.reading.counts).sum()
     }

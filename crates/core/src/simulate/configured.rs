@@ -148,7 +148,7 @@ impl<'a> Configured<'a> {
             queues: queues.collect(),
             fleet: Some(sight::fleet(view, self.origin)),
             members: &members,
-            fallback: view.fallback.map(|state| FleetReport { state, members: &of_fallback }),
+            fallback: view.fallback.map(|state| FleetReport { state, members: &of_fallback, refusal: None }),
             refusal: refusal.as_ref(),
             policy_target: self.policy.as_ref().map(|policy| policy.target),
             steps: if let Mode::Steps { steps: Steps::Fixed(rule), .. } = self.scaler.mode { Some(rule) } else { None },

@@ -9,7 +9,7 @@ use super::startup::Startup;
 use super::supply::{Shortfall, SupplyMemory, together};
 use crate::control::beliefs::FleetEstimate;
 use crate::control::members::{Leases, Members};
-use crate::model::{Fleet, FleetReport, FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
+use crate::model::{Fleet, FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
 
 /// Stands in for `startup` when judging whether capacity is overdue, in seconds.
 const USUAL_STARTUP: f64 = 300.0;
@@ -52,26 +52,17 @@ pub fn estimate<'a>(
     let is_calm = seen
         .fleet
         .is_some_and(|fleet| sizes.reaches(now - LAG) && sizes.most_between(now - LAG, now) == Some(fleet.desired));
-    let first = FleetReport { state: seen.fleet.unwrap_or_default(), members: seen.members };
+    let first = seen.first_fleet();
     let members = Members::of(scaler, seen, (scaler.fleet(), first), &last.leases, is_calm);
     let fallback = seen.fallback.map(|it| Members::of(scaler, seen, (scaler.fleets().nth(1), it), &last.leases, false));
-    let (waiting, is_seen) = (counts.waiting.floor(), !seen.is_partial(&scaler.counted));
-    let believed = |startup: Startup| startup.learned.or(scaler.startup).unwrap_or(0.0);
-    let believed_warm = |it: Startup| it.learned.or(scaler.warm_startup).unwrap_or(USUAL_WARM_STARTUP);
-    let timed = |startup: Startup, believed| {
-        if is_seen { startup.seeing(now, believed, counts, first.state) } else { Startup::known(startup.learned) }
-    };
-    let (startup, warm_startup) =
-        (timed(last.startup, believed(last.startup)), timed(last.warm_startup, believed_warm(last.warm_startup)));
-    let patience = |seconds: f64| {
-        2.0 * seconds.max(if scaler.startup.is_none() || scaler.assumes_startup { USUAL_STARTUP } else { 60.0 })
-    };
+    let (waiting, [startup, warm_startup]) = (counts.waiting.floor(), startups(scaler, seen, last));
+    let cold = believed(scaler, startup);
 
     // ECS keeps no desired count for standalone tasks, so the last order stands for it.
     let asked = first.state.desired.max(if scaler.runs_tasks() { last.launches.ordered } else { 0 });
-    let (supply, of_supply) = last.supply.seeing(scaler, seen, asked, [believed(startup), patience(believed(startup))]);
+    let (supply, of_supply) = last.supply.seeing(scaler, seen, asked, [cold, patience(scaler, cold)]);
     let in_its_place = scaler.fallback.as_ref().filter(|_| supply.delivers.is_some());
-    let seconds = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(believed(startup));
+    let seconds = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(cold);
     let launches = match scaler.runs_tasks() && supply.refusal.is_none() {
         true => last.launches.seeing(now, first.state.desired, waiting, seconds),
         false => last.launches,
@@ -97,11 +88,11 @@ pub fn estimate<'a>(
     let started = |after: f64| sizes.started(now, after).unwrap_or(u32::MAX);
     let ready = f64::from(started(seconds).min(active.serving));
 
-    let shows_running = scaler.sources().all(|source| source.offers().running);
-    let intake = if believed(startup) > believed(last.startup) + GRACE {
+    let shows_running = scaler.sources().all(|source| source.offers().running) && !seen.is_partial(&scaler.counted);
+    let intake = if cold > believed(scaler, last.startup) + GRACE {
         // The workers that seemed idle were still starting.
         Intake::known(last.intake.proven)
-    } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running && is_seen {
+    } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running {
         let sure = if sizes.reaches(now - seconds - GRACE) { started(seconds + GRACE).min(active.serving) } else { 0 };
         let (in_flight, earned) = (counts.running.floor() - jobs_leaving, earned(scaler, now, histories, sizes));
         let sample = Sample { at: now, waiting, in_flight, ready, surely_ready: sure.into(), earned };
@@ -126,7 +117,7 @@ pub fn estimate<'a>(
         reclaims: of_supply.reclaims.iter().cloned().chain(unwatched).collect(),
         found,
         jobs_leaving,
-        warm_startup: believed_warm(warm_startup).min(seconds),
+        warm_startup: believed_warm(scaler, warm_startup).min(seconds),
         active,
         ready,
         slots: intake.slots.unwrap_or(scaler.slots),
@@ -136,11 +127,34 @@ pub fn estimate<'a>(
         grown_for: sizes.last_growth().map_or(f64::MAX, |at| now - at),
         is_booting: started(seconds) < active.desired.min(found.desired),
         is_settled: ALIKE * f64::from(started(seconds + LAG)) >= f64::from(active.desired),
-        is_overdue: shortfall.lasts(now) > patience(seconds),
+        is_overdue: shortfall.lasts(now) > patience(scaler, seconds),
         is_crashing: launches.is_crashing(),
         last_resize: last.last_resize.or(recorded_resize),
     };
     (estimate, FleetMemory { startup, warm_startup, intake, launches, shortfall, supply: of_supply, ..last.clone() })
+}
+
+/// From cold, and from a warm pool.
+fn startups(scaler: &Scaler, seen: &Snapshot, last: &FleetMemory) -> [Startup; 2] {
+    let timed = |startup: Startup, believed| match seen.is_partial(&scaler.counted) {
+        true => Startup::known(startup.learned),
+        false => startup.seeing(seen.now, believed, seen.counts(), seen.first_fleet().state),
+    };
+    let (cold, warm) = (last.startup, last.warm_startup);
+    [timed(cold, believed(scaler, cold)), timed(warm, believed_warm(scaler, warm))]
+}
+
+fn believed(scaler: &Scaler, startup: Startup) -> f64 {
+    startup.learned.or(scaler.startup).unwrap_or(0.0)
+}
+
+fn believed_warm(scaler: &Scaler, startup: Startup) -> f64 {
+    startup.learned.or(scaler.warm_startup).unwrap_or(USUAL_WARM_STARTUP)
+}
+
+/// The seconds after which a worker that was ordered is overdue.
+fn patience(scaler: &Scaler, startup: f64) -> f64 {
+    2.0 * startup.max(if scaler.startup.is_none() || scaler.assumes_startup { USUAL_STARTUP } else { 60.0 })
 }
 
 /// The slots that each worker needs at least, at the configured durations, for what it completed in the last minutes.

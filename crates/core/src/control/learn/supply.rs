@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::sizes::Sizes;
 use crate::control::beliefs::Supply;
-use crate::model::{FleetState, Refusal, Scaler, Snapshot, Time};
+use crate::model::{FleetReport, FleetState, Refusal, Scaler, Snapshot, Time};
 
 /// A refusal explains missing workers for this many seconds. AWS tries again ever more rarely.
 const REFUSAL_STANDS: f64 = 900.0;
@@ -50,12 +50,10 @@ impl SupplyMemory {
     ) -> (Supply<'a>, Self) {
         let (now, first) = (seen.now, seen.fleet.unwrap_or_default());
         let (launched, is_short) = (first.launched(), first.launched() < asked);
-        let refusal = seen.refusal.filter(|it: &&Refusal| first.serving < asked && now - it.at <= REFUSAL_STANDS);
+        let refusal = standing(seen.first_fleet(), now).filter(|_| first.serving < asked);
         if scaler.fallback.is_none() {
-            return (
-                Supply { refusal: refusal.filter(|_| is_short), delivers: None, ready: first.serving },
-                Self::default(),
-            );
+            let refusal = refusal.filter(|_| is_short);
+            return (Supply { refusal, second_refusal: None, delivers: None, ready: first.serving }, Self::default());
         }
         // A standalone task that is missing may have ended by design.
         let unlaunched_since = (is_short && !scaler.runs_tasks()).then(|| self.unlaunched_since.unwrap_or(now));
@@ -75,11 +73,17 @@ impl SupplyMemory {
         let state = FleetState { desired: launched, all: launched, ..first };
         let members = self.members.clone().with(now - scaler.interval / 2.0, state, launched, scaler.horizon());
         let ready = members.started(now, startup).unwrap_or(u32::MAX).min(first.serving);
+        let second = seen.fallback.filter(|it| it.state.launched() < it.state.desired);
+        let second_refusal = second.and_then(|it| standing(it, now));
         (
-            Supply { refusal: refusal.filter(|_| delivers.is_some()), delivers, ready },
+            Supply { refusal: refusal.filter(|_| delivers.is_some()), second_refusal, delivers, ready },
             Self { members, reclaims, unlaunched_since, unserved },
         )
     }
+}
+
+fn standing<'a>(fleet: FleetReport<'a>, now: Time) -> Option<&'a Refusal> {
+    fleet.refusal.filter(|refusal| now - refusal.at <= REFUSAL_STANDS)
 }
 
 /// The first fleet is asked for all, so the fallback's workers stand in for its own and add nothing to the order.
