@@ -64,11 +64,16 @@ impl Startup {
         }
         // Workers that take nothing may be duds, but may as well be starved by the queue.
         let is_full = (before * slots.max(1.0) / LEEWAY..=before * slots * LEEWAY).contains(&running);
-        // One worker alone may be a dud.
+        // One worker alone may be a dud. So a fleet that grows from nothing one by one is timed from its second.
         let is_large = after >= (before + 2.0).max(ALIKE * before) && counts.waiting.floor() >= after - before;
+        let is_second = running == 0.0 && before == 1.0 && after > before && counts.waiting.floor() >= after;
         let enough = running.min(before * slots) + (after - before) * slots.min(1.0) / 2.0;
         let (is_plain, most) = (after >= 2.0 * before, LEEWAY * after * slots);
         let order = Order { at: now, last_checked: now, before: running, enough, is_plain, most };
+        if is_second {
+            // The first may be the one that runs, so this cannot show that boots are quicker.
+            return Self { order: Some(Order { enough: 1.0, most: 0.0, ..order }), ..self };
+        }
         Self { order: (is_calm && is_full && is_large).then_some(order), ..self }
     }
 }

@@ -74,3 +74,12 @@ fn draining_leaves_no_fleet_of_duds() {
         assert!(run.score.on_time >= 0.95 && run.score.lost == 0, "seed {seed}: {:?}", run.score);
     }
 }
+
+#[test]
+fn a_slow_boot_is_learned_by_a_fleet_that_grows_one_by_one() {
+    let scaler = direct(SQS, "latency: 1400; duration: 190; startup: 60; concurrency: 4");
+    let mut world = world(scaler, flow(1, 24.0, 190.0), Mishaps { in_service: Some(30.0), ..Mishaps::default() });
+    world.conditions.startup = 490.0;
+    let run = world.run();
+    assert!(!ever(&run, Code::Untaken) && peak(&run.ticks) < 60 && run.score.on_time > 0.95, "{:?}", run.score);
+}
