@@ -31,5 +31,6 @@ scalers:
       price: 1.00
       max: 20
 
-    # A protected worker cannot be taken away, so what is left is spread over the hours until midnight. A `hold` overrides it.
-    budget: {per_day: 250, zone: Europe/Paris}
+    # A protected worker cannot be taken away, so the fleets may cost a 24th of this in any hour: enough for 40 workers on
+    # Spot, or 20 on On-Demand. A `hold` overrides it.
+    budget: {per_day: 500, zone: Europe/Paris}

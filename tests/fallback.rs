@@ -129,6 +129,33 @@ fn a_fallback_keeps_to_its_maximum_and_a_missing_one_stops_no_growth() {
 }
 
 #[test]
+fn the_fallback_gets_what_the_first_groups_own_maximum_leaves() {
+    for (max, set) in [(5, json!({"a": 5, "b": 15})), (0, json!({"b": 20}))] {
+        let aws = Aws::start();
+        aws.queue("a", [500, 0, 0]).group("a", &[], &format!("<MaxSize>{max}</MaxSize>"));
+        group(&aws, "b", 0, 0);
+        aws.run(&two_groups(json!({})));
+        assert_eq!(sizes(&aws), set);
+    }
+}
+
+#[test]
+fn the_fallback_covers_for_a_group_that_cannot_be_resized() {
+    let aws = Aws::start();
+    group(aws.queue("a", [500, 0, 0]), "a", 0, 0);
+    group(&aws, "b", 0, 0);
+    aws.on("SetDesiredCapacity", |call| {
+        (call.input["AutoScalingGroupName"] == "a").then(|| call.refuse("AccessDenied"))
+    });
+    let function = Lambda::ahead(&aws, &two_groups(json!({})).to_string(), 0.0);
+    for minute in 0..4 {
+        function.set_clock(60.0 * f64::from(minute));
+        assert_mentions(function.invoke().unwrap_err(), &["autoscaling:SetDesiredCapacity"]);
+    }
+    assert_eq!(sizes(&aws)["b"], 20);
+}
+
+#[test]
 fn a_shadow_and_a_dry_run_say_what_the_fallback_would_get() {
     let aws = shortage(NO_SPOT);
     let shadow = two_groups(json!({"shadow": true}));

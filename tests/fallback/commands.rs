@@ -146,7 +146,7 @@ fn the_gpu_example_deploys_and_runs_with_both_groups_guarded() {
     aws.enforce(&aws.cli("stack --iam", &example).ok().json());
     let deployed = text(&created["Function"]["Environment"]["Variables"]["CONFIG"]);
     Lambda::with(&aws, &[("CONFIG", &deployed)]).invoke().unwrap();
-    // The budget pays for more of them as midnight nears.
+    // A day on which the clocks go back is an hour longer, and pays for one fewer.
     let sizes = super::sizes(&aws);
-    assert!(matches!(sizes["render-on-demand"].as_u64(), Some(9..=20)), "{sizes}");
+    assert!(matches!(sizes["render-on-demand"].as_u64(), Some(19 | 20)), "{sizes}");
 }

@@ -3,7 +3,7 @@
 use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
 use super::learn::LASTING;
 use super::term::Term;
-use crate::model::{Code, HOUR, Reason, Scaler, Snapshot, brief};
+use crate::model::{Code, DAY, HOUR, Reason, Scaler, Snapshot, brief};
 
 /// A fleet this many times as large is tried, to see whether it completes more.
 const TRIAL: f64 = 2.0;
@@ -108,20 +108,21 @@ pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
 }
 
 /// The workers that what is left of today's budget can pay for, for as long as one that is there now must stay. That is
-/// until its job ends; or all day, where busy workers may not go. A protected one takes job after job while any wait.
+/// until its job ends; or for good, where busy workers may not go. A protected one takes job after job while any wait.
 pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Term> {
     let (purse, price, fleet) = (beliefs.purse?, scaler.price?, &beliefs.fleet);
     let can_shrink = seen.safeguards.protected == 0 && !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
     let one_job = (fleet.startup + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
-    let per_hour = purse.left / if can_shrink { one_job.min(purse.hours_left) } else { purse.hours_left };
+    let per_hour = match can_shrink {
+        true => purse.left / one_job.min(purse.hours_left),
+        false => (purse.left / purse.hours_left).min(scaler.budget.as_ref()?.per_day * HOUR / DAY),
+    };
     let cheap = fleet.supply.delivers.map_or(f64::MAX, f64::from).min(per_hour / price);
     let dear = scaler.fallback.as_ref().and_then(|it| it.price).map_or(0.0, |dear| (per_hour - cheap * price) / dear);
     let (workers, spent, left) = ((cheap + dear) as u32, brief(purse.spent), brief(purse.left));
-    Some(Term::new(
-        workers,
-        Code::OverBudget,
-        format!("{spent} is spent today, and the {left} left pay for {workers} workers."),
-    ))
+    let why = if can_shrink { "" } else { " A busy worker cannot be taken away, so each must be affordable all day." };
+    let text = format!("{spent} is spent today, and the {left} left pay for {workers} workers.{why}");
+    Some(Term::new(workers, Code::OverBudget, text))
 }
 
 /// Tasks that die as they start are not replaced, but for one at each trial.

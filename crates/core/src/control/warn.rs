@@ -1,6 +1,6 @@
 //! What an operator should know, whatever was decided.
 
-use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Supply, Trouble};
+use super::beliefs::{Beliefs, LEEWAY, Purse, QueueEstimate, Supply, Trouble};
 use super::{cap, late, learn, resolve, want};
 use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief, excerpt};
 
@@ -115,7 +115,8 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
         }));
     }
     // With half still left, there is as long again to act as the spending has taken.
-    if let Some(purse) = beliefs.purse.filter(|it| it.left <= it.spent && it.left < it.per_hour * it.hours_left) {
+    let is_low = |it: &Purse| 0.0 < it.left && it.left <= it.spent && it.left < it.per_hour * it.hours_left;
+    if let Some(purse) = beliefs.purse.filter(is_low) {
         let (spent, left, minutes) =
             (brief(purse.spent), brief(purse.left), (60.0 * purse.left / purse.per_hour).round());
         reasons.push(Code::BudgetLow.because(format!(

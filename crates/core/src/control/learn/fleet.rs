@@ -58,8 +58,8 @@ pub fn estimate<'a>(
     let (waiting, [startup, warm_startup]) = (counts.waiting.floor(), startups(scaler, seen, last));
     let cold = believed(scaler, startup);
 
-    // ECS keeps no desired count for standalone tasks, so the last order stands for it.
-    let asked = first.state.desired.max(if scaler.runs_tasks() { last.launches.ordered } else { 0 });
+    // ECS keeps no desired count for standalone tasks, and any write may have failed. So the last order counts too.
+    let asked = first.state.desired.max(last.launches.ordered);
     let (supply, of_supply) = last.supply.seeing(scaler, seen, asked, [cold, patience(scaler, cold)]);
     let in_its_place = scaler.fallback.as_ref().filter(|_| supply.delivers.is_some());
     let seconds = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(cold);

@@ -12,6 +12,9 @@ const REFUSAL_STANDS: f64 = 900.0;
 /// AWS shows a launch within seconds. One that is missing for this many is refused, whatever AWS says.
 const LAUNCHED_WITHIN: f64 = 100.0;
 
+/// In start-ups. A worker that is taken back sooner has spent longer starting than working.
+const WORTHWHILE_LIFE: f64 = 2.0;
+
 #[derive(Debug, Clone, Default)]
 pub struct SupplyMemory {
     /// Of the first fleet's members, without those that are only asked for.
@@ -21,6 +24,8 @@ pub struct SupplyMemory {
     /// Since when fewer were launched than were asked for, and since when fewer were serving.
     unlaunched_since: Option<Time>,
     unserved: Shortfall,
+    /// After it has lost workers that were new: the last time at which it was short.
+    fickle_at: Option<Time>,
 }
 
 /// Since when fewer have been serving than were ordered, and how many were ordered then.
@@ -61,11 +66,22 @@ impl SupplyMemory {
             is_short && (refusal.is_some() || unlaunched_since.is_some_and(|at| now - at >= LAUNCHED_WITHIN));
         // Time spent waiting for a launch is no sign that those which were launched will never serve.
         let unserved = self.unserved.seeing(now, FleetState { desired: launched.min(asked), ..first });
-        let delivers =
-            if unserved.lasts(now) > patience { Some(first.serving) } else { is_refused.then_some(launched) };
 
-        let has_lost = self.members.latest().is_some_and(|last| launched < last.ordered.min(asked));
-        let reclaim = has_lost.then_some(now - scaler.interval..now);
+        let (life, had) = (WORTHWHILE_LIFE * startup, self.members.latest().map_or(0, |last| last.ordered));
+        let (lost, lasting) = (had.min(asked).saturating_sub(launched), self.members.started(now, life).unwrap_or(had));
+        // Supply that comes and goes within a few boots would starve both fleets, if each return ended the fallback.
+        let fickle_at = match self.fickle_at {
+            _ if lost > 0 => (lost <= had - lasting).then_some(now),
+            Some(_) if is_refused => Some(now),
+            since => since.filter(|&at| now - at < life),
+        };
+        let delivers = match fickle_at {
+            _ if unserved.lasts(now) > patience => Some(first.serving),
+            Some(_) => Some(lasting.min(launched)),
+            None => is_refused.then_some(launched),
+        };
+
+        let reclaim = (lost > 0).then_some(now - scaler.interval..now);
         let reclaims =
             self.reclaims.iter().filter(|it| it.end > now - scaler.horizon()).cloned().chain(reclaim).collect();
 
@@ -77,7 +93,7 @@ impl SupplyMemory {
         let second_refusal = second.and_then(|it| standing(it, now));
         (
             Supply { refusal: refusal.filter(|_| delivers.is_some()), second_refusal, delivers, ready },
-            Self { members, reclaims, unlaunched_since, unserved },
+            Self { members, reclaims, unlaunched_since, unserved, fickle_at },
         )
     }
 }
@@ -86,16 +102,19 @@ fn standing<'a>(fleet: FleetReport<'a>, now: Time) -> Option<&'a Refusal> {
     fleet.refusal.filter(|refusal| now - refusal.at <= REFUSAL_STANDS)
 }
 
-/// The first fleet is asked for all, so the fallback's workers stand in for its own and add nothing to the order.
+/// The first fleet is asked for all that it may have. Until it is at its maximum, the fallback's workers stand in for its
+/// own and add nothing to the order.
 pub fn together(first: FleetState, fallback: Option<FleetState>, delivers: Option<u32>) -> FleetState {
     let Some(second) = fallback else { return first };
     let expected = delivers.map_or(first.desired, |delivered| delivered.min(first.desired));
-    let desired = first.desired.max(second.desired).min(expected + second.desired);
+    let asked = if Some(first.desired) == first.max { u32::MAX } else { first.desired.max(second.desired) };
+    let desired = asked.min(expected + second.desired);
     let lingering = |fleet: FleetState| fleet.serving.saturating_sub(fleet.desired);
     FleetState {
         desired,
         serving: (first.serving + second.serving).min(desired + lingering(first) + lingering(second)),
         all: first.all + second.all,
+        max: first.max.zip(second.max).map(|(first, second)| first.saturating_add(second)),
         deploying: first.deploying || second.deploying,
         deploying_since: [first, second]
             .into_iter()

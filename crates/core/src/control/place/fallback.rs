@@ -13,12 +13,12 @@ pub fn share<'a>(
     pressing: &Resolution,
 ) -> Option<(Part<'a>, Vec<Reason>)> {
     let (settings, members, found) = (scaler.fallback.as_ref()?, beliefs.fleet.fallback.as_ref()?, seen.fallback?);
-    let (size, supply) = (pressing.size, beliefs.fleet.supply);
-    let missing = size.saturating_sub(supply.delivers.unwrap_or(size));
+    let (size, supply, first) = (pressing.size, beliefs.fleet.supply, beliefs.fleet.members.fleet);
+    let missing = size - supply.delivers.into_iter().chain(first.max).fold(size, u32::min);
     // Its workers go as soon as their successors are launched, unless no message may wait for a boot.
     let boot = beliefs.fleet.startup + scaler.interval;
     let is_tight = beliefs.any(|queue| boot > queue.group.patience(queue.pace.measured));
-    let successors = if is_tight { supply.ready } else { beliefs.fleet.members.fleet.launched() };
+    let successors = if is_tight { supply.ready } else { first.launched() };
     let staying = if pressing.sheds { pressing.staying.min(pressing.max) } else { pressing.staying };
     let kept = size.saturating_sub(successors).max(staying.saturating_sub(supply.ready)).min(members.active().desired);
     let max = settings.max.into_iter().chain(found.state.max).fold(pressing.max, u32::min);
@@ -28,7 +28,7 @@ pub fn share<'a>(
         0 => "delivers again, but not all can move to it yet".to_owned(),
         _ => format!("delivers only {} of {size} workers", size - missing),
     };
-    let in_use = format!("The first fleet {why}, so the fallback has {wanted}.");
+    let in_use = format!("The first fleet {why}, so the fallback is asked for {wanted}.");
     let capped = format!("The fallback should have {missing} workers, but its maximum is {max}.");
     let reasons = [
         (wanted > found.state.min).then(|| Code::Fallback.because(in_use)),

@@ -27,12 +27,13 @@ pub fn place(
     let second = pressing.and_then(|pressing| fallback::share(scaler, seen, beliefs, pressing));
     // A freeze keeps each fleet's own size, which is not that of the two together.
     let frozen = (second.is_some() && seen.is_frozen()).then_some(fleet.members.fleet.desired);
+    let own_max = fleet.members.fleet.max.unwrap_or(u32::MAX);
     let first = scaler.fleet().map(|name| Part {
         fleet: name,
         members: &fleet.members,
         listed: seen.members,
-        wanted: frozen.unwrap_or(resolved.size),
-        max: frozen.unwrap_or(resolved.max),
+        wanted: frozen.unwrap_or(resolved.size.min(own_max)),
+        max: frozen.unwrap_or(resolved.max.min(own_max)),
         is_unfilled: fleet.is_overdue || fleet.supply.delivers.is_some(),
         is_being_replaced: fleet.is_being_replaced,
     });

@@ -243,3 +243,28 @@ fn a_warm_pool_keeps_a_promise_that_is_shorter_than_a_cold_start() {
     };
     assert_eq!([0, 10].map(on_time), [0.0, 1.0]);
 }
+
+#[test]
+fn spot_that_comes_and_goes_within_a_boot_or_two_does_not_starve_the_queue() {
+    let mut cases = Cases::default();
+    for (there, gone) in [(4.0, 4.0), (4.0, 1.0), (6.0, 2.0), (8.0, 2.0), (4.0, 20.0)] {
+        let turns = (0..200).map(|turn| HOUR + 60.0 * (there + gone) * f64::from(turn));
+        let spot: Vec<_> = turns.flat_map(|at| [(at, 0), (at + 60.0 * gone, ALL)]).collect();
+        let world = world(1, [240.0, 1800.0, 300.0], 12.0, 6.0 * HOUR, &format!("scale_in: gradual; {TWO_FLEETS}"));
+        let run = Scenario { cold_starts: hourly(), ..on_spot(world, &spot) }.run();
+        let on_time = run.score.on_time;
+        cases.check(on_time >= 0.97, &run, format!("there for {there} min, and gone for {gone}: {on_time:.3}"));
+    }
+    cases.must_all_hold();
+}
+
+#[test]
+fn workers_that_cannot_be_taken_away_do_not_overspend_the_next_day() {
+    let mut world = overload(LONG, "max: 1000; price: 1");
+    // The work starts late in the evening, with all of the day's money left, and goes on.
+    world.messages.iter_mut().for_each(|message| message.arrival += 22.0 * HOUR);
+    (world.conditions.end, world.conditions.platform.is_guarded) = (Some(2.0 * DAY), true);
+    let run = world.run();
+    let spent = between(&run, DAY, 2.0 * DAY).map(|tick| f64::from(tick.fleet.all)).sum::<f64>() / 60.0;
+    assert!((80.0..=105.0).contains(&spent), "{spent}");
+}
