@@ -48,7 +48,8 @@ fn unearned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Cap {
     let (fleet, pace, duration) = (&beliefs.fleet, queue.pace, queue.pace.proven.seconds);
     let plain = plain_rule(scaler, beliefs, queue);
     let earned = LEEWAY * queue.completions.max(queue.arrivals) * duration;
-    let trial = pace.tried.map_or(0.0, |slots| lifted(beliefs, TRIAL * slots));
+    // After a cold start, the smallest slow fleet that is known may itself have been a trial.
+    let trial = pace.tried.map_or(0.0, |slots| lifted(beliefs, TRIAL * slots.min(plain.max(earned))));
     let foreseen = queue.ahead.reserve.unwrap_or(0.0).max(queue.arrivals * duration)
         + queue.ahead.wave.as_ref().map_or(0.0, |wave| wave.slots);
     // Workers that are already there go only once they have had time to earn their keep, and have not.

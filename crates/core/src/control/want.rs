@@ -44,7 +44,7 @@ fn present_work(beliefs: &Beliefs) -> Term {
         let text = format!("New workers would be too late for the waiting messages, so the fleet stays at {workers}.");
         Term::new(workers, Code::TooLate, text)
     } else {
-        Term::new(workers, Code::Keep, format!("The fleet stays at {workers} workers, and none is spare."))
+        Term::new(workers, Code::Keep, format!("There is work for all {workers} workers."))
     }
 }
 
@@ -110,7 +110,10 @@ fn backlog(scaler: &Scaler, beliefs: &Beliefs, side: Side) -> Option<Term> {
     let (more, queue, time) = needs.max_by(|a, b| a.0.total_cmp(&b.0))?;
     let (need, within) = (beliefs.workers_for(working + more), Seconds(time.max(fleet.startup)));
     let (waiting, of) = (queue.waiting.round(), beliefs.of(queue));
-    let text = format!("Starting {waiting} waiting messages{of} within {within} takes {need} workers.");
+    let is_slow = queue.pace.measured > queue.pace.proven.seconds;
+    let pace =
+        if is_slow { format!(", at the {} that each now takes", Seconds(queue.pace.measured)) } else { String::new() };
+    let text = format!("Starting {waiting} waiting messages{of} within {within} takes {need} workers{pace}.");
     Some(Term::new(need, Code::Grow, text))
 }
 

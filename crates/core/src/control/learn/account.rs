@@ -2,7 +2,7 @@
 //!
 //! Not all that is in flight is work. No more runs than the fleet has slots; the rest is prefetched, or parked.
 
-use super::evidence::{SURE, WINDOW, chance};
+use super::evidence::{WINDOW, chance};
 use super::history::{self, is_fresh};
 use super::sizes::Sizes;
 use crate::control::beliefs::LEEWAY;
@@ -147,11 +147,6 @@ impl Entry {
     /// Its two samples stand for the whole minute: every slot had work, or the jobs outlast it.
     pub fn is_pressed(&self) -> bool {
         self.is_full() || self.working[0].min(self.working[1]) > self.completed
-    }
-
-    /// The number at work changed so much that its mean is unknown.
-    pub fn has_jumped(&self) -> bool {
-        (self.working[1] - self.working[0]).abs() > SURE * (self.busy() + 1.0).sqrt()
     }
 
     pub fn is_overfull(&self) -> bool {

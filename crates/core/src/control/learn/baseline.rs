@@ -1,8 +1,8 @@
 //! The smallest fleet that was seen to be slow, for no known cause. One of twice its size may be tried against it, in
 //! the same backlog or in the next: so a queue that has only batches learns its duration too.
 
-use super::account::{Entry, total};
-use super::crowding::Claim;
+use super::account::Entry;
+use super::crowding::{Claim, steady};
 use super::evidence::{ALIKE, Block, Response};
 
 #[derive(Debug, Clone, Copy)]
@@ -17,9 +17,7 @@ impl Baseline {
     pub fn latest(entries: &[Entry], claim: Claim) -> Option<Self> {
         let mut runs = entries.chunk_by(|a, b| a.is_pressed() == b.is_pressed());
         let run = runs.find(|run| run.len() > 1 && run[0].is_pressed())?;
-        let steady: Vec<_> = run.iter().copied().filter(|entry| !entry.has_jumped()).collect();
-        let slow = claim.since_onset(&steady);
-        let block = Block { size: total(slow, Entry::busy) / slow.len() as f64, ..claim.completions(slow) };
+        let block = claim.completions(claim.since_onset(&steady(run)));
         Some(Self { block, is_bottleneck: false }).filter(|latest| latest.stands(claim.proven))
     }
 
@@ -32,9 +30,14 @@ impl Baseline {
         }
     }
 
-    /// A larger fleet never takes its place, so that trials do not build on each other.
-    pub fn or_smaller(self, latest: Self) -> Self {
-        if latest.block.size <= self.block.size { latest } else { self }
+    /// A larger fleet never takes its place, so that trials do not build on each other. One that completed no more has
+    /// found a bottleneck.
+    pub fn then(self, latest: Self, proven: f64) -> Self {
+        match latest.block.against(self.block) {
+            Some(Response::Level) if !self.is_bottleneck => latest.uncrowded(proven),
+            _ if latest.block.size <= self.block.size => latest,
+            _ => self,
+        }
     }
 
     /// The seconds that a message takes, if the trial has shown that completions follow the fleet's size.

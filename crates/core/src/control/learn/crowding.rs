@@ -37,7 +37,7 @@ impl Claim {
         let pressed: Vec<_> = window.iter().copied().filter(Entry::is_pressed).collect();
         let run = window.iter().take_while(|entry| entry.is_pressed()).count();
         let slow = if ceiling.is_some() { &pressed[..] } else { self.since_onset(&pressed[..run]) };
-        let response = evidence::response(slow, |entries| self.completions(entries));
+        let response = self.response(slow);
 
         // A ceiling is a little above what the bottleneck can feed, and the fleet is cut to it by halves.
         let each_minute = |entry: &Entry| Tally { count: entry.completed, exposure: 60.0, weight: entry.completed };
@@ -71,6 +71,12 @@ impl Claim {
         }
     }
 
+    /// Any minutes may show that completions are level, but only steady ones that they follow the size.
+    fn response(self, entries: &[Entry]) -> Option<Response> {
+        let of = |minutes: &[Entry]| evidence::response(minutes, |block| self.completions(block));
+        if of(entries)? == Response::Level { Some(Response::Level) } else { of(&steady(entries)) }
+    }
+
     pub fn completions(self, entries: &[Entry]) -> Block {
         let (minutes, count) = (entries.len() as f64, total(entries, Entry::done).max(0.0));
         let slots = |entry: &Entry| entry.ready.filter(|_| entry.is_full()).unwrap_or(0.0).max(entry.busy());
@@ -82,13 +88,21 @@ impl Claim {
 
     /// The newest minutes that, taken together, fall furthest short of the proven pace.
     pub fn since_onset(self, entries: &[Entry]) -> &[Entry] {
+        // Halfway to the slower pace, so that sound minutes do not pass for slow ones.
+        let halfway = self.proven * (self.measured / self.proven).clamp(ALIKE, LEEWAY).sqrt();
         let shortfalls = entries.iter().scan(0.0, |sum, entry| {
-            *sum += 60.0 * entry.busy() / self.proven / ALIKE.sqrt() - entry.completed;
+            *sum += 60.0 * entry.busy() / halfway - entry.completed;
             Some(*sum)
         });
         let furthest = (1..).zip(shortfalls).filter(|&(_, sum)| sum > 0.0).max_by(|a, b| a.1.total_cmp(&b.1));
         &entries[..furthest.map_or(0, |(minutes, _)| minutes)]
     }
+}
+
+/// Without the minutes in which the fleet was booting. In those, completions follow its size whatever lies beyond.
+pub fn steady(entries: &[Entry]) -> Vec<Entry> {
+    let is_steady = |&Entry { working: [start, end], .. }: &Entry| start.max(end) < 2.0 * start.min(end);
+    entries.iter().copied().filter(is_steady).collect()
 }
 
 /// The newest minutes, if in them the fleet kept up with its arrivals, with room to spare at some time, and kept the

@@ -1,7 +1,7 @@
 //! How long one message takes: slots at work over completions (Little's law), or as the workers time it.
 
 use super::account::{self, Entry};
-use super::evidence::{self, AMPLE, FEW, LASTING, Tally};
+use super::evidence::{self, AMPLE, FEW, LASTING, SURE, Tally};
 use crate::model::{Basis, Belief, Code, DurationFrom, Minute, QueueGroup, Reason, Seconds, Timing};
 
 /// A measurement this many times above or below the first guess is taken for a fault.
@@ -57,8 +57,9 @@ pub fn pinned(group: &QueueGroup) -> Belief {
 /// which the number at work jumped, its mean is unknown; and in one in which most came back, little was real work.
 fn is_telling(entry: &Entry) -> bool {
     let is_fed = entry.is_full() || entry.received > entry.completed / 2.0;
+    let has_jumped = (entry.working[1] - entry.working[0]).abs() > SURE * (entry.busy() + 1.0).sqrt();
     let is_sound = (entry.is_full() && entry.completed > 0.0) || entry.came_back() <= entry.received / 2.0;
-    is_fed && !entry.has_jumped() && is_sound
+    is_fed && !has_jumped && is_sound
 }
 
 /// Completions, over seconds of a slot's time.

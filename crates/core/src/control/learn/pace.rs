@@ -25,6 +25,8 @@ pub struct LearnedPace {
     pub rested_since: Time,
     /// With the time at which it was last seen. It stands for some minutes more where there is nothing to judge by.
     pub trouble: Option<(Trouble, Time)>,
+    /// Of a bottleneck that another trouble has hidden since.
+    hidden_ceiling: Option<f64>,
     baseline: Option<Baseline>,
 }
 
@@ -32,9 +34,13 @@ impl LearnedPace {
     pub fn seeing(self, seen: &Observed, progress: &Progress, losses: Losses) -> (Pace, Self) {
         let (now, known) = (seen.now, self.known(seen));
         let earlier = self.trouble.filter(|&(_, at)| is_fresh(at, now));
+        let ceiling = earlier.and_then(|(trouble, _)| match trouble {
+            Trouble::Saturated(slots) => Some(slots),
+            Trouble::Failing | Trouble::Stalled => self.hidden_ceiling,
+        });
         let troubled = |trouble: (Trouble, Time), baseline| {
             let pace = Pace { trouble: Some(trouble.0), ..Pace::sound(known) };
-            (pace, Self { trouble: Some(trouble), rested_since: now, baseline, ..self })
+            (pace, Self { trouble: Some(trouble), rested_since: now, hidden_ceiling: ceiling, baseline, ..self })
         };
         let was = |trouble| earlier.is_some_and(|(known, _)| known == trouble);
         // Jobs that the scaler's own cuts send back are not the workers' failures.
@@ -51,10 +57,11 @@ impl LearnedPace {
         let spread = evidence::spread(seen.group, measured.seconds);
         let claim = Claim { proven: known.seconds, measured: measured.seconds, spread };
         let latest = Baseline::latest(&seen.entries, claim);
-        let ceiling = if let Some((Trouble::Saturated(slots), _)) = earlier { Some(slots) } else { None };
         let rise = judge(seen, claim, ceiling);
         if let Rise::Crowding(slots) = rise {
-            let trouble = earlier.filter(|_| seen.current().is_empty()).unwrap_or((Trouble::Saturated(slots), now));
+            let trouble = earlier
+                .filter(|it| seen.current().is_empty() && matches!(it.0, Trouble::Saturated(_)))
+                .unwrap_or((Trouble::Saturated(slots), now));
             return troubled(trouble, latest.map(|latest| latest.uncrowded(known.seconds)).or(self.baseline));
         }
 
@@ -64,7 +71,7 @@ impl LearnedPace {
             .filter(|it| it.stands(known.seconds))
             .into_iter()
             .chain(latest)
-            .reduce(Baseline::or_smaller)
+            .reduce(|baseline, latest| baseline.then(latest, known.seconds))
             .filter(|_| is_slow);
         let pace = if known.basis == Basis::Pinned || (seen.is_untaken && measured.seconds > known.seconds) {
             Pace::sound(known)
@@ -82,7 +89,7 @@ impl LearnedPace {
         let doublings = (duration.unwrap_or(0.0) / known.seconds).log2().max(0.0);
         let rested_since = (self.rested_since.max(now - DOUBLING) + DOUBLING * doublings).min(now);
         let measured = (measured.basis != Basis::Guess).then_some(measured.seconds);
-        (pace, Self { duration, measured, rested_since, trouble: None, baseline })
+        (pace, Self { duration, measured, rested_since, trouble: None, hidden_ceiling: None, baseline })
     }
 
     fn known(self, seen: &Observed) -> Belief {

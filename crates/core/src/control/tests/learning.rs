@@ -3,6 +3,7 @@
 use super::site::*;
 use crate::model::{Code, HOUR};
 use crate::simulate::Mishaps;
+use crate::simulate::gauntlet::Scenario;
 use crate::simulate::trace::Message;
 
 fn batches(every_minutes: f64, count: usize, duration: f64) -> Vec<Message> {
@@ -26,6 +27,19 @@ fn batches_behind_a_bottleneck_do_not_stretch_the_duration() {
         let (first, last) = (peak(between(&run, 0.0, 30.0)), peak(between(&run, 120.0, 150.0)));
         let longest = run.ticks.iter().map(duration).fold(0.0, f64::max);
         assert!(longest < 40.0 && last <= first * 3 / 2, "{slots} slots: {longest} s, {first} and then {last} workers");
+    }
+}
+
+#[test]
+fn a_boot_does_not_prove_that_more_workers_finish_more() {
+    for (slots, count, minutes) in [(20.0, 1000, 40.0), (8.0, 400, 40.0), (40.0, 1000, 20.0)] {
+        for cold_starts in [vec![], vec![HOUR, 2.0 * HOUR]] {
+            let world = world(direct(SQS, "latency: 900"), batches(minutes, count, 25.0), bottleneck(slots));
+            let run = Scenario { cold_starts, ..world }.run();
+            let (first, most) = (peak(between(&run, 0.0, 8.0)), peak(&run.ticks));
+            let longest = run.ticks.iter().map(duration).fold(0.0, f64::max);
+            assert!(longest < 35.0 && most <= 4 * first, "{slots} slots: {longest} s, {first} and then {most} workers");
+        }
     }
 }
 
@@ -82,4 +96,12 @@ fn a_slow_boot_is_learned_by_a_fleet_that_grows_one_by_one() {
     world.conditions.startup = 490.0;
     let run = world.run();
     assert!(!ever(&run, Code::Untaken) && peak(&run.ticks) < 60 && run.score.on_time > 0.95, "{:?}", run.score);
+}
+
+#[test]
+fn an_outage_does_not_end_a_bottleneck() {
+    let mishaps = Mishaps { outage: Some((HOUR, 1.25 * HOUR)), ..bottleneck(8.0) };
+    let run = world(direct(SQS, ""), flow(1, 36.0, 25.0), mishaps).run();
+    let after = peak(between(&run, 60.0, 150.0));
+    assert!(ever(&run, Code::Failing) && after <= 60, "{after} workers");
 }
