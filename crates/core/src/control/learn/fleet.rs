@@ -87,15 +87,15 @@ pub fn estimate<'a>(
     let jobs_leaving = members.jobs_leaving + fallback.as_ref().map_or(0.0, |it| it.jobs_leaving) + handed_over;
     let started = |after: f64| sizes.started(now, after).unwrap_or(u32::MAX);
     // Workers that take over from the other fleet's add nothing to the order, but have to start all the same.
-    let up = seen.fallback.map_or(u32::MAX, |it| supply.ready + it.state.serving).min(active.serving);
-    let ready = f64::from(started(seconds).min(up));
+    let up = |after: f64| started(after).min(of_supply.started(now, after)).min(active.serving);
+    let ready = f64::from(up(seconds));
 
     let shows_running = scaler.sources().all(|source| source.offers().running) && !seen.is_partial(&scaler.counted);
     let intake = if cold > believed(scaler, last.startup) + GRACE {
         // The workers that seemed idle were still starting.
         Intake::known(last.intake.proven)
     } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running {
-        let sure = if sizes.reaches(now - seconds - GRACE) { started(seconds + GRACE).min(up) } else { 0 };
+        let sure = if sizes.reaches(now - seconds - GRACE) { up(seconds + GRACE) } else { 0 };
         let (in_flight, earned) = (counts.running.floor() - jobs_leaving, earned(scaler, now, histories, sizes));
         let sample = Sample { at: now, waiting, in_flight, ready, surely_ready: sure.into(), earned };
         last.intake.seeing(sample, scaler.slots, scaler.interval)

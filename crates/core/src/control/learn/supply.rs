@@ -19,6 +19,8 @@ const WORTHWHILE_LIFE: f64 = 2.0;
 pub struct SupplyMemory {
     /// Of the first fleet's members, without those that are only asked for.
     pub members: Sizes,
+    /// The same of the fallback's.
+    stand_ins: Sizes,
     /// When AWS may have taken workers back.
     pub reclaims: Vec<Range<Time>>,
     /// Since when fewer were launched than were asked for, and since when fewer were serving.
@@ -45,6 +47,12 @@ impl Shortfall {
 }
 
 impl SupplyMemory {
+    /// The workers of both fleets that have been there for so many seconds. No limit, where that is not known.
+    pub fn started(&self, now: Time, after: f64) -> u32 {
+        let started = |members: &Sizes| members.started(now, after).unwrap_or(u32::MAX);
+        started(&self.members).saturating_add(started(&self.stand_ins))
+    }
+
     /// `asked` is the first fleet's order. A worker takes `startup` seconds, and is overdue after `patience`.
     pub fn seeing<'a>(
         &self,
@@ -86,14 +94,18 @@ impl SupplyMemory {
             self.reclaims.iter().filter(|it| it.end > now - scaler.horizon()).cloned().chain(reclaim).collect();
 
         // They came since the last tick, most likely just after it.
-        let state = FleetState { desired: launched, all: launched, ..first };
-        let members = self.members.clone().with(now - scaler.interval / 2.0, state, launched, scaler.horizon());
+        let with = |members: &Sizes, fleet: FleetState| {
+            let state = FleetState { desired: fleet.launched(), all: fleet.launched(), ..fleet };
+            members.clone().with(now - scaler.interval / 2.0, state, state.desired, scaler.horizon())
+        };
+        let members = with(&self.members, first);
+        let stand_ins = seen.fallback.map_or_else(|| self.stand_ins.clone(), |it| with(&self.stand_ins, it.state));
         let ready = members.started(now, startup).unwrap_or(u32::MAX).min(first.serving);
         let second = seen.fallback.filter(|it| it.state.launched() < it.state.desired);
         let second_refusal = second.and_then(|it| standing(it, now));
         (
             Supply { refusal: refusal.filter(|_| delivers.is_some()), second_refusal, delivers, ready },
-            Self { members, reclaims, unlaunched_since, unserved, fickle_at },
+            Self { members, stand_ins, reclaims, unlaunched_since, unserved, fickle_at },
         )
     }
 }

@@ -273,7 +273,8 @@ fn workers_that_cannot_be_taken_away_do_not_overspend_the_next_day() {
 fn successors_that_are_still_starting_are_not_taken_for_idle() {
     for seed in 0..6 {
         let world = world(seed, [600.0, 3600.0, 480.0], 12.0, 6.0 * HOUR, &format!("scale_in: gradual; {TWO_FLEETS}"));
-        let mut world = on_spot(world, &[(0.0, 0), (1.5 * HOUR, ALL), (3.0 * HOUR, 0), (4.0 * HOUR, ALL)]);
+        let mut world =
+            on_spot(world, &[(0.0, 0), (1.5 * HOUR, ALL), (3.0 * HOUR, 0), (3.2 * HOUR, 3), (4.0 * HOUR, ALL)]);
         world.conditions.mishaps.in_service = Some(30.0);
         assert_eq!(first(&world.run(), Code::Untaken), None, "seed {seed}");
     }
