@@ -162,9 +162,8 @@ fn judge(seen: &Observed, claim: Claim, ceiling: Option<f64>) -> Rise {
     }
 }
 
-/// With no account, there is nothing to weigh job times against but the fleet's own record. While nothing runs, the
-/// last jobs that were timed are a batch's stragglers.
+/// With no account, there is nothing to weigh job times against but the fleet's own record.
 fn may_trust_timings(seen: &Observed, measured: Belief) -> bool {
     let steady_for = if seen.queued() > 0.0 { HOUR } else { 60.0 * LOOK_BACK };
-    measured.basis == Basis::Workers || (seen.in_flight() > 0.0 && seen.fleet.grown_for >= steady_for)
+    measured.basis == Basis::Workers || seen.fleet.grown_for >= steady_for
 }
