@@ -1,6 +1,6 @@
 //! How long a message takes when nothing is wrong, and what is wrong if workers complete less than that allows.
 
-use super::account::current;
+use super::account::{Entry, current};
 use super::baseline::Baseline;
 use super::crowding::{self, Claim, LOOK_BACK, Rise};
 use super::duration::{self, Timed};
@@ -127,6 +127,8 @@ impl LearnedPace {
             self.baseline.zip(latest).filter(|_| seen.is_alone()).and_then(|(it, latest)| it.proven_by(latest));
         match (by_trial, self.calm(seen, measured), rise) {
             (Some(seconds), ..) => up_to(measured, seconds),
+            // The first guess is no proof of anything, so a past in which no work waited replaces it at once.
+            (_, Some(calm), _) if self.duration.is_none() && !seen.current().iter().any(Entry::is_full) => calm,
             (_, Some(calm), _) => up_to(calm, most),
             (.., Rise::Proven(seconds)) => up_to(measured, seconds.min(most)),
             // The scaler did not choose the size at which a policy's fleet was first slow.
