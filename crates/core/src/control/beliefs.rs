@@ -211,7 +211,8 @@ impl Beliefs<'_> {
 
     /// A worker that is removed gets to finish this queue's job.
     pub fn may_finish(&self, scaler: &Scaler, queue: &QueueEstimate) -> bool {
-        let is_short = queue.pace.proven.seconds <= SHORT_JOB && queue.pace.trouble != Some(Trouble::Stalled);
+        let Pace { proven, measured, trouble, .. } = queue.pace;
+        let is_short = proven.seconds.max(measured) <= SHORT_JOB && trouble != Some(Trouble::Stalled);
         // Left out, it is `gradual` only on good grounds.
         scaler.scale_in == ScaleIn::Drain
             || (scaler.scale_in == ScaleIn::Gradual && (is_short || scaler.is_scale_in_assumed))

@@ -25,26 +25,23 @@ mod tests;
 mod want;
 mod warn;
 
+use std::borrow::Cow;
+
 use self::beliefs::Beliefs;
 pub use self::learn::{Memory, Recalled, is_fresh, replayed};
 pub use self::members::Directory;
 pub use self::place::{confirmed, without_removals};
 use self::safety::Safety;
 use crate::metric::EffectiveBounds;
-use crate::model::{Action, Context, FleetState, Mode, Order, Plan, Reason, Scaler, Side, Snapshot};
+use crate::model::{Action, Code, Context, FleetState, Mode, Order, Plan, Reason, Scaler, Side, Snapshot};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
-    let running = seen.counts().running.floor();
-    if !scaler.is_scale_in_assumed || running == 0.0 {
-        return decide_as_set(scaler, seen, memory, None);
-    }
-    let safety = Safety::of(memory.job_length(scaler, seen), seen.safeguards, running / scaler.slots);
-    decide_as_set(&Scaler { scale_in: safety.scale_in(), ..scaler.clone() }, seen, memory, Some(safety))
-}
+    let (as_last_judged, _) = judge_scale_in(scaler, seen, memory);
+    let (beliefs, memory) = learn::learn(&as_last_judged, seen, memory);
+    // The tick that first finds jobs held up must not cut among them.
+    let (ref scaler, safety) = judge_scale_in(scaler, seen, &memory);
 
-fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Option<Safety>) -> (Plan, Memory) {
-    let (beliefs, memory) = learn::learn(scaler, seen, memory);
     let (limits, of_limits) = bounds::in_force(scaler, seen, &beliefs.fleet);
     let target = seen.policy_target.or(memory.target_check.map(|check| check.target)).or(scaler.metric.target);
     let target = target.filter(|_| seen.fleet.is_some());
@@ -71,11 +68,8 @@ fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Opti
     let decided = plan.reasons.iter().filter(|reason| !found.contains(reason)).cloned().collect();
     let last: Vec<Reason> = safety.map(Safety::reason).into_iter().chain(stuck).collect();
     let reasons = [found, decided, last, warn::of_fleet(scaler, seen, &beliefs)].concat();
-    let has_spare = |fleet: FleetState| {
-        plan.wanted <= Some(fleet.serving) && beliefs.workers_for(seen.counts().running.floor()) < fleet.serving
-    };
-    let seeks_safeguards = (has_spare(beliefs.fleet.found) || beliefs.fleet.found.all > beliefs.fleet.found.desired)
-        && safety.is_some_and(|it| !matches!(it, Safety::Short(_)));
+    let seeks_safeguards =
+        safety.is_some_and(|it| !matches!(it, Safety::Short(_))) && would_shrink(seen, &beliefs, &plan);
     let plan = Plan { seeks_safeguards, ..plan };
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
     let is_measured = matches!(scaler.mode, Mode::Direct { .. }) && !seen.is_partial(&scaler.counted);
@@ -92,6 +86,31 @@ fn decide_as_set(scaler: &Scaler, seen: &Snapshot, memory: &Memory, safety: Opti
         ..plan
     };
     (plan, memory)
+}
+
+/// The scaler with the `scale_in` that is safe for the jobs that now run, if the key was left out; and the grounds.
+fn judge_scale_in<'a>(scaler: &'a Scaler, seen: &Snapshot, memory: &Memory) -> (Cow<'a, Scaler>, Option<Safety>) {
+    let busy = seen.counts().running.floor() / scaler.slots;
+    let safety = (scaler.is_scale_in_assumed && busy > 0.0).then(|| {
+        let of = |job| Safety::of(job, seen.safeguards, busy);
+        match (of(memory.job_length(scaler, seen)), memory.held_up_for().map(|job| of(Some(job)))) {
+            (exposed @ Safety::Exposed(_), _) => exposed,
+            (_, Some(Safety::Exposed(_))) => Safety::HeldUp,
+            (Safety::Short(_), Some(now)) => now,
+            (usual, _) => usual,
+        }
+    });
+    match safety.map(Safety::scale_in).filter(|&judged| judged != scaler.scale_in) {
+        Some(scale_in) => (Cow::Owned(Scaler { scale_in, ..scaler.clone() }), safety),
+        None => (Cow::Borrowed(scaler), safety),
+    }
+}
+
+/// Workers are leaving, or might if the busy ones were safe.
+fn would_shrink(seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) -> bool {
+    let (fleet, busy) = (beliefs.fleet.found, beliefs.workers_for(seen.counts().running.floor()));
+    let has_spare = plan.wanted <= Some(fleet.serving) && busy < fleet.serving;
+    has_spare || fleet.all > fleet.desired || plan.bound_by == Some(Code::Busy)
 }
 
 /// With the size that the fleet would have if nothing were in the way.

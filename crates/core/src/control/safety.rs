@@ -20,6 +20,8 @@ pub enum Safety {
     Awaited,
     /// With the seconds that a job takes, if that is known.
     Exposed(Option<f64>),
+    /// They would be safe at their usual length.
+    HeldUp,
 }
 
 impl Safety {
@@ -36,7 +38,7 @@ impl Safety {
     }
 
     pub fn scale_in(self) -> ScaleIn {
-        if matches!(self, Self::Exposed(_)) { ScaleIn::WhenIdle } else { ScaleIn::Gradual }
+        if matches!(self, Self::Exposed(_) | Self::HeldUp) { ScaleIn::WhenIdle } else { ScaleIn::Gradual }
     }
 
     pub fn finding(self) -> String {
@@ -46,6 +48,7 @@ impl Safety {
             Self::Awaited => ("a removed worker is given time to finish".to_owned(), true),
             Self::Exposed(Some(seconds)) => (format!("nothing is seen to protect jobs of {}", Seconds(seconds)), false),
             Self::Exposed(None) => ("jobs are not known to be short or protected".to_owned(), false),
+            Self::HeldUp => ("jobs may now outlast the time that a removed worker gets".to_owned(), false),
         };
         let when = if may_go { "also while jobs run (`gradual`)" } else { "only while nothing runs (`when-idle`)" };
         format!("`scale_in` is left out and {grounds}, so the fleet shrinks {when}.")
@@ -53,7 +56,7 @@ impl Safety {
 
     pub fn advice(self) -> Option<&'static str> {
         match self {
-            Self::Exposed(Some(_)) => Some(
+            Self::Exposed(Some(_)) | Self::HeldUp => Some(
                 "To shrink sooner, protect the jobs (on SQS, with `guard`), or set `scale_in` to `drain` or `gradual`.",
             ),
             Self::Exposed(None) => Some("To shrink sooner, give their `duration`, protect them, or set `scale_in`."),

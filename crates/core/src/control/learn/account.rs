@@ -8,6 +8,9 @@ use super::sizes::Sizes;
 use crate::control::beliefs::LEEWAY;
 use crate::model::{Minute, Time};
 
+/// Messages for each slot. SQS hands out ten at a time at most.
+pub const PREFETCH: f64 = 10.0;
+
 /// The fleet's slots in the past.
 #[derive(Clone, Copy)]
 pub struct Capacity<'a> {

@@ -14,7 +14,7 @@ pub fn is_failing(seen: &Observed, duration: f64) -> Option<bool> {
     let (entries, waiting) = (seen.current(), seen.queued());
     let newest = entries.first()?;
     // History comes late. Sooner, messages that used to go round and round in flight are seen to stay in the queue.
-    let fleet_left = newest.ready.map_or(1.0, |then| (seen.fleet.ready * seen.fleet.slots / then).min(1.0));
+    let fleet_left = newest.ready.map_or(1.0, |then| (seen.slots() / then).min(1.0));
     let has_recovered =
         newest.is_overfull() && waiting > 0.0 && LEEWAY * seen.in_flight() < fleet_left * newest.in_flight[1];
     // Workers that take nothing while work waits are stalled, which is another matter.
@@ -29,5 +29,7 @@ pub fn is_failing(seen: &Observed, duration: f64) -> Option<bool> {
     let window = windows.find(|window| could_complete(window) >= FEW / 2.0)?;
     let (received, completed) = (total(window, |entry| entry.received), total(window, |entry| entry.completed));
     let mostly_come_back = received >= FEW / 2.0 && total(window, Entry::dropped) >= received / 2.0;
-    Some(mostly_come_back && completed < HARDLY_ANY * could_complete(window))
+    // New workers fill up before they complete anything.
+    let is_filling_up = waiting > 0.0 && newest.ready > window[window.len() - 1].ready && seen.may_hold_all(window);
+    Some(mostly_come_back && !is_filling_up && completed < HARDLY_ANY * could_complete(window))
 }

@@ -215,6 +215,11 @@ impl Memory {
         seen.queues.iter().try_fold(0.0, |longest: f64, queue| Some(longest.max(length(queue)?)))
     }
 
+    /// The seconds that jobs may now take, while a trouble holds up those of any queue.
+    pub(crate) fn held_up_for(&self) -> Option<f64> {
+        self.groups.iter().filter_map(|group| group.held_up_for).reduce(f64::max)
+    }
+
     pub(crate) fn least_workers(&self, from: Time, to: Time) -> Option<u32> {
         self.fleet.sizes.least(from, to)
     }

@@ -1,6 +1,6 @@
 //! All that was seen of one group of queues at one tick.
 
-use super::account::{self, Entry, WholeFleet};
+use super::account::{self, Entry, PREFETCH, WholeFleet};
 use super::duration::Timed;
 use super::evidence::LASTING;
 use super::history::fresh;
@@ -56,6 +56,19 @@ impl Observed<'_, '_> {
     /// In each of the last few minutes, newest first, as so many a second.
     pub fn rates(&self, of: fn(&Minute) -> Option<f64>) -> impl Iterator<Item = f64> {
         fresh(&self.history, self.now).filter_map(of).take(LASTING).map(|count| count / 60.0)
+    }
+
+    /// Of the workers that have had time to start.
+    pub fn slots(&self) -> f64 {
+        self.fleet.ready * self.fleet.slots
+    }
+
+    /// All that is in flight may be with the workers: they can prefetch as much, and in these minutes most of what they
+    /// took has not come back.
+    pub fn may_hold_all(&self, minutes: &[Entry]) -> bool {
+        let (received, came_back) =
+            (account::total(minutes, |it| it.received), account::total(minutes, Entry::came_back));
+        self.all_running <= PREFETCH * self.slots() && came_back <= received / 2.0
     }
 
     pub fn is_alone(&self) -> bool {

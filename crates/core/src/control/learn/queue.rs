@@ -1,6 +1,6 @@
 //! One group of queues, from what was seen of it to an estimate.
 
-use super::account::Entry;
+use super::account::{Entry, PREFETCH};
 use super::ahead::Foresight;
 use super::evidence::{LASTING, WINDOW};
 use super::margin::Pressure;
@@ -12,15 +12,14 @@ use super::{account, losses};
 use crate::control::beliefs::{Losses, Pace, QueueEstimate, Trouble};
 use crate::model::{QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
 
-/// Messages for each slot. SQS hands out ten at a time at most.
-const PREFETCH: f64 = 10.0;
-
 /// What has been learned of one group.
 #[derive(Debug, Clone, Default)]
 pub struct LearnedState {
     pub pace: LearnedPace,
     pub progress: Progress,
     pub foresight: Foresight,
+    /// In seconds.
+    pub held_up_for: Option<f64>,
 }
 
 pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -> (QueueEstimate<'a>, LearnedState) {
@@ -35,11 +34,13 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
     let (working, parked) = split_in_flight(&seen, pace, arrivals.max(completions) * duration);
     // Until it is seen to be parked, the rest is still to be done: as much as workers can prefetch, and what is new.
     let new = seen.current().first().map_or(0.0, |newest| seen.in_flight() - newest.in_flight[1]).max(0.0);
-    let most = (PREFETCH * seen.fleet.ready * seen.fleet.slots + new).max(1.0);
+    let most = (PREFETCH * seen.slots() + new).max(1.0);
     let prefetched = (seen.counted(Stage::Running) - working - parked).clamp(0.0, most);
     let waiting = seen.queued() + prefetched;
     // What a quietened worker still holds needs no other worker.
     let working = (working - seen.fleet.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
+
+    let held_up_for = held_up_for(&seen, pace, working);
 
     let limit = seen.readings().map(|reading| limit(reading, duration)).sum::<Option<f64>>();
     let limit = limit.filter(|&most| waiting + working > most);
@@ -65,7 +66,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
         ahead,
         history: seen.history,
     };
-    (estimate, LearnedState { pace: learned, progress, foresight })
+    (estimate, LearnedState { pace: learned, progress, foresight, held_up_for })
 }
 
 /// The messages in flight that are being worked on, and those that are parked. `load` is the slots that the recent
@@ -89,6 +90,21 @@ fn split_in_flight(seen: &Observed, pace: Pace, load: f64) -> (f64, f64) {
         in_flight
     };
     (working.min(all), parked.min(in_flight - working.min(all)).max(0.0))
+}
+
+/// Behind a bottleneck each new worker makes every job longer, and history shows that only minutes later. So the jobs
+/// that may be running now are set against the completions. While none completes, they take for ever.
+fn held_up_for(seen: &Observed, pace: Pace, working: f64) -> Option<f64> {
+    let is_slow = pace.is_doubtful() || matches!(pace.trouble, Some(Trouble::Saturated(_) | Trouble::Stalled));
+    // What is taken for failed or parked may as well be prefetched behind jobs that do not end.
+    let lately = &seen.current()[..seen.current().len().min(WINDOW)];
+    let may_be_full = seen.all_running > seen.slots() && seen.may_hold_all(lately);
+    let running = working.max(seen.in_flight().min(seen.slots()));
+    // Jobs that began together end together, so one good minute says little.
+    let completions = seen.rates(|minute| minute.completed).reduce(f64::min).unwrap_or(0.0);
+    let (usual, longest) = (pace.proven.seconds, seen.group.longest.unwrap_or(0.0));
+    let stretch = (running / completions).max(pace.measured) / usual;
+    ((is_slow || may_be_full) && running > 0.0).then(|| stretch * usual.max(longest))
 }
 
 /// A short job is finished in the time that a removed worker gets, so only long ones are at risk.

@@ -28,7 +28,7 @@ fn a_brokers_jobs_are_measured_by_its_totals() {
         story.reading.totals = Some(Totals { completed: Some(10 * minute), ..Totals::default() });
         need(&mut story).0
     });
-    assert_eq!(needs.collect::<Vec<_>>(), [4, 4, 4, 1, 1, 1]);
+    assert_eq!(needs.collect::<Vec<_>>(), [4, 4, 1, 1, 1, 1]);
 }
 
 #[test]

@@ -16,6 +16,11 @@ pub fn direct(sources: &str, settings: &str) -> Scaler {
     scaler_on(sources, "{asg: {name: g}}", &lines.join("; "))
 }
 
+/// The same, with `scale_in` left out.
+pub fn by_default(sources: &str, settings: &str) -> Scaler {
+    Scaler { is_scale_in_assumed: true, ..direct(sources, settings) }
+}
+
 /// Three hours in which all is as the scaler is told, but for the mishaps.
 pub fn world(scaler: Scaler, mut messages: Vec<Message>, mishaps: Mishaps) -> Scenario {
     messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));

@@ -73,6 +73,34 @@ fn the_first_job_that_scale_in_kills_is_the_last() {
 }
 
 #[test]
+fn by_default_jobs_that_a_trouble_holds_up_are_not_killed() {
+    let hang = Mishaps { hang: Some((1800.0, 3600.0)), ..Mishaps::default() };
+    for (name, mishaps) in [("bottleneck", bottleneck(12.0)), ("hang", hang)] {
+        for sources in [SQS.to_owned(), sidekiq(&["q"])] {
+            let jobs = [flow(1, 24.0, 25.0), batch(31.0, 1000, 25.0)].concat();
+            let mut world = world(by_default(&sources, "latency: 180"), jobs, mishaps.clone());
+            (world.conditions.grace, world.conditions.end) = (Some(120.0), Some(5.0 * HOUR));
+            world.cold_starts = vec![45.0 * 60.0];
+            let run = world.run();
+            let is_explained = |tick| said(tick, Code::ScaleInAssumed).is_some_and(|it| it.contains("may now outlast"));
+            assert_eq!((run.score.lost, run.score.final_capacity), (0, 0), "{name} on {sources}");
+            assert!(run.ticks.iter().any(is_explained), "{name} on {sources}");
+        }
+    }
+}
+
+#[test]
+fn by_default_slow_jobs_in_more_slots_than_was_said_are_not_killed_as_failures() {
+    for messages in [1500, 6000] {
+        let scaler = by_default(SQS, "duration: 60; concurrency: 2; max: 375");
+        let mut world = world(scaler, batch(5.0, messages, 60.0), bottleneck(85.0));
+        (world.conditions.concurrency, world.conditions.grace) = (4, Some(120.0));
+        let score = world.run().score;
+        assert_eq!((score.lost, score.final_capacity), (0, 0), "{messages}");
+    }
+}
+
+#[test]
 fn long_jobs_that_survive_scale_in_raise_no_alarm() {
     let world = world(direct(SQS, "duration: 660; latency: 2700"), flow(1, 1.5, 660.0), Mishaps::default());
     let run = world.run();
@@ -182,6 +210,12 @@ proptest! {
         let late = between(&run, 90.0, 150.0);
         let mean = late.clone().map(|tick| f64::from(tick.size)).sum::<f64>() / late.count() as f64;
         prop_assert!(mean <= 3.0 * f64::from(slots), "{mean} workers");
+
+        // Where busy workers may not go, it stays as large as it got before the bottleneck was seen.
+        (world.scaler, world.conditions.grace) = (by_default(SQS, &settings), Some(120.0));
+        let run = world.run();
+        let (early, late) = (peak(between(&run, 0.0, 60.0)), peak(between(&run, 60.0, 150.0)));
+        prop_assert!(late <= early.max(6 * slots), "{early} became {late}");
     }
 
     #[test]
