@@ -45,10 +45,10 @@ lint: $(call tools,dev deny)
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy --strict --ignore-missing-imports scripts examples
 
-# With SEED=n, it replays that one world.
+# With SEED=n, it replays that one world. With BY_DEFAULT=1, `scale_in` is left out.
 GAUNTLET := cargo run --locked --example gauntlet --
 gauntlet:
-	$(GAUNTLET) $(if $(SEED),--replay $(SEED),--seeds 100000..102000)
+	$(GAUNTLET) $(if $(SEED),--replay $(SEED),--seeds 100000..102000) $(if $(BY_DEFAULT),--by-default)
 
 # The controller misses two of the gauntlet's goals, so this holds it to what it does reach, with a margin.
 gauntlet-quick:

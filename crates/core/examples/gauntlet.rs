@@ -17,6 +17,9 @@ struct Flags {
     /// Show this one world, tick by tick
     #[arg(long, value_name = "SEED", conflicts_with = "seeds")]
     replay: Option<u64>,
+    /// Leave `scale_in` out, where it would be `gradual`
+    #[arg(long)]
+    by_default: bool,
     /// The goal for the percentage of worlds that are lost
     #[arg(long, default_value_t = 4.5)]
     percent_lost: f64,
@@ -35,15 +38,16 @@ fn seeds(text: &str) -> Result<Range<u64>> {
 
 fn main() -> Result<ExitCode> {
     let (flags, mut out) = (Flags::parse(), stdout().lock());
+    let draw = if flags.by_default { Scenario::draw_by_default } else { Scenario::draw };
     if let Some(seed) = flags.replay {
-        let world = Scenario::draw(seed)?;
+        let world = draw(seed)?;
         let run = world.run();
         run.ticks.iter().try_for_each(|tick| writeln!(out, "{tick}"))?;
         writeln!(out, "\n{seed} {}", world.judge(run.score))?;
         return Ok(ExitCode::SUCCESS);
     }
     let Flags { seeds, percent_lost, mean_cost, worst_cost, .. } = flags;
-    let report = Report::of(seeds)?;
+    let report = Report::of(seeds, draw)?;
     let is_met = report.meets(Goals { percent_lost, mean_cost, worst_cost });
     let outcome = if is_met { "met" } else { "MISSED" };
     writeln!(

@@ -29,6 +29,9 @@ pub struct Score {
     /// Each of the `interrupted` messages.
     #[serde(skip)]
     pub interruptions: Vec<Interruption>,
+    /// Those of the `lost` messages that the rule's own scale-in cut short.
+    #[serde(skip)]
+    pub killed: u64,
     /// Calls that a service refused, for protecting more tasks than its desired count.
     #[serde(skip)]
     pub refusals: u64,

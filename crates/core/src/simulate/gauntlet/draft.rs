@@ -57,6 +57,7 @@ impl Draft {
             min: luck.weighted(&[(8, 0), (1, 1), (1, 2)]),
             max: None,
             drains: source.can_drain() && luck.bool(),
+            leaves_out_scale_in: false,
             has_fallback: false,
         };
         let truth = Conditions {

@@ -95,7 +95,17 @@ impl Scenario {
     }
 
     pub fn draw(seed: u64) -> Result<Self> {
+        Self::draw_as(seed, false)
+    }
+
+    /// The same world, with `scale_in` left out where it would be `gradual`.
+    pub fn draw_by_default(seed: u64) -> Result<Self> {
+        Self::draw_as(seed, true)
+    }
+
+    fn draw_as(seed: u64, leaves_out_scale_in: bool) -> Result<Self> {
         let mut draft = Draft::new(seed);
+        draft.told.leaves_out_scale_in = leaves_out_scale_in;
         troubles::add_some(&mut draft);
         draft.finish().with_context(|| format!("seed {seed}"))
     }

@@ -28,6 +28,9 @@ struct Tally {
     worlds: u32,
     lost: u32,
     late: u32,
+    /// Jobs that scale-in cut short: the scaler's, and the yardstick's.
+    killed: u64,
+    killed_by_yardstick: u64,
     log_costs: f64,
     worst_cost: f64,
 }
@@ -37,6 +40,8 @@ impl Tally {
         self.worlds += 1;
         self.lost += u32::from(verdict.is_lost());
         self.late += u32::from(verdict.is_late());
+        self.killed += verdict.ours.killed;
+        self.killed_by_yardstick += verdict.yardstick.killed;
         self.log_costs += verdict.cost().ln();
         self.worst_cost = self.worst_cost.max(verdict.cost());
     }
@@ -53,10 +58,10 @@ impl Tally {
 
 impl Report {
     /// Uses every core. The result does not depend on how many there are.
-    pub fn of(seeds: Range<u64>) -> Result<Self> {
+    pub fn of(seeds: Range<u64>, draw: fn(u64) -> Result<Scenario>) -> Result<Self> {
         ensure!(!seeds.is_empty(), "there are no seeds in {seeds:?}");
         let next = AtomicU64::new(seeds.start);
-        let judge = |seed| Scenario::draw(seed).map(|world| (seed, world.judge(world.run().score)));
+        let judge = |seed| draw(seed).map(|world| (seed, world.judge(world.run().score)));
         let work = || -> Result<Vec<_>> {
             let unclaimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             unclaimed.take_while(|seed| seeds.contains(seed)).map(judge).collect()
@@ -94,9 +99,13 @@ impl Report {
                 rows.entry(name).or_default().add(verdict);
             }
         }
-        writeln!(out, "\n{title:24} worlds  lost  late  mean cost  worst cost")?;
-        rows.iter().try_for_each(|(name, row @ Tally { worlds, lost, late, worst_cost, .. })| {
-            writeln!(out, "{name:24} {worlds:6} {lost:5} {late:5} {:10.2} {worst_cost:11.2}", row.mean_cost())
+        writeln!(out, "\n{title:24} worlds  lost  late  mean cost  worst cost  jobs killed")?;
+        rows.iter().try_for_each(|(name, row @ Tally { worlds, lost, late, worst_cost, killed, .. })| {
+            writeln!(
+                out,
+                "{name:24} {worlds:6} {lost:5} {late:5} {:10.2} {worst_cost:11.2} {killed:12}",
+                row.mean_cost()
+            )
         })
     }
 }
@@ -127,6 +136,12 @@ impl fmt::Display for Report {
         let to_hindsight = count(|verdict| verdict.is_late() && verdict.has_hindsight);
         writeln!(out, "{} were late, {to_hindsight} of them beside a queue length picked with hindsight", total.late)?;
         let (dear, ahead) = (count(|it| it.cost() > 2.0), count(|it| it.cost() > 2.0 && it.is_ahead()));
-        write!(out, "{dear} cost over twice the yardstick, {ahead} of them while they were more punctual")
+        writeln!(out, "{dear} cost over twice the yardstick, {ahead} of them while they were more punctual")?;
+        let (ours, theirs) = (count(|it| it.ours.killed > 0), count(|it| it.yardstick.killed > 0));
+        let Tally { killed, killed_by_yardstick, .. } = total;
+        write!(
+            out,
+            "Scale-in killed {killed} jobs in {ours} worlds; the yardstick's, {killed_by_yardstick} in {theirs}"
+        )
     }
 }

@@ -74,6 +74,8 @@ pub struct Settings {
     pub min: u32,
     pub max: Option<u32>,
     pub drains: bool,
+    /// Unless it drains, it has no `scale_in`. Otherwise that is `gradual`.
+    pub leaves_out_scale_in: bool,
     pub has_fallback: bool,
 }
 
@@ -88,7 +90,10 @@ impl Settings {
             (self.min > 0).then(|| format!("min: {}", self.min)),
             self.max.map(|max| format!("max: {max}")),
             self.has_fallback.then(|| "price: 0.3, fallback: {fleet: {asg: {name: dear}}, price: 1}".to_owned()),
-            Some(format!("scale_in: {}", if self.drains { "drain" } else { "gradual" })),
+            self.drains
+                .then_some("drain")
+                .or((!self.leaves_out_scale_in).then_some("gradual"))
+                .map(|it| format!("scale_in: {it}")),
         ];
         keys.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

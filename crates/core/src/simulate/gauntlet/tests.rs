@@ -22,7 +22,7 @@ fn verdict(ours: &[f64], minutes: f64, theirs: &[f64]) -> Verdict {
 
 #[test]
 fn a_seed_replays_identically_alone_and_among_others() {
-    let report = Report::of(0..8).unwrap();
+    let report = Report::of(0..8, Scenario::draw).unwrap();
     for seed in 0..8 {
         let [first, second] = [seed; 2].map(|seed| Scenario::draw(seed).unwrap().run());
         assert_eq!(first.ticks, second.ticks);

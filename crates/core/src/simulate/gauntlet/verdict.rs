@@ -128,7 +128,7 @@ impl fmt::Display for Verdict {
             |score: &Score| score.queues.iter().map(|queue| percent(queue.on_time)).collect::<Vec<_>>().join("/");
         write!(out, "{outcome} on time {} against {}, cost {:.2}", on_time(ours), on_time(yardstick), self.cost())?;
         write!(out, " ({:.0} min against {:.0}", ours.instance_minutes, yardstick.instance_minutes)?;
-        write!(out, " at length {queue_length:.1}), jobs lost {} against {} |", ours.lost, yardstick.lost)?;
+        write!(out, " at length {queue_length:.1}), jobs killed {} against {} |", ours.killed, yardstick.killed)?;
         features.iter().try_for_each(|feature| write!(out, " {feature}"))
     }
 }

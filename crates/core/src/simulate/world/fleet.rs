@@ -37,15 +37,18 @@ impl World<'_> {
         let interruption = |&(_, began): &(usize, f64)| Interruption { in_service, began, at: self.now, cause };
         self.score.interruptions.extend(self.machines.all[machine].running.iter().map(interruption));
         self.sample.has_interrupted |= held > 0;
-        grace.inspect(|grace| self.events.add(self.now + grace, Event::GraceEnds(machine)));
+        grace.inspect(|grace| {
+            self.events.add(self.now + grace, Event::GraceEnds { machine, is_scale_in: cause == Cause::ScaleIn })
+        });
         self.machines.pay_off(machine, self.now, self.conditions);
     }
 
     /// Its messages start again elsewhere.
-    pub(super) fn cut_off(&mut self, machine: usize) {
+    pub(super) fn cut_off(&mut self, machine: usize, is_scale_in: bool) {
         for (message, began) in std::mem::take(&mut self.machines.all[machine].running) {
             self.running -= 1;
             self.score.lost += u64::from(self.is_scored());
+            self.score.killed += u64::from(self.is_scored() && is_scale_in);
             if self.conditions.is_lifelike { self.orphan(message, began) } else { self.hand_back(message) }
         }
         self.delete_if_due(machine);
@@ -118,7 +121,7 @@ impl World<'_> {
     fn reclaim(&mut self, machines: Vec<usize>) {
         for machine in machines {
             self.remove(machine, Cause::Mishap);
-            self.cut_off(machine);
+            self.cut_off(machine, false);
         }
         self.reconcile();
     }

@@ -43,7 +43,10 @@ enum Event {
     Retry(usize),
     /// And a killed one's.
     Recovery(usize),
-    GraceEnds(usize),
+    GraceEnds {
+        machine: usize,
+        is_scale_in: bool,
+    },
     HookEnds(usize),
     /// A process hears that it is to take no more.
     Hears(usize),
@@ -248,7 +251,7 @@ impl<'a> World<'a> {
                 self.queue_of(message).orphaned -= 1;
                 self.come_back(message);
             }
-            Event::GraceEnds(machine) => self.cut_off(machine),
+            Event::GraceEnds { machine, is_scale_in } => self.cut_off(machine, is_scale_in),
             Event::Incident(incident) => self.suffer(incident),
             Event::Replace(before) => self.replace_some(before),
             Event::HookEnds(machine) => {

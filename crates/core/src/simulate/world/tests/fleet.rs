@@ -22,6 +22,7 @@ fn a_killed_job_stays_in_flight_until_its_visibility_ends() {
         ([229, 230, 339, 340].map(|at| seen[at]), score.lost),
         ([[0, 1, 1], [0, 1, 0], [0, 1, 0], [1, 0, 0]], 1)
     );
+    assert_eq!(score.killed, 1);
 }
 
 #[test]
@@ -29,6 +30,7 @@ fn reclaimed_workers_lose_their_jobs_and_are_replaced() {
     for (incident, lost) in [(Incident::HalfReclaimed, 2), (Incident::AllReclaimed, 4)] {
         let (score, seen) = watch(&suffering(110.0, incident), &messages(4, 50.0), &[(0.0, 4)], sizes);
         assert_eq!((score.lost, seen[111], seen[140]), (lost.into(), [4, 4 - lost, 4], [4, 4, 4]));
+        assert_eq!(score.killed, 0, "no scale-in did it");
     }
 }
 
