@@ -48,7 +48,9 @@ impl Claim {
         if let Some(Response::Follows(smaller)) = response {
             return Rise::Proven(smaller.duration());
         } else if let Some(ceiling) = ceiling {
-            let is_over = window.get(..LASTING).is_some_and(|it| !it.iter().any(|it| it.is_pressed() || it.has_idle));
+            // Work that waits beside idle workers has not shown what they could do.
+            let is_calm = |it: &Entry| !(it.is_pressed() || it.has_idle && it.waiting[1] > 0.0);
+            let is_over = window.get(..LASTING).is_some_and(|minutes| minutes.iter().all(is_calm));
             // Once workers are near their pace, a further cut would only starve the bottleneck and call for the next.
             let slots = lowered.filter(|&slots| is_crowded || slots > ceiling).unwrap_or(ceiling);
             return if is_over { Rise::Unproven } else { Rise::Crowding(slots) };
