@@ -3,7 +3,7 @@
 use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
 use super::learn::LASTING;
 use super::term::Term;
-use crate::model::{Code, DAY, HOUR, Reason, Scaler, Snapshot, brief};
+use crate::model::{Code, DAY, HOUR, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot, brief};
 
 /// A fleet this many times as large is tried, to see whether it completes more.
 const TRIAL: f64 = 2.0;
@@ -112,7 +112,11 @@ pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
 /// until its job ends; or for good, where busy workers may not go. A protected one takes job after job while any wait.
 pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Term> {
     let (purse, price, fleet) = (beliefs.purse?, scaler.price?, &beliefs.fleet);
-    let can_shrink = seen.safeguards.protected == 0 && !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
+    // Short jobs that are slow for a moment are no reason to pace the whole day.
+    let is_gradual = scaler.is_scale_in_assumed || scaler.scale_in == ScaleIn::Gradual;
+    let is_passing = is_gradual && beliefs.longest_job(scaler) <= SHORT_JOB && !beliefs.has_trouble();
+    let may_go = is_passing || !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
+    let can_shrink = may_go && seen.safeguards.protected == 0;
     let one_job = (fleet.startup + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
     let per_hour = match can_shrink {
         true => purse.left / one_job.min(purse.hours_left),
