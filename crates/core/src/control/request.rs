@@ -2,7 +2,7 @@
 //! neither work nor workers.
 
 use super::beliefs::{Beliefs, QueueEstimate};
-use crate::model::{Action, HistoryRequest, Plan, Scaler, Snapshot};
+use crate::model::{Action, HistoryRequest, Plan, SHORT_JOB, Scaler, Snapshot};
 
 // How old a read of history may be, in seconds. Each is a little under a whole number of minutes.
 const EACH_MINUTE: f64 = 50.0;
@@ -22,6 +22,8 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
     let has_spare = scaler.sets_size() && beliefs.demand < fleet.desired;
     let in_flight = seen.counts().running.floor();
     let is_amiss = |queue: &QueueEstimate| queue.pace.is_doubtful() || queue.age > Some(queue.group.latency);
+    // Jobs that were said to be short, but have been long, keep the whole fleet until they are seen to be short again.
+    let awaits_short_jobs = plan.seeks_safeguards && scaler.slowest() <= Some(SHORT_JOB);
 
     let (within, urgent) = if wanted > fleet.desired || matches!(plan.action, Some(Action::Retarget(_))) {
         (EACH_MINUTE, true)
@@ -33,7 +35,10 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
         || in_flight > f64::from(fleet.all.max(fleet.desired)) * beliefs.fleet.slots
     {
         (EACH_MINUTE, false)
-    } else if beliefs.any(|queue| queue.slope.is_some()) || (has_spare && beliefs.any(|queue| queue.arrivals > 0.0)) {
+    } else if awaits_short_jobs
+        || beliefs.any(|queue| queue.slope.is_some())
+        || (has_spare && beliefs.any(|queue| queue.arrivals > 0.0))
+    {
         (NOW_AND_THEN, false)
     } else if beliefs.any(|queue| queue.waiting + queue.working > 0.0) || !scaler.sets_size() {
         (RARELY, false)

@@ -48,7 +48,7 @@ impl Safety {
             Self::Awaited => ("a removed worker is given time to finish".to_owned(), true),
             Self::Exposed(Some(seconds)) => (format!("nothing is seen to protect jobs of {}", Seconds(seconds)), false),
             Self::Exposed(None) => ("jobs are not known to be short or protected".to_owned(), false),
-            Self::HeldUp => ("jobs may now outlast the time that a removed worker gets".to_owned(), false),
+            Self::HeldUp => ("jobs seem held up for longer than a removed worker would get".to_owned(), false),
         };
         let when = if may_go { "also while jobs run (`gradual`)" } else { "only while nothing runs (`when-idle`)" };
         format!("`scale_in` is left out and {grounds}, so the fleet shrinks {when}.")
@@ -56,7 +56,7 @@ impl Safety {
 
     pub fn advice(self) -> Option<&'static str> {
         match self {
-            Self::Exposed(Some(_)) | Self::HeldUp => Some(
+            Self::Exposed(Some(_)) => Some(
                 "To shrink sooner, protect the jobs (on SQS, with `guard`), or set `scale_in` to `drain` or `gradual`.",
             ),
             Self::Exposed(None) => Some("To shrink sooner, give their `duration`, protect them, or set `scale_in`."),

@@ -12,6 +12,7 @@ mod evidence;
 mod failure;
 mod fleet;
 mod history;
+mod hold_up;
 mod launches;
 mod ledger;
 mod losses;

@@ -19,7 +19,7 @@ const DOUBLING: f64 = 300.0;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LearnedPace {
     pub duration: Option<f64>,
-    /// What the last tick measured, proven or not.
+    /// What was last measured outside a trouble, proven or not.
     pub measured: Option<f64>,
     /// The duration may rise by as much as the time since then allows.
     pub rested_since: Time,

@@ -8,9 +8,9 @@ use super::observed::Observed;
 use super::pace::LearnedPace;
 use super::progress::Progress;
 use super::sizes::Sizes;
-use super::{account, losses};
+use super::{account, hold_up, losses};
 use crate::control::beliefs::{Losses, Pace, QueueEstimate, Trouble};
-use crate::model::{Basis, QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
+use crate::model::{QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
 
 /// What has been learned of one group.
 #[derive(Debug, Clone, Default)]
@@ -18,7 +18,7 @@ pub struct LearnedState {
     pub pace: LearnedPace,
     pub progress: Progress,
     pub foresight: Foresight,
-    /// In seconds.
+    /// The seconds that a job may take, while something holds the jobs up.
     pub held_up_for: Option<f64>,
 }
 
@@ -40,7 +40,7 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
     // What a quietened worker still holds needs no other worker.
     let working = (working - seen.fleet.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
 
-    let held_up_for = held_up_for(&seen, pace, working, parked);
+    let held_up_for = hold_up::job_length(&seen, pace, working, parked);
 
     let limit = seen.readings().map(|reading| limit(reading, duration)).sum::<Option<f64>>();
     let limit = limit.filter(|&most| waiting + working > most);
@@ -90,25 +90,6 @@ fn split_in_flight(seen: &Observed, pace: Pace, load: f64) -> (f64, f64) {
         in_flight
     };
     (working.min(all), parked.min(in_flight - working.min(all)).max(0.0))
-}
-
-/// Behind a bottleneck each new worker makes every job longer, and history shows that only minutes later. So the jobs
-/// that may be running now are set against the completions. While none completes, they take for ever.
-fn held_up_for(seen: &Observed, pace: Pace, working: f64, parked: f64) -> Option<f64> {
-    // What is taken for failed or parked may as well be prefetched behind jobs that do not end.
-    let may_be_held = seen.may_hold_all(&seen.current()[..seen.current().len().min(WINDOW)]);
-    let is_held_up = match pace.trouble {
-        Some(Trouble::Saturated(_) | Trouble::Stalled) => true,
-        Some(Trouble::Failing) => may_be_held,
-        None if pace.is_doubtful() || pace.proven.basis == Basis::Wild => true,
-        None => may_be_held && parked > 0.0 && seen.all_running > seen.slots(),
-    };
-    let running = working.max(seen.in_flight().min(seen.slots()));
-    // Jobs that began together end together, so one good minute says little.
-    let completions = seen.rates(|minute| minute.completed).reduce(f64::min).unwrap_or(0.0);
-    let (usual, longest) = (pace.proven.seconds, seen.group.longest.unwrap_or(0.0));
-    let stretch = (running / completions).max(pace.measured) / usual;
-    (is_held_up && running > 0.0).then(|| stretch * usual.max(longest))
 }
 
 /// A short job is finished in the time that a removed worker gets, so only long ones are at risk.

@@ -82,7 +82,7 @@ fn by_default_jobs_that_a_trouble_holds_up_are_not_killed() {
             (world.conditions.grace, world.conditions.end) = (Some(120.0), Some(5.0 * HOUR));
             world.cold_starts = vec![45.0 * 60.0];
             let run = world.run();
-            let is_explained = |tick| said(tick, Code::ScaleInAssumed).is_some_and(|it| it.contains("may now outlast"));
+            let is_explained = |tick| said(tick, Code::ScaleInAssumed).is_some_and(|it| it.contains("seem held up"));
             assert_eq!((run.score.lost, run.score.final_capacity), (0, 0), "{name} on {sources}");
             assert!(run.ticks.iter().any(is_explained), "{name} on {sources}");
         }
@@ -97,6 +97,35 @@ fn by_default_slow_jobs_in_more_slots_than_was_said_are_not_killed_as_failures()
         (world.conditions.concurrency, world.conditions.grace) = (4, Some(120.0));
         let score = world.run().score;
         assert_eq!((score.lost, score.final_capacity), (0, 0), "{messages}");
+    }
+}
+
+#[test]
+fn by_default_the_fleet_comes_down_once_jobs_are_quick_again() {
+    for seed in 0..5 {
+        let rush = flow(seed, 110.0, 25.0).into_iter().filter(|job| (2400.0..4200.0).contains(&job.arrival));
+        let mut jobs: Vec<_> = rush.chain(flow(9 - seed, 10.0, 25.0)).collect();
+        jobs.iter_mut().filter(|job| (3900.0..4500.0).contains(&job.arrival)).for_each(|job| job.duration *= 8.0);
+        let mut world = world(by_default(SQS, "max: 200"), jobs, Mishaps::default());
+        world.conditions.grace = Some(120.0);
+        let run = world.run();
+        let is_over = between(&run, 110.0, 150.0).all(|tick| tick.size <= 20 && said(tick, Code::Saturated).is_none());
+        assert!(is_over && run.score.killed == 0, "{seed}: {} workers", peak(between(&run, 110.0, 150.0)));
+    }
+}
+
+#[test]
+fn by_default_poison_and_prefetch_keep_no_workers_and_touch_no_budget() {
+    let poison = Mishaps { poison: 0.05, visibility: 900.0, ..Mishaps::default() };
+    for mishaps in [poison, Mishaps { prefetch: 4, ..Mishaps::default() }] {
+        let jobs = [flow(1, 24.0, 25.0), batch(60.0, 400, 25.0)].concat();
+        let [assumed, gradual] = [by_default, direct].map(|scaler| {
+            let mut world = world(scaler(SQS, "price: 1; budget: {per_day: 1000}"), jobs.clone(), mishaps.clone());
+            world.conditions.grace = Some(120.0);
+            world.run()
+        });
+        let cost = assumed.score.instance_minutes / gradual.score.instance_minutes;
+        assert!(cost < 1.25 && !ever(&assumed, Code::OverBudget), "{cost}");
     }
 }
 
