@@ -140,7 +140,7 @@ async fn supervise(
         }
         let is_too_late = deadline.is_some_and(|deadline| clock::now() >= deadline);
         let is_idle = state.idle_for().is_some();
-        let may_stop = state.is(Closure::Leaving) && (state.has_finished() || (is_idle && is_too_late));
+        let may_stop = state.is(Closure::Leaving) && (state.is_at_rest() || (is_idle && is_too_late));
         match worker.map(|worker| (worker, worker.status())) {
             Some((_, Some(status))) => break status,
             Some(_) if may_stop && !std::mem::replace(&mut is_told, true) => tell(stop.unwrap_or(Signal::TERM)),

@@ -1,6 +1,5 @@
 //! The SQS endpoint that the worker sees.
 
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
@@ -174,34 +173,16 @@ impl Proxy {
         }
         state.polls.update(|polls| polls + 1);
         let visibility = call.number("VisibilityTimeout").unwrap_or(queue.visibility.get());
-        let mut worker = Some(worker);
-        let reply = {
-            let mut poll = std::pin::pin!(self.send(place, &mut call));
-            let has_shut = |all: &BTreeSet<Closure>| all.iter().any(|closure| *closure != Closure::Break);
-            tokio::select! {
-                reply = &mut poll => reply,
-                _ = async { closures.wait_for(has_shut).await.map(drop) } => {
-                    worker.take().map(|worker| worker.send(nothing));
-                    poll.await
-                }
-            }
-        };
+        let reply = self.send(place, &mut call).await;
         self.deliver(place, &call, reply, visibility, worker).await;
         state.polls.update(|polls| polls - 1);
     }
 
-    /// The worker sees a message only once it counts as held, and its task is protected.
-    async fn deliver(
-        &self,
-        queue: usize,
-        call: &Call,
-        reply: Reply,
-        visibility: f64,
-        worker: Option<oneshot::Sender<Reply>>,
-    ) {
+    /// What an open poll brings goes to the worker, protected or not: each hand-back would spend a receive.
+    async fn deliver(&self, queue: usize, call: &Call, reply: Reply, visibility: f64, worker: oneshot::Sender<Reply>) {
         let (state, now) = (&self.state, clock::now());
         let Some(messages) = (if reply.status == 200 { call.received(&reply) } else { Some(Vec::new()) }) else {
-            worker.map(|worker| worker.send(call.refuse(502, "ServiceUnavailable", "SQS's reply cannot be read")));
+            _ = worker.send(call.refuse(502, "ServiceUnavailable", "SQS's reply cannot be read"));
             return;
         };
         let was_idle = state.idle_for().is_some();
@@ -210,20 +191,14 @@ impl Proxy {
             state.held.borrow_mut().take(message.receipt.clone(), held);
         }
 
-        let is_protected = match &self.task {
-            Some(task) if !messages.is_empty() && worker.as_ref().is_some_and(|it| !it.is_closed()) => {
-                task.protect().await
-            }
-            _ => true,
-        };
-        let may_work = is_protected && !state.is(Closure::Leaving) && !state.is(Closure::WarmPool);
-        let is_sent = worker.is_some_and(|worker| worker.send(if may_work { reply } else { call.answer(&[]) }).is_ok());
-        if may_work && is_sent {
+        if let Some(task) = self.task.as_ref().filter(|_| !messages.is_empty() && !worker.is_closed()) {
+            task.protect().await;
+        }
+        if worker.send(reply).is_ok() {
             state.suspicion.note_delivery(&messages, was_idle);
         } else {
             let unseen = state.held.borrow_mut().give_up(|receipt, _| messages.iter().any(|it| it.receipt == receipt));
-            let why = if is_protected { "they came when the worker took no more" } else { "the task is not protected" };
-            state.upstream.hand_back(unseen, why).await;
+            state.upstream.hand_back(unseen, "the worker has hung up").await;
         }
     }
 }

@@ -56,19 +56,18 @@ fn a_deletion_under_way_when_the_worker_ends_is_not_undone() {
 }
 
 #[test]
-fn a_poll_under_way_at_a_stop_is_seen_out_and_its_message_handed_back() {
+fn what_a_poll_under_way_at_a_stop_brings_is_run() {
     let host = Host::plain();
     let mut guard = host.send(1, "job").guard("");
     host.state().stalled = vec!["ReceiveMessage"];
     let poll = guard.poll();
     host.await_calls("ReceiveMessage", 1);
     guard.stop();
-    assert!(poll.receipts().is_empty());
-    guard.await_log("worker got TERM");
     pause(0.5);
-    assert!(guard.is_running());
+    guard.assert_silent_on("worker got");
     host.state().stalled.clear();
-    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (7, [1, 0], 1));
+    guard.delete(&poll.receipts()[0]);
+    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (7, [0, 0], 0));
 }
 
 #[test]
