@@ -53,6 +53,7 @@ gauntlet:
 # The controller misses two of the gauntlet's goals, so this holds it to what it does reach, with a margin.
 gauntlet-quick:
 	$(GAUNTLET) --seeds 100000..100400 --percent-lost 20 --worst-cost 8
+	$(GAUNTLET) --seeds 100000..100400 --percent-lost 25 --mean-cost 1 --worst-cost 13 --by-default
 
 drill:
 	$(if $(SEED),DRILL=$(SEED),DRILLS=5000) cargo test --locked --package backlog-scaler-core --lib drill -- --nocapture

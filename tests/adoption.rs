@@ -25,15 +25,27 @@ fn twenty_five_queues_go_through_init_shadow_report_cut_over_and_roll_back() {
     };
     let findings = |settings: &Value| {
         let found = aws.cli("doctor --json", settings).json()["findings"].take();
-        // No stack is deployed here, so there are no alarms.
-        items(&found).iter().map(|finding| text(&finding["code"])).filter(|code| code != "no_alarm").collect::<Vec<_>>()
+        // No stack is deployed here, so there are no alarms, and the cures that `init` drafts are not in place.
+        let undeployed = ["no_alarm", "unguarded", "scale_in_assumed"];
+        items(&found)
+            .iter()
+            .map(|finding| text(&finding["code"]))
+            .filter(|code| !undeployed.contains(&code.as_str()))
+            .collect::<Vec<_>>()
     };
 
     let draft = aws.cli("init --latency 5m", &Value::Null).ok().stdout;
     assert_eq!(draft.matches("shadow: true").count(), QUEUES, "{draft}");
     assert_mentions(
         &draft,
-        &["duration: 50s  # measured", "# guess", "max: 20  # as it is now", "ecs_service:", "asg:"],
+        &[
+            "duration: 50s  # measured",
+            "# guess",
+            "max: 20  # as it is now",
+            "ecs_service:",
+            "asg:",
+            "set `stopTimeout` to 100 s",
+        ],
     );
     let (shadow, before) = (json!(draft), sizes());
     assert!(!tick(&shadow).contains("autoscaling:SetDesiredCapacity"));
@@ -68,7 +80,7 @@ fn a_named_pair_is_drafted_and_a_wrong_name_is_not() {
     aws.pair("a", [0, 0, 0], 2);
     let draft = aws.cli("init --queue a --asg a --latency 1m", &Value::Null).ok().stdout;
     assert_mentions(&draft, &["guess: too few messages to measure", "on_time: 99%", "max: 100  # as it is now"]);
-    assert_mentions(&draft, &["scale_in: when-idle", "account: \"123456789012\""]);
+    assert_mentions(&draft, &["guard: true", "account: \"123456789012\""]);
     assert!(says(&aws.run(&json!(draft))["scalers"][0], "shadow"));
     let output = aws.cli("init --queue b --asg a", &Value::Null);
     assert!(output.code == 1 && output.stdout.is_empty() && output.stderr.contains("queue \"b\""), "{output:?}");

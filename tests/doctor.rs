@@ -180,7 +180,13 @@ fn long_jobs_at_risk() {
     );
     assert_finds(&aws, "", long(), &["warning unprotected_jobs"]);
     let hook = "<LifecycleHooks><member><LifecycleTransition>autoscaling:EC2_INSTANCE_TERMINATING</LifecycleTransition></member></LifecycleHooks>";
-    assert_finds(aws.on("DescribeLifecycleHooks", move |call| Some(call.xml(hook))), "", long(), &[]);
+    assert_finds(
+        aws.on("DescribeLifecycleHooks", move |call| Some(call.xml(hook))),
+        "",
+        long(),
+        &["warning unprotected_jobs"],
+    );
+    assert_finds(&aws, "", tracked(json!({"longest": "4m", "scale_in": "gradual", "grace": "4m"})), &[]);
 }
 
 #[test]

@@ -36,7 +36,10 @@ fn a_hundred_scalers_take_a_few_calls_and_show_what_the_function_decided() {
             assert!(shown[key] == decided[key] && !shown[key].is_null(), "{key}: {shown} {decided}");
         }
     }
-    assert_eq!(actions(&aws), [["lambda:ListFunctions"; 2], ["logs:FilterLogEvents"; 2]].concat());
+    assert_eq!(
+        actions(&aws),
+        [&["lambda:ListFunctions"; 2][..], &["logs:FilterLogEvents"; 2], &["cloudwatch:GetMetricData"]].concat()
+    );
     assert_eq!(aws.cli("status", &settings).ok().stdout.lines().count(), 101);
 
     aws.on("FilterLogEvents", |call| Some(call.refuse("AccessDeniedException"))).state().calls.clear();
@@ -47,7 +50,7 @@ fn a_hundred_scalers_take_a_few_calls_and_show_what_the_function_decided() {
             Some(aws.state().recorded[&format!("Workers {}", text(&shown["name"]))][0].1)
         );
     }
-    assert_eq!(actions(&aws)[3..], ["cloudwatch:GetMetricData"; 2]);
+    assert_eq!(actions(&aws)[3..], ["cloudwatch:GetMetricData"; 3]);
 }
 
 #[test]

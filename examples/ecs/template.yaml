@@ -229,6 +229,7 @@ Resources:
                   - application-autoscaling:DescribeScalingPolicies
                   - autoscaling:DescribeAutoScalingGroups
                   - cloudwatch:GetMetricStatistics
+                  - ecs:DescribeTaskDefinition
                 Resource:
                   - "*"
               - Effect: Allow

@@ -75,7 +75,10 @@ enum Registration {
 
 impl Stack {
     pub async fn execute(self, account: &Account) -> Result<()> {
-        let config = self.config.load(account).await?;
+        let mut config = self.config.load(account).await?;
+        if self.guard {
+            guard::mark_all(&mut config)?;
+        }
         for scaler in &config.scalers {
             if scaler.fleets().any(|fleet| matches!(fleet, Fleet::EcsTasks(tasks) if tasks.roles.is_empty())) {
                 eprintln!("note: {}: if its task definition names roles, list their ARNs under `roles`", scaler.name);
@@ -86,7 +89,7 @@ impl Stack {
         if self.iam {
             let scope = iam::Scope::Given { region: account.region.as_deref(), account: self.account.as_deref() };
             return print_json(&iam::policy(match self.guard {
-                true => iam::of_guard(&config, &guard::scalers(&config)?, scope),
+                true => iam::of_guard(&config, &guard::scalers(&config), scope),
                 false => iam::statements(&config, scope, parameters),
             }));
         }
@@ -112,7 +115,7 @@ impl Stack {
         }
         let settings = settings::add(&mut template, &config, &policy_names, parameters)?;
         function::add(&mut template, &config, settings, Package::at(&self.code()?), self.arm64)?;
-        if self.guard {
+        if !guard::scalers(&config).is_empty() {
             guard::add(&mut template, &config)?;
             eprintln!("note: attach each guard policy among the outputs to its workers' role");
         }

@@ -87,7 +87,9 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     // A metric is billed by the hours in which it is published.
     let is_billed = |scaler: &Scaler, extra: &Extra| match extra {
         Extra::Held => is_busiest && config.hold_parameter(scaler).is_some(),
-        Extra::Ceiling(_) | Extra::Trouble(_) | Extra::Untaken | Extra::Concurrency => is_busiest,
+        Extra::Ceiling(_) | Extra::Trouble(_) | Extra::Untaken | Extra::Concurrency | Extra::UnsafeRemovals => {
+            is_busiest
+        }
         Extra::Startup => is_busiest || scaler.assumes_startup,
         _ => true,
     };

@@ -23,17 +23,20 @@ const SHORTEST_TIMEOUT: f64 = 180.0;
 /// A hundred of these outlast the 12 hours for which SQS lets a message be held, and are within AWS's 48.
 const LONGEST_TIMEOUT: f64 = 450.0;
 
-/// Those whose workers can be guarded.
-pub fn scalers(config: &Config) -> Result<Vec<&Scaler>> {
-    let can_be = |scaler: &&Scaler| scaler.fleet().is_some() && scaler.sources().any(|source| source.sqs().is_some());
-    let scalers: Vec<_> = config.scalers.iter().filter(can_be).collect();
-    ensure!(!scalers.is_empty(), "--guard needs a scaler that has both an SQS source and a fleet");
-    Ok(scalers)
+/// As if each scaler whose workers can be guarded had `guard: true`.
+pub fn mark_all(config: &mut Config) -> Result<()> {
+    config.scalers.iter_mut().for_each(|scaler| scaler.guard = scaler.can_be_guarded());
+    ensure!(!scalers(config).is_empty(), "--guard needs a scaler that has both an SQS source and a fleet");
+    Ok(())
+}
+
+pub fn scalers(config: &Config) -> Vec<&Scaler> {
+    config.scalers.iter().filter(|scaler| scaler.guard).collect()
 }
 
 pub fn add(template: &mut Template, config: &Config) -> Result<()> {
     let mut timeouts = BTreeMap::new();
-    for scaler in scalers(config)? {
+    for scaler in scalers(config) {
         let statements = iam::of_guard(config, &[scaler], Scope::Stack);
         ensure!(
             statements.iter().map(deployed_size).sum::<usize>() <= POLICY_CHARACTERS,

@@ -92,7 +92,6 @@ impl Grants<'_> {
 
             Need::Size(Asg(_)) => self.anywhere(DESCRIBE_GROUPS),
             Need::Members(Asg(_)) => self.anywhere("ec2:DescribeInstances"),
-            Need::Safeguards(Asg(_)) => self.anywhere("autoscaling:DescribeLifecycleHooks"),
             Need::LastResize(Asg(_)) | Need::Refusals(Asg(_)) => self.anywhere("autoscaling:DescribeScalingActivities"),
             Need::Policy(Asg(_), _) => self.anywhere("autoscaling:DescribePolicies"),
             Need::Resize(Asg(name)) => self.on_group(&["autoscaling:SetDesiredCapacity"], name),
@@ -102,9 +101,10 @@ impl Grants<'_> {
             Need::Size(EcsService(service)) => self.on_service("ecs:DescribeServices", service),
             Need::Members(EcsService(service)) => {
                 self.cluster_tasks(&service.cluster, false);
-                self.need(Need::Safeguards(&EcsService(service.clone())));
+                self.in_cluster(&["ecs:GetTaskProtection"], "task", &service.cluster);
             }
             Need::Safeguards(EcsService(service)) => {
+                self.anywhere("ecs:DescribeTaskDefinition");
                 self.anywhere_if(&["ecs:ListTasks"], "ecs:cluster", self.cluster_arn(&service.cluster));
                 self.in_cluster(&["ecs:GetTaskProtection"], "task", &service.cluster);
             }
@@ -125,6 +125,7 @@ impl Grants<'_> {
             Need::Resize(EcsTasks(tasks)) => self.tasks(tasks),
             // Each of these is met by one of the grants above.
             Need::Publish(_)
+            | Need::Safeguards(Asg(_))
             | Need::LastResize(EcsService(_) | EcsTasks(_))
             | Need::Refusals(EcsService(_) | EcsTasks(_)) => {}
             Need::Members(EcsTasks(_))

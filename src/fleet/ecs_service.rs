@@ -60,6 +60,7 @@ pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetRe
             last_resize,
             refusal: refusal(service),
             is_all_spot: is_all_spot(service),
+            definition: service.task_definition.clone(),
             rollout,
             ..FleetReading::default()
         })

@@ -58,6 +58,7 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
         state: FleetState { desired: size, all: size, serving, starting: size - serving, ..FleetState::default() },
         members,
         refusal: recent.refusal.clone(),
+        definition: Some(fleet.task_definition.0.clone()),
         ..FleetReading::default()
     })
 }

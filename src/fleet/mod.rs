@@ -15,7 +15,7 @@ use crate::io::aws::Aws;
 use crate::io::clock::Deadline;
 use crate::io::sharing::Once;
 use crate::model::{
-    Action, Departures, EcsService, Fleet, FleetState, Member, Plan, Refusal, Result, Safeguards, ScaleIn, Scaler, Time,
+    Action, Departures, EcsService, Fleet, FleetState, Member, Plan, Refusal, Result, ScaleIn, Scaler, Time,
 };
 
 /// A fleet as it was read.
@@ -30,16 +30,11 @@ pub struct FleetReading {
     pub refusal: Option<Refusal>,
     /// The weight of a group's protected instances.
     pub protected: u32,
+    /// The task definition of an ECS fleet.
+    pub definition: Option<String>,
     /// It buys nothing but Spot. A launch template that asks for Spot by itself is not seen.
     pub is_all_spot: bool,
     rollout: ecs_service::Rollout,
-}
-
-impl FleetReading {
-    /// Safeguards that were read earlier, with what this reading shows of them.
-    pub fn with(&self, earlier: Safeguards) -> Safeguards {
-        Safeguards { protected: self.protected.max(earlier.protected), ..earlier }
-    }
 }
 
 /// What one scaler keeps of its fleet from tick to tick.

@@ -24,6 +24,7 @@ pub struct Recording {
     pub wanted: Points,
     pub held: Points,
     pub unhealthy: Points,
+    pub unsafe_removals: Points,
     pub backlog: Points,
 }
 
@@ -62,15 +63,16 @@ pub async fn read(services: &Services, scaler: &Scaler, from: Time, to: Time) ->
             },
         ));
     }
-    let (workers, fallback, wanted, held, unhealthy, backlog) = tokio::try_join!(
+    let (workers, fallback, wanted, held, unhealthy, unsafe_removals, backlog) = tokio::try_join!(
         workers(services, scaler, from, to),
         own(Extra::Fallback, Statistic::Average),
         own(Extra::Wanted, Statistic::Average),
         own(Extra::Held, Statistic::Maximum),
         own(Extra::Unhealthy, Statistic::Maximum),
+        own(Extra::UnsafeRemovals, Statistic::Sum),
         aws.many_minutes(&scaler.metric.series, Statistic::Average, from, to),
     )?;
-    Ok(Recording { from, to, ages, workers, fallback, wanted, held, unhealthy, backlog })
+    Ok(Recording { from, to, ages, workers, fallback, wanted, held, unhealthy, unsafe_removals, backlog })
 }
 
 async fn workers(services: &Services, scaler: &Scaler, from: Time, to: Time) -> Result<Points> {

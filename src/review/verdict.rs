@@ -45,6 +45,8 @@ pub struct Review {
     pub shadow: Option<Comparison>,
     pub held_minutes: usize,
     pub unhealthy_minutes: Option<usize>,
+    /// Workers that were removed while jobs may have been on them.
+    pub unsafe_removals: f64,
     /// What these figures cannot say.
     pub unknown: Vec<String>,
     #[serde(skip)]
@@ -148,6 +150,7 @@ impl Review {
             unhealthy_minutes: scaler
                 .health
                 .then(|| recording.unhealthy.iter().filter(|&&(_, value)| value > 0.0).count()),
+            unsafe_removals: total(&recording.unsafe_removals).unwrap_or(0.0),
             unknown: Vec::new(),
             recording,
         };

@@ -76,6 +76,9 @@ pub fn details(review: &Review) -> Vec<String> {
     }));
     lines
         .extend(review.fallback_minutes.map(|minutes| format!("The fallback ran {minutes:.0} of the worker-minutes.")));
+    lines.extend(Some(review.unsafe_removals).filter(|&workers| workers > 0.0).map(|workers| {
+        format!("{workers} workers were removed while jobs may have been on them. A killed job may not count as late.")
+    }));
     lines.extend((review.held_minutes > 0).then(|| format!("Under a hold for {} minutes.", review.held_minutes)));
     let unhealthy = review.unhealthy_minutes.filter(|&minutes| minutes > 0);
     lines.extend(unhealthy.map(|minutes| format!("Unhealthy for {minutes} minutes.")));

@@ -2,7 +2,7 @@
 
 use super::context::Tick;
 use super::report::Outcome;
-use crate::fleet::{self, FleetReading, KnownMembers};
+use crate::fleet::{self, FleetReading, KnownMembers, safeguards};
 use crate::model::{Code, Failure, Fleet, Need, Result, Safeguards, Time};
 
 /// What protects a fleet's jobs is read again once it is this many seconds old.
@@ -11,7 +11,9 @@ const SAFEGUARDS_EVERY: f64 = 110.0;
 #[derive(Default)]
 pub struct Watch {
     pub known_members: KnownMembers,
-    safeguards: Safeguards,
+    protected_tasks: u32,
+    /// With the task definition that gave it.
+    stop_timeout: Option<(Option<String>, f64)>,
     safeguards_read_at: Time,
 }
 
@@ -45,17 +47,34 @@ impl Watch {
     }
 
     pub fn safeguards(&self, found: &FleetReading) -> Safeguards {
-        found.with(self.safeguards)
+        let is_current = |(definition, _): &&(_, f64)| *definition == found.definition;
+        let stop_timeout = self.stop_timeout.as_ref().filter(is_current).map(|&(_, seconds)| seconds);
+        Safeguards { protected: found.protected.max(self.protected_tasks), stop_timeout }
     }
 
     /// Returns whether they were due to be read.
-    pub async fn update_safeguards(&mut self, tick: &Tick<'_>, fleet: &Fleet, outcome: &mut Outcome) -> bool {
+    pub async fn update_safeguards(
+        &mut self,
+        tick: &Tick<'_>,
+        (fleet, found): (&Fleet, &FleetReading),
+        outcome: &mut Outcome,
+    ) -> bool {
         if (0.0..SAFEGUARDS_EVERY).contains(&(tick.now - self.safeguards_read_at)) {
             return false;
         }
-        let read = Box::pin(fleet::safeguards::read(&tick.services.aws, fleet));
-        let read = tick.read_by.limit("looking for protection", fleet, read).await;
-        (self.safeguards, self.safeguards_read_at) = (or_warn(read, Code::SafeguardsUnread, outcome), tick.now);
+        let (aws, definition) = (&tick.services.aws, &found.definition);
+        let (protected, stop_timeout) = tokio::join!(
+            tick.read_by.limit("looking for protection", fleet, Box::pin(safeguards::protected_tasks(aws, fleet))),
+            tick.read_by.limit(
+                "reading its stopTimeout",
+                fleet,
+                Box::pin(safeguards::stop_timeout(aws, fleet, definition.as_deref()))
+            ),
+        );
+        self.protected_tasks = or_warn(protected, Code::SafeguardsUnread, outcome);
+        let stop_timeout = stop_timeout.map(|seconds| Some((definition.clone(), seconds)));
+        self.stop_timeout = or_warn(stop_timeout, Code::SafeguardsUnread, outcome);
+        self.safeguards_read_at = tick.now;
         true
     }
 }

@@ -222,8 +222,13 @@ impl State {
             let read = tick.read_by.limit("reading the last resize", fleet, read).await;
             (seen.last_resize, has_news) = (seen.keep(read, outcome).flatten(), true);
         }
-        for (fleet, watch) in scaler.fleets().zip(&mut self.watches).filter(|_| plan.seeks_safeguards) {
-            has_news |= watch.update_safeguards(tick, fleet, outcome).await;
+        let fleets = scaler.fleets().zip([&seen.fleet, &seen.fallback]).zip(&mut self.watches);
+        for ((fleet, found), watch) in fleets {
+            if let Some(found) =
+                found.as_ref().filter(|_| plan.seeks_safeguards && needs.contains(&Need::Safeguards(fleet)))
+            {
+                has_news |= watch.update_safeguards(tick, (fleet, found), outcome).await;
+            }
         }
         has_news
     }

@@ -30,11 +30,12 @@ fn no_password_goes_into_a_draft() {
     let server = Server::on(port, "");
     server.send("SADD queues mail\nLPUSH queue:mail {}\nCONFIG SET requirepass hunter2");
     server.aws.pair("a", [0, 0, 0], 1);
+    server.aws.on("DescribeInstances", |call| Some(call.xml("<reservationSet></reservationSet>")));
     let at = format!("127.0.0.1:{port}");
     for url in [format!(":hunter2@{at}"), format!("default:hunter2@{at}/0"), format!("{at}?pool=5&PassWord=hunter2")] {
         let output = server.aws.cli(&format!("init --asg a --url redis://{url}"), &Value::Null).ok();
         assert!(!format!("{output:?}").contains("hunter2"), "{output:?}");
-        assert_mentions(&output.stdout, &["control: direct", "shadow: true"]);
+        assert_mentions(&output.stdout, &["control: direct", "scale_in: drain", "shadow: true"]);
         let function = Lambda::with(&server.aws, &[("CONFIG", &output.stdout), ("QUEUE_PASSWORD", "hunter2")]);
         assert_eq!(function.outcome()["waiting"], 1);
     }

@@ -119,7 +119,11 @@ impl Aws {
     #[track_caller]
     pub fn assert_least_privilege(&self, config: &Value) {
         let grants = grants(&self.cli("stack --iam", config).ok().json());
-        assert_eq!(json!(self.actions_called()), json!(actions(&grants)));
+        // These are read only before a busy task would go. `scale_in.rs` has them called, under the printed policy.
+        let rare = ["ecs:DescribeTaskDefinition", "ecs:GetTaskProtection", "ecs:ListTasks"];
+        let (called, mut granted) = (self.actions_called(), actions(&grants));
+        granted.retain(|action| called.contains(action) || !rare.contains(&action.as_str()));
+        assert_eq!(json!(called), json!(granted));
         for call in &self.state().calls {
             assert!(allows(&grants, call), "{call:?} is outside {grants:?}");
         }

@@ -29,6 +29,9 @@ struct Flags {
     /// The goal for the dearest world
     #[arg(long, default_value_t = 2.0)]
     worst_cost: f64,
+    /// The goal for the jobs that scale-in kills, for each that the yardstick's does [default: 0.1 by default, or else 2.5]
+    #[arg(long)]
+    kills: Option<f64>,
 }
 
 fn seeds(text: &str) -> Result<Range<u64>> {
@@ -47,12 +50,14 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let Flags { seeds, percent_lost, mean_cost, worst_cost, .. } = flags;
+    let kills = flags.kills.unwrap_or(if flags.by_default { 0.1 } else { 2.5 });
     let report = Report::of(seeds, draw)?;
-    let is_met = report.meets(Goals { percent_lost, mean_cost, worst_cost });
+    let is_met = report.meets(Goals { percent_lost, mean_cost, worst_cost, kills });
     let outcome = if is_met { "met" } else { "MISSED" };
     writeln!(
         out,
-        "{report}\nGoals {outcome}: at most {percent_lost} % lost, {mean_cost} in the mean and {worst_cost} at worst"
+        "{report}\nGoals {outcome}: at most {percent_lost} % lost, {mean_cost} in the mean, {worst_cost} at worst, \
+         and {kills} of the yardstick's kills"
     )?;
     Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,12 +1,13 @@
 //! Backlog per instance, and the guards on what a tracking policy will make of it.
 
-use crate::model::{Bounds, Code, Divisor, FleetState, Measure, Reason, ScaleIn, Scaler, brief, whole_workers};
+use crate::model::{Bounds, Code, FleetState, Measure, Reason, Scaler, Term, brief, whole_workers};
 
 /// The work that a value is computed from.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone)]
 pub struct Work {
     pub backlog: f64,
-    pub running: f64,
+    /// The workers that stay, since they may hold a job.
+    pub kept: Term,
     /// Some job needs a worker's clean-up, or its scheduler, though it is no backlog.
     pub is_abandoned: bool,
 }
@@ -36,10 +37,7 @@ pub fn measure(
         reasons.push(Code::Backlog.because(format!("The backlog is {backlog}.")));
         return Measure { backlog, raw: backlog, value: backlog, need: None };
     };
-    let workers = match scaler.metric.divisor {
-        Divisor::Serving => fleet.serving,
-        Divisor::All => fleet.all,
-    };
+    let workers = scaler.metric.divisor.of(fleet);
     let divisor = f64::from(workers.max(1));
     let share = backlog / scaler.slots / divisor;
     let raw = if scaler.metric.round_up { share.ceil() } else { share };
@@ -65,11 +63,10 @@ fn guard(
     reasons: &mut Vec<Reason>,
 ) -> u32 {
     let mut need = limited(need.max(work.is_abandoned.into()), limits, reasons);
-    let (floor, why) = kept(scaler, whole_workers(work.running / scaler.slots), workers);
-    let floor = limits.bounds.max.filter(|_| limits.sheds).map_or(floor, |max| floor.min(max));
+    let floor = work.kept.workers.min(limits.bounds.max.filter(|_| limits.sheds).unwrap_or(u32::MAX));
     if need < floor {
         need = floor;
-        reasons.push(why);
+        reasons.push(work.kept.reason);
     }
     // A policy takes an empty fleet for one worker, and acts only strictly above its target.
     let has_work = work.backlog > 0.0 || work.is_abandoned;
@@ -105,17 +102,6 @@ pub fn bounded(need: u32, Bounds { min, max }: Bounds, reasons: &mut Vec<Reason>
         }
         _ => need,
     }
-}
-
-/// Of the `present` workers, those that may not be removed while `busy` of them hold a job.
-pub fn kept(scaler: &Scaler, busy: u32, present: u32) -> (u32, Reason) {
-    let (code, floor, why) = match scaler.scale_in {
-        ScaleIn::Never => (Code::ScaleInNever, present, "scale_in is never"),
-        ScaleIn::WhenIdle if busy > 0 && scaler.is_scale_in_assumed => (Code::Busy, present, "any of them may be busy"),
-        ScaleIn::WhenIdle if busy > 0 => (Code::Busy, present, "scale_in is when-idle and messages run"),
-        _ => (Code::Busy, busy.min(present), "they are busy"),
-    };
-    (floor, code.because(format!("{floor} workers are held because {why}.")))
 }
 
 #[cfg(test)]

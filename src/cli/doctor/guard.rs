@@ -1,13 +1,14 @@
 //! Whether an SQS fleet runs under `guard`, and whether that does its jobs any good.
 
 use aws_sdk_ecs::types::ContainerDefinition;
+use futures_util::future::OptionFuture;
 
 use super::finding::Findings;
-use crate::control::safety;
-use crate::fleet::{Inspection, KnownMembers, safeguards};
+use crate::control::scale_in::measured;
+use crate::fleet::{Inspection, KnownMembers, asg, safeguards};
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::io::{Services, clock};
-use crate::model::{EcsService, Fleet, GUARD_HOOK, HOUR, Result, SHORT_JOB, ScaleIn, Scaler, Seconds};
+use crate::model::{Fleet, GUARD_HOOK, HOUR, Result, SHORT_JOB, ScaleIn, Scaler, Seconds};
 use crate::source::{Round, Wishes, sqs};
 
 pub const GUARDED: &str = "guarded";
@@ -72,10 +73,11 @@ async fn check_protection(
     let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
     let (is_set_up, protected) = match fleet {
         Fleet::Asg(group) => (has_hook(aws, group).await?, reading.protected),
-        Fleet::EcsService(service) => {
-            (service_runs_guard(aws, service).await?, safeguards::read(aws, fleet).await?.protected)
+        _ => {
+            let containers = OptionFuture::from(reading.definition.as_ref().map(|it| safeguards::containers(aws, it)));
+            let runs_guard = containers.await.transpose()?.iter().flatten().any(runs_guard);
+            (runs_guard, safeguards::protected_tasks(aws, fleet).await?)
         }
-        Fleet::EcsTasks(_) => (false, 0),
     };
     let sign = match (fleet, is_set_up) {
         (Fleet::Asg(_), true) => format!("The group has the hook {GUARD_HOOK:?}"),
@@ -97,7 +99,7 @@ async fn check_protection(
         for (source, stated) in &busy {
             // The usual length, not the longest: a short job may be over before its protection is read, or get none.
             let history = sqs::history(aws, source, clock::now() - HOUR, clock::now()).await?;
-            if let Some(job) = safety::measured(None, &history).or(*stated).filter(|&job| job > SHORT_JOB) {
+            if let Some(job) = measured(None, &history).or(*stated).filter(|&job| job > SHORT_JOB) {
                 let text = format!("{sign}, but jobs of {} are running and no worker is protected.", Seconds(job));
                 let fix = "Unless a second look differs, `guard` is not running, is bypassed or is refused. Read its \
                            lines in a worker's log.";
@@ -112,6 +114,9 @@ async fn check_protection(
         (_, true, false) => findings.note(GUARDED, format!("{sign}. No long job is running to show that it works.")),
         (Fleet::EcsService(_), false, true) => findings
             .note(GUARDED, "Tasks are protected while messages run, by `guard` in the image or by their own code."),
+        (Fleet::Asg(_), false, _) if scaler.guard => {
+            findings.warning(UNGUARDED, format!("{sign}."), "Deploy a new template, or remove `guard: true`.")
+        }
         (Fleet::EcsService(_), false, false) => {
             findings.note(UNGUARDED, format!("{sign}, and no busy task is seen to be protected."))
         }
@@ -121,16 +126,10 @@ async fn check_protection(
 }
 
 async fn has_hook(aws: &Aws, group: &str) -> Result<bool> {
-    let hooks = safeguards::termination_hooks(aws, group).await?;
-    Ok(hooks.iter().any(|hook| hook.lifecycle_hook_name() == Some(GUARD_HOOK)))
-}
-
-async fn service_runs_guard(aws: &Aws, service: &EcsService) -> Result<bool> {
-    let request = aws.ecs().describe_services().cluster(&service.cluster.0).services(&service.name.0);
-    let reply = aws.paced(Quota::ServiceReads, || request.send()).await;
-    let reply = reply.explain("ecs:DescribeServices", service.resource_id())?;
-    let Some(definition) = reply.services().iter().find_map(|found| found.task_definition()) else { return Ok(false) };
-    Ok(safeguards::containers(aws, definition).await?.iter().any(runs_guard))
+    let request = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
+    let reply = aws.paced(Quota::Scaling, || request.send()).await;
+    let reply = reply.explain("autoscaling:DescribeLifecycleHooks", asg::label(&[group]))?;
+    Ok(reply.lifecycle_hooks().iter().any(|hook| hook.lifecycle_hook_name() == Some(GUARD_HOOK)))
 }
 
 /// The program may be the image's entry point, or have another name, or stand in a shell's line.

@@ -1,35 +1,35 @@
-//! Whether scale-in can cost a job, and what that means where `scale_in` is left out.
+//! Whether scale-in can cost a job, and what it costs to keep that from happening.
 
 use super::finding::{Finding, Findings};
-use crate::control::safety::{self, Safety};
+use crate::control::scale_in::{Risk, cost_of_spare, measured};
 use crate::fleet::{Inspection, KnownMembers, safeguards};
 use crate::io::{Services, clock};
-use crate::model::{Fleet, HOUR, Queue, Result, SHORT_JOB, Safeguards, ScaleIn, Scaler, Seconds};
+use crate::model::{Fleet, HOUR, Queue, Result, Safeguards, ScaleIn, Scaler, whole_workers};
 use crate::source::{Round, Wishes, sqs};
 
 pub const ASSUMED: &str = "scale_in_assumed";
 
-/// As far as the configured durations tell.
+/// As far as the configuration tells.
 pub fn check_offline(scaler: &Scaler) -> Vec<Finding> {
     let mut findings = Findings::about(&scaler.name);
-    let job = scaler.slowest().filter(|&job| job > SHORT_JOB || scaler.scale_in == ScaleIn::Gradual);
-    if scaler.is_scale_in_assumed {
-        say(Safety::of(job, Safeguards::default(), 0.0), scaler, &mut findings);
+    if scaler.scale_in == ScaleIn::WhenSafe {
+        say(Risk::of(scaler, Safeguards::default(), scaler.slow_job(), 0.0), scaler, scaler.guard, 0, &mut findings);
     }
     findings.found
 }
 
-/// `guard` sees no other jobs, and `drain` is for none of these.
-fn is_on_sqs(scaler: &Scaler) -> bool {
-    scaler.sources().all(|source| source.sqs().is_some())
-}
-
-fn say(safety: Safety, scaler: &Scaler, findings: &mut Findings) {
-    let with_guard = "To shrink sooner, run the workers under `backlog-scaler guard`, or set `scale_in`.";
-    match (safety, safety.advice().map(|usual| if is_on_sqs(scaler) { with_guard } else { usual })) {
-        (Safety::Exposed(Some(_)), Some(fix)) => findings.warning(ASSUMED, safety.finding(), fix),
-        (_, Some(advice)) => findings.note(ASSUMED, format!("{} {advice}", safety.finding())),
-        (_, None) => findings.note(ASSUMED, safety.finding()),
+/// `spare` workers have no message to work on.
+fn say(risk: Risk, scaler: &Scaler, is_guarded: bool, spare: u32, findings: &mut Findings) {
+    let (text, cure) = (risk.assumption().text, risk.cure(scaler));
+    if risk.may_busy_worker_go() {
+        findings.note(ASSUMED, text);
+    } else if is_guarded && scaler.is_on_sqs() && !scaler.runs_tasks() {
+        findings.note(ASSUMED, format!("{text} That changes whenever `guard` is seen to protect the busy workers."));
+    } else if risk.slow_job.is_none() {
+        findings.note(ASSUMED, format!("{text} {cure}"));
+    } else {
+        let cost = if spare > 0 { cost_of_spare(scaler, spare) } else { "A busy queue keeps it at its peak.".into() };
+        findings.warning(ASSUMED, format!("{text} {cost}"), cure);
     }
 }
 
@@ -41,47 +41,35 @@ pub async fn check(
     has_guard: bool,
     findings: &mut Findings<'_>,
 ) -> Result<()> {
-    let is_guarded = has_guard && is_on_sqs(scaler);
-    let look = async || -> Result<Safeguards> {
-        let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
-        Ok(reading.with(safeguards::read(&services.aws, fleet).await?))
-    };
-    if scaler.is_scale_in_assumed {
-        let mut job = Some(0.0_f64);
-        for queue in &scaler.queues {
-            job = job.zip(job_length(services, round, scaler, queue).await?).map(|(a, b)| a.max(b));
-        }
-        let seen = if job.is_some_and(|job| job <= SHORT_JOB) { Safeguards::default() } else { look().await? };
-        match Safety::of(job, seen, 0.0) {
-            exposed @ Safety::Exposed(_) if is_guarded && !scaler.runs_tasks() => {
-                let then = "That changes whenever `guard` is seen to protect the busy workers.";
-                findings.note(ASSUMED, format!("{} {then}", exposed.finding()));
-            }
-            exposed @ Safety::Exposed(_) if is_guarded => findings.note(ASSUMED, exposed.finding()),
-            safety => say(safety, scaler, findings),
-        }
-    } else if let Some(job) = scaler.slowest().filter(|&job| job > SHORT_JOB && scaler.scale_in == ScaleIn::Gradual) {
-        // Whoever chose `gradual` is trusted to keep a short hook alive.
-        let seen = look().await?;
-        let has_hook = matches!(fleet, Fleet::Asg(_)) && seen.time_to_finish > 0.0;
-        if !is_guarded && !has_hook && matches!(Safety::of(Some(job), seen, 0.0), Safety::Exposed(_)) {
-            let text = format!("A job may take {}, and nothing in sight keeps scale-in from killing it.", Seconds(job));
-            let fix = if is_on_sqs(scaler) {
-                "Run the workers under `backlog-scaler guard`, with what `stack --guard` writes; or use `scale_in: when-idle`."
-            } else {
-                "Have busy workers protect themselves, add a lifecycle hook or a stopTimeout, or use `scale_in: drain` or `when-idle`."
-            };
-            findings.warning("unprotected_jobs", text, fix);
-        }
+    let is_gradual = scaler.scale_in == ScaleIn::Gradual && scaler.can_keep_workers() && scaler.slow_job().is_some();
+    if scaler.scale_in != ScaleIn::WhenSafe && !is_gradual {
+        return Ok(());
+    }
+    let (mut job, mut messages, mut running) = (Some(0.0_f64), 0.0, 0.0);
+    for queue in &scaler.queues {
+        job = job.zip(slow_job(services, round, scaler, queue).await?).map(|(a, b)| a.max(b));
+        // A queue that cannot be read is a finding of its own.
+        let counts = round.read(&queue.source, Wishes::of(scaler)).await.map(|it| it.counts).unwrap_or_default();
+        (messages, running) = (messages + counts.total(&scaler.counted), running + counts.running.floor());
+    }
+    let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
+    let safeguards = safeguards::read(&services.aws, fleet, &reading).await?;
+    let risk = Risk::of(scaler, safeguards, job, running / scaler.slots);
+    if !is_gradual {
+        let spare = reading.state.serving.saturating_sub(whole_workers(messages / scaler.slots).max(scaler.bounds.min));
+        say(risk, scaler, has_guard || scaler.guard, if running > 0.0 { spare } else { 0 }, findings);
+    } else if !(risk.may_busy_worker_go() || has_guard && scaler.is_on_sqs()) {
+        let text = format!("`scale_in: gradual` can kill jobs, since {}.", risk.grounds());
+        findings.warning("unprotected_jobs", text, risk.cure(scaler));
     }
     Ok(())
 }
 
-async fn job_length(services: &Services, round: &Round<'_>, scaler: &Scaler, queue: &Queue) -> Result<Option<f64>> {
+async fn slow_job(services: &Services, round: &Round<'_>, scaler: &Scaler, queue: &Queue) -> Result<Option<f64>> {
     let now = clock::now();
-    Ok(match (queue.slowest(), queue.source.sqs()) {
-        (Some(stated), _) => Some(stated),
-        (None, Some(queue)) => safety::measured(None, &sqs::history(&services.aws, queue, now - HOUR, now).await?),
-        (None, None) => safety::measured(round.read(&queue.source, Wishes::of(scaler)).await?.timing, &[]),
-    })
+    Ok(queue.slow_job(match queue.source.sqs() {
+        _ if queue.slowest().is_some() => None,
+        Some(queue) => measured(None, &sqs::history(&services.aws, queue, now - HOUR, now).await?),
+        None => measured(round.read(&queue.source, Wishes::of(scaler)).await?.timing, &[]),
+    }))
 }

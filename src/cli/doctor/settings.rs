@@ -1,7 +1,7 @@
 //! What can be seen in the configuration alone.
 
 use super::finding::{Finding, Findings};
-use crate::model::{DAY, HOUR, Mode, Promise, QueueGroup, Retarget, ScaleIn, Scaler, Seconds, brief};
+use crate::model::{DAY, HOUR, Mode, Promise, QueueGroup, Retarget, Scaler, Seconds, brief};
 
 const CANNOT_BE_MET: &str = "promise_cannot_be_met";
 
@@ -27,8 +27,9 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
             let text = format!("The {source} is FIFO: it feeds one worker for each message group, however deep it is.");
             findings.warning("fifo_without_max", text, "Set `max` to the number of groups that are active at once.");
         }
-        if !source.offers().running && scaler.scale_in == ScaleIn::WhenIdle {
-            let text = format!("The {source} may not show running jobs, so `when-idle` may remove busy workers.");
+        if !source.offers().running && scaler.remembers_unseen_jobs() {
+            let text =
+                format!("The {source} may not show running jobs, so one that starts between two ticks is not seen.");
             let fix = "Have workers protect themselves while busy; in Celery, use acks_late.";
             findings.warning("running_unseen", text, fix);
         }

@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 
 use super::today::Today;
-use crate::model::{Fleet, SHORT_JOB, Seconds, brief};
+use crate::model::{Fleet, Seconds, brief};
 
 const USUAL_DURATION: f64 = 30.0;
 const USUAL_LATENCY: f64 = 300.0;
 const STARTUP: f64 = 90.0;
+
+/// On Fargate, in seconds.
+const LONGEST_STOP_TIMEOUT: f64 = 120.0;
 
 /// Fewer messages than this measure nothing.
 const LEAST_SAMPLE: f64 = 20.0;
@@ -33,6 +36,7 @@ pub struct Queue {
     pub kind: &'static str,
     pub keys: String,
     pub sample: Option<Sample>,
+    pub can_drain: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -139,9 +143,6 @@ fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec
     };
     let sized_by =
         if today.policies.is_empty() { String::new() } else { format!("sized today by {:?}", today.policies) };
-    // A slow message takes twice the mean, and one that was not measured may take any time.
-    let are_short = queues.iter().all(|queue| queue.sample.is_some()) && 2.0 * longest <= SHORT_JOB;
-    let scale_in = if are_short { "gradual" } else { "when-idle" };
     let needs_spares = queues.iter().any(|queue| !is_too_slow(queue) && promise < from_zero(queue.seconds()));
     let (bounds, as_now) =
         (today.bounds, if today.schedules.is_empty() { "as it is now" } else { "outside the schedules" });
@@ -162,7 +163,7 @@ fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec
             format!("max: {}", bounds.max.unwrap_or((2 * today.size).max(10))),
             bounds.max.map_or("guess", |_| as_now).to_owned(),
         )),
-        Some((format!("scale_in: {scale_in}"), "guess: see \"Keeping jobs alive\" in the manual".to_owned())),
+        safe_scale_in(queues, today, longest, notes),
         Some(("shadow: true".to_owned(), String::new())),
         (!today.schedules.is_empty()).then(|| ("schedules:".to_owned(), "from the scheduled actions".to_owned())),
     ];
@@ -173,6 +174,30 @@ fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec
         .chain(targets)
         .chain(today.is_all_spot.then(|| fallback_offer(&today.fleet)))
         .collect::<String>()
+}
+
+/// The key that lets the fleet shrink while jobs run, where a removed worker has no time to finish them.
+fn safe_scale_in(queues: &[Queue], today: &Today, mean_job: f64, notes: &mut Vec<String>) -> Option<(String, String)> {
+    // A slow job takes twice the mean, and one that was not measured may take any time.
+    let slow_job = queues.iter().all(|queue| queue.sample.is_some()).then_some((2.0 * mean_job).ceil());
+    let (grace, is_on_ecs) = (Seconds(today.grace), !matches!(today.fleet, Fleet::Asg(_)));
+    let key =
+        |key: &str, what: &str| Some((key.to_owned(), format!("guess: a removed worker gets only {grace}, so {what}")));
+    let advice = match slow_job.map(Seconds) {
+        Some(job) if job.0 <= grace.0 => return None,
+        _ if queues.iter().all(|queue| queue.can_drain) => {
+            return key("scale_in: drain", "workers finish their jobs first");
+        }
+        Some(job) if is_on_ecs && job.0 <= LONGEST_STOP_TIMEOUT => {
+            format!("set `stopTimeout` to {job} in the task definition")
+        }
+        _ if queues.iter().all(|queue| queue.kind == "sqs") => {
+            return key("guard: true", "run the workers under `guard`");
+        }
+        _ => "give a removed worker time to finish a slow job, and set `grace` to that".to_owned(),
+    };
+    notes.push(format!("A removed worker gets only {grace}. For the fleet to shrink while jobs run, {advice}."));
+    None
 }
 
 /// On one line, whatever the names in it hold.

@@ -47,13 +47,20 @@ pub async fn survey(services: &Services, server: Server, fleet: Option<&Fleet>) 
         for name in names.iter().take(MOST_QUEUES) {
             let own = [("layout", layout.to_owned())].into_iter().chain(name.clone().map(|name| ("queue", name)));
             let own: Vec<_> = own.chain(keys.iter().cloned()).collect();
-            let sample = measure(&round, kind, &server, &own).await.inspect_err(|failure| {
+            let source = source(kind, &server, &own)?;
+            let sample = measure(&round, &source).await.inspect_err(|failure| {
                 notes.extend(Some(failure.to_string()).filter(|note| !notes.contains(note)));
             });
             let keys: Vec<_> =
                 login.iter().chain(&own).map(|(key, value)| format!("{key}: {}", quoted(value))).collect();
             let name = name.as_deref().unwrap_or(layout).to_owned();
-            queues.push(Queue { name, kind, keys: keys.join(", "), sample: sample.ok().flatten() });
+            queues.push(Queue {
+                name,
+                kind,
+                keys: keys.join(", "),
+                sample: sample.ok().flatten(),
+                can_drain: source.offers().exit.is_some(),
+            });
         }
         if names.len() > MOST_QUEUES {
             let rest: Vec<_> = names[MOST_QUEUES..].iter().flatten().collect();
@@ -136,8 +143,8 @@ async fn in_database(round: &Round<'_>, source: &Database) -> Result<Vec<Store>>
     Ok(stores)
 }
 
-/// Reads the queue as the function would, from the keys that are drafted for it.
-async fn measure(round: &Round<'_>, kind: &str, server: &Server, own: &[(&str, String)]) -> Result<Option<Sample>> {
+/// As the function would make it, from the keys that are drafted.
+fn source(kind: &str, server: &Server, own: &[(&str, String)]) -> Result<Source> {
     let mut keys: serde_json::Value = own.iter().cloned().collect();
     keys["url"] = "env:URL".into();
     let config = Config::parse("the draft", &json!({"scalers": {"name": "any", "sources": {kind: keys}}}).to_string());
@@ -145,7 +152,11 @@ async fn measure(round: &Round<'_>, kind: &str, server: &Server, own: &[(&str, S
     if let Source::Redis(Redis { server: its, .. }) | Source::Database(Database { server: its, .. }) = &mut source {
         *its = server.clone();
     }
-    let timing = round.read(&source, Wishes::default()).await?.timing;
+    Ok(source)
+}
+
+async fn measure(round: &Round<'_>, source: &Source) -> Result<Option<Sample>> {
+    let timing = round.read(source, Wishes::default()).await?.timing;
     Ok(timing.and_then(|timing| Sample::of(timing.total_seconds / timing.messages, timing.messages)))
 }
 

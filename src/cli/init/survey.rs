@@ -150,6 +150,7 @@ pub async fn measure(services: &Services, pair: &Pair) -> Result<Drafted> {
         queues.push(Queue {
             name: queue.name.clone(),
             kind: "sqs",
+            can_drain: false,
             keys: format!("queue: {}", quoted(&address)),
             sample: belief.and_then(|belief| Sample::of(belief.seconds, belief.messages)),
         });

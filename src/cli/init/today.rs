@@ -1,7 +1,7 @@
 //! How a fleet is sized today: its bounds, its policies and its scheduled actions.
 
 use super::actions;
-use crate::fleet::{FleetReading, Inspection, KnownMembers, asg, policy};
+use crate::fleet::{FleetReading, Inspection, KnownMembers, asg, policy, safeguards};
 use crate::io::Services;
 use crate::io::clock::{self, Deadline};
 use crate::model::{Bounds, Fleet, Result};
@@ -12,6 +12,8 @@ pub struct Today {
     pub bounds: Bounds,
     pub size: u32,
     pub is_all_spot: bool,
+    /// A removed worker's seconds to finish.
+    pub grace: f64,
     pub policies: Vec<String>,
     /// Of each tracking policy.
     pub targets: Vec<(String, f64)>,
@@ -25,7 +27,7 @@ pub struct Today {
 pub async fn read(services: &Services, fleet: &Fleet) -> Result<Today> {
     let aws = &services.aws;
     let fleets = Inspection::of(services, [(fleet, false)], clock::now(), Deadline::after(60.0));
-    let FleetReading { state, is_all_spot, .. } = fleets.read(fleet, &mut KnownMembers::default()).await?;
+    let FleetReading { state, is_all_spot, definition, .. } = fleets.read(fleet, &mut KnownMembers::default()).await?;
     let policies = policy::list(aws, fleet, None).await?;
     let mut bounds = Bounds { min: state.min, max: state.max };
     let mut warmup = policies.iter().filter_map(policy::Policy::warmup).max();
@@ -59,6 +61,7 @@ pub async fn read(services: &Services, fleet: &Fleet) -> Result<Today> {
         bounds,
         size: state.desired,
         is_all_spot,
+        grace: safeguards::stop_timeout(aws, fleet, definition.as_deref()).await.unwrap_or(fleet.usual_grace()),
         targets: policies.iter().filter_map(|policy| Some((policy.name.clone(), policy.target?))).collect(),
         policies: policies.into_iter().map(|policy| policy.name).collect(),
         warmup: warmup.filter(|&seconds| seconds > 0).map(f64::from),

@@ -47,7 +47,7 @@ pub struct WorldFlags {
     /// Boots vary by a fifth either way, and any idle worker may get the next message
     #[arg(long)]
     rough: bool,
-    /// A removed worker loses what it has not finished after this long
+    /// A removed worker loses what it has not finished after this long, and the scaler is told so
     #[arg(long, value_name = "TIME", conflicts_with = "kill")]
     grace: Option<Seconds>,
     /// The same as --grace 0
@@ -109,10 +109,10 @@ impl WorldFlags {
             concurrency: scaler.slots as usize,
             min,
             max,
-            grace: seconds(self.grace).or(self.kill.then_some(0.0)),
+            grace: seconds(self.grace).or(self.kill.then_some(0.0)).or(scaler.grace),
             is_rough: self.rough,
             scored_from: seconds(self.history).unwrap_or(0.0),
-            platform: Platform { is_guarded: self.guard, ..Platform::of(scaler) },
+            platform: Platform { is_guarded: self.guard || scaler.guard, ..Platform::of(scaler) },
             fallback: scaler
                 .fallback
                 .as_ref()

@@ -148,6 +148,7 @@ impl Simulate {
         let duration =
             given.queues.iter().filter_map(|queue| queue.duration).reduce(f64::max).unwrap_or(mean.max(0.001));
         let scaler = simulate::adapted(&given, conditions.tightest(), duration, trace.origin.is_some());
+        let scaler = Scaler { grace: conditions.grace, guard: conditions.platform.is_guarded, ..scaler };
         if scaler.schedules.len() < given.schedules.len() {
             eprintln!("note: schedules are left out, since the arrivals have no dates");
         }

@@ -6,6 +6,7 @@ use crate::model::Code;
 pub const STOPPED: &str = "Check that the function is deployed with this scaler, that its schedule is enabled, and \
                            that its reserved concurrency is not 0. Until it ticks, size the fleet by hand.";
 pub const UNSEEN: &str = "Use credentials that can read the function's log or its metrics.";
+pub const UNSAFE_REMOVALS: &str = "Check for jobs that were cut short. `doctor` names the way to keep them safe.";
 const FAILED: &str = "Mend the call that failed. Until then the fleet may keep its size.";
 const UNEXPLAINED: &str = "It is unhealthy, and only the function's log says why.";
 
@@ -33,7 +34,8 @@ fn step_for(code: Code) -> Option<&'static str> {
         Code::Stalled => "Look at the workers, and replace dead ones.",
         Code::Untaken => "Look for a FIFO group with a long line, a lock or a pause.",
         Code::KillingJobs => "Protect the jobs, or set `scale_in` to `drain` or `when-idle`.",
-        Code::Stuck => "See what the deployment waits for, or who protects the surplus workers.",
+        Code::Stuck | Code::CannotShrink => "Let the spare workers go. The last line under Why says how.",
+        Code::UnsafeRemoval => return None,
         Code::Capped => "Raise the maximum. `hold --min` overrides `max` at once, but not a group's own maximum.",
         Code::OverBudget | Code::BudgetLow => "Raise `budget`, or override it for a while with `hold --min`.",
         Code::NotDelivered | Code::Refused => "Look at the fleet's launch failures, and at the account's quotas.",

@@ -41,6 +41,19 @@ pub async fn read(aws: &Aws, mut subjects: Vec<&mut Subject<'_>>, from: Time, to
     Ok(())
 }
 
+pub async fn count_unsafe_removals(aws: &Aws, subjects: &mut [Subject<'_>], from: Time, to: Time) -> Result<()> {
+    let series = |subject: &Subject| {
+        let scaler = subject.scaler.filter(|scaler| scaler.extras().any(|extra| extra == Extra::UnsafeRemovals))?;
+        Some((scaler.series(Extra::UnsafeRemovals), Statistic::Sum))
+    };
+    let (counted, metrics): (Vec<_>, Vec<_>) =
+        subjects.iter_mut().filter_map(|it| series(it).map(|series| (it, series))).unzip();
+    for (subject, points) in counted.into_iter().zip(aws.minutes_of_each(&metrics, from, to).await?) {
+        subject.unsafe_removals = points.iter().fold(0.0, |sum, (_, workers)| sum + workers);
+    }
+    Ok(())
+}
+
 fn metrics_of(subject: &Subject, region: &str) -> Vec<(Figure, (Series, Statistic))> {
     let highest = |figure, series| (figure, (series, Statistic::Maximum));
     let mut metrics = vec![highest(Figure::Value, subject.series.clone())];

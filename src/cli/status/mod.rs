@@ -48,6 +48,8 @@ impl Status {
         // The metrics show when the others last ticked, and stand in for a log that cannot be read.
         let unlogged = subjects.iter_mut().filter(|subject| !subject.has_ticked_since(now - SILENCE));
         let unread = metrics::read(&services.aws, unlogged.collect(), now - HOUR, now).await.err();
+        let unread = unread
+            .or(metrics::count_unsafe_removals(&services.aws, &mut subjects, now - HOUR, now + SILENCE).await.err());
         let unexplained = subjects.iter().filter_map(|subject| subject.ticks.last()).filter(|tick| !tick.is_logged);
         let stopped = unexplained.map(|tick| tick.at).filter(|&at| at < now - SILENCE).reduce(f64::max);
         if let Some(at) = stopped.filter(|_| chosen.is_none()) {

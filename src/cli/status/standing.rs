@@ -33,6 +33,8 @@ pub struct Standing<'a> {
     /// The first tick known, and each that differs from the one before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<Vec<&'a Tick>>,
+    /// In the last hour, the workers that were removed while jobs may have been on them.
+    pub unsafe_removals: f64,
     pub next: Vec<&'static str>,
 }
 
@@ -46,11 +48,12 @@ impl<'a> Standing<'a> {
             None if is_blind => State::Unknown,
             None => State::Stopped,
         };
-        let next = match (state, last) {
+        let mut next = match (state, last) {
             (State::Stopped, _) => vec![advice::STOPPED],
             (_, Some(tick)) => advice::after(tick),
             (_, None) => vec![advice::UNSEEN],
         };
+        next.extend((subject.unsafe_removals > 0.0).then_some(advice::UNSAFE_REMOVALS));
         let changed = subject.ticks.windows(2).filter(|pair| pair[1].differs_from(&pair[0])).map(|pair| &pair[1]);
         Self {
             kind: subject.kind,
@@ -60,6 +63,7 @@ impl<'a> Standing<'a> {
             last,
             budget: subject.scaler.and_then(|scaler| Some(scaler.budget.as_ref()?.per_day)),
             changes: with_changes.then(|| subject.ticks.first().into_iter().chain(changed).collect()),
+            unsafe_removals: subject.unsafe_removals,
             next,
         }
     }

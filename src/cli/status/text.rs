@@ -13,6 +13,11 @@ const FIGURES: [&str; 5] = ["WAITING", "RUNNING", "AGE/PROMISE", "WORKERS", "WAN
 pub fn describe(standings: &[Standing], notes: &[String], region: &str) -> String {
     let mut parts = vec![overview(standings)];
     parts.extend(silence(standings, region));
+    for Standing { name, unsafe_removals, .. } in standings.iter().filter(|it| it.unsafe_removals > 0.0) {
+        parts.push(format!(
+            "{name}: in the last hour, {unsafe_removals} workers were removed while jobs may have been on them."
+        ));
+    }
     for standing in standings {
         parts.extend(standing.changes.as_ref().map(|changes| details(standing, changes)).into_iter().flatten());
     }
@@ -101,7 +106,13 @@ fn reason(tick: &Tick) -> String {
         code.is_trouble()
             || matches!(
                 code,
-                Code::Hold | Code::Shadow | Code::Fallback | Code::BudgetLow | Code::PartialRead | Code::Paused
+                Code::Hold
+                    | Code::Shadow
+                    | Code::Fallback
+                    | Code::BudgetLow
+                    | Code::PartialRead
+                    | Code::Paused
+                    | Code::CannotShrink
             )
     };
     for code in tick.known_codes().filter(matters) {

@@ -14,11 +14,14 @@ pub struct Subject<'a> {
     pub scaler: Option<&'a Scaler>,
     /// Oldest first.
     pub ticks: Vec<Tick>,
+    /// In the last hour, the workers that were removed while jobs may have been on them.
+    pub unsafe_removals: f64,
 }
 
 impl<'a> Subject<'a> {
     pub fn all_in(config: &'a Config) -> Vec<Self> {
-        let new = |kind, name, series, scaler| Self { kind, name, series, scaler, ticks: Vec::new() };
+        let new =
+            |kind, name, series, scaler| Self { kind, name, series, scaler, ticks: Vec::new(), unsafe_removals: 0.0 };
         let scalers = config.scalers.iter().map(|it| new("scaler", it.name.as_str(), &it.metric.series, Some(it)));
         let clusters = config.clusters.iter().map(|it| new("cluster", it.name.as_str(), &it.series, None));
         let gauges = config.gauges.iter().map(|it| new("gauge", it.name.as_str(), &it.series, None));

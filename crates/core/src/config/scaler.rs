@@ -13,7 +13,7 @@ use super::schedule::ScheduleKeys;
 use super::series::{SeriesKeys, check_label, check_metric};
 use super::source::SourceKeys;
 use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Fleet, Mode, Queue, ScaleIn, Scaler};
-use crate::model::{SHORT_JOB, Seconds, Series, Stage, dimension};
+use crate::model::{Seconds, Series, Stage, dimension};
 
 const MOST_SOURCES: usize = 100;
 const MOST_SCHEDULES: usize = 100;
@@ -57,8 +57,13 @@ pub struct ScalerKeys {
     schedules: Option<Vec<ScheduleKeys>>,
     /// Publish if left out.
     control: Option<ControlKeys>,
-    /// If left out, a busy worker may go only where jobs are short or seen to be protected.
+    /// If left out, a busy worker may go only if it is protected, or has time to finish a slow job.
     scale_in: Option<ScaleIn>,
+    /// A removed worker's time to finish. If left out, ECS's stopTimeout; or on a group, systemd's 90s.
+    grace: Option<Seconds>,
+    /// The workers run under `guard`, so `stack` writes its permissions and its hook.
+    #[serde(default)]
+    guard: bool,
     /// Of one worker for an hour, for `simulate`, `report` and `budget`.
     price: Option<f64>,
     /// A second fleet, which gets only what `fleet` cannot deliver.
@@ -169,11 +174,6 @@ impl ScalerKeys {
             or `latency` and `duration`";
         let is_powerless = matches!(mode, Mode::Publish { .. }) && target.is_none();
         require(schedules.is_empty() || !is_powerless, "schedules", no_target)?;
-        // With no target the plain quotient is published, and no worker can be held.
-        let can_hold =
-            matches!(mode, Mode::Direct { .. } | Mode::Steps { .. }) || (target.is_some() && mode != Mode::Count);
-        let is_scale_in_assumed = self.scale_in.is_none() && can_hold;
-        let are_short = queues.iter().all(|queue| queue.slowest().is_some_and(|slowest| slowest <= SHORT_JOB));
         let assumed_startup = match &mode {
             Mode::Direct { fleet, .. } if startup.is_none() => Some(usual_startup(fleet)),
             _ => None,
@@ -187,12 +187,9 @@ impl ScalerKeys {
             mode,
             bounds,
             schedules,
-            scale_in: self.scale_in.unwrap_or(if is_scale_in_assumed && !are_short {
-                ScaleIn::WhenIdle
-            } else {
-                ScaleIn::Gradual
-            }),
-            is_scale_in_assumed,
+            scale_in: self.scale_in.unwrap_or(ScaleIn::Gradual),
+            grace: self.grace.map(|grace| grace.0),
+            guard: self.guard,
             startup: startup.or(assumed_startup),
             assumes_startup: assumed_startup.is_some(),
             interval,
@@ -210,6 +207,10 @@ impl ScalerKeys {
             },
         };
         scaler.health = self.health.unwrap_or(scaler.writes_size());
+        if self.scale_in.is_none() && scaler.can_keep_workers() {
+            scaler.scale_in = ScaleIn::WhenSafe;
+        }
+        require(scaler.can_be_guarded() || !scaler.guard, "guard", "it needs both an SQS source and a fleet")?;
         check_drain(&scaler)?;
         purchase::check(&scaler)?;
         check_metric_name(&scaler)?;

@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::members::Members;
-use crate::model::{
-    Belief, Code, FleetState, Minute, QueueGroup, Reason, Refusal, SHORT_JOB, ScaleIn, Scaler, Time, whole_workers,
-};
+use super::scale_in::Risk;
+use crate::model::{Belief, Code, FleetState, Minute, QueueGroup, Reason, Refusal, Scaler, Time, whole_workers};
 
 /// Numbers within this factor of each other agree. A fleet may exceed what it has earned by as much.
 pub const LEEWAY: f64 = 1.5;
@@ -31,6 +30,9 @@ pub struct Beliefs<'a> {
     pub demand: u32,
     /// The most that there has been work for of late; unknown at a first reading.
     pub recent_demand: Option<u32>,
+    /// The workers that may hold a job. One at least, while a job may run unseen.
+    pub busy: u32,
+    pub risk: Risk,
     /// A tick of the last minute or so could not see.
     pub was_blind: bool,
     /// Jobs that no live worker holds.
@@ -130,6 +132,8 @@ pub struct QueueEstimate<'a> {
     /// The slots that the framework itself allows.
     pub limit: Option<f64>,
     pub losses: Losses,
+    /// How many times as long as usual its running jobs may take.
+    pub slowdown: f64,
     pub ahead: Ahead,
 }
 
@@ -207,15 +211,6 @@ impl Beliefs<'_> {
     /// As configured or as learned, whichever is longer. Nothing where neither is known.
     pub fn longest_job(&self, scaler: &Scaler) -> f64 {
         self.queues.iter().map(|queue| queue.pace.proven.seconds).chain(scaler.slowest()).fold(0.0, f64::max)
-    }
-
-    /// A worker that is removed gets to finish this queue's job.
-    pub fn may_finish(&self, scaler: &Scaler, queue: &QueueEstimate) -> bool {
-        let Pace { proven, measured, trouble, .. } = queue.pace;
-        let is_short = proven.seconds.max(measured) <= SHORT_JOB && trouble != Some(Trouble::Stalled);
-        // Left out, it is `gradual` only on good grounds.
-        scaler.scale_in == ScaleIn::Drain
-            || (scaler.scale_in == ScaleIn::Gradual && (is_short || scaler.is_scale_in_assumed))
     }
 
     pub fn has_trouble(&self) -> bool {

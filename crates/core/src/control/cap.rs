@@ -2,8 +2,7 @@
 
 use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
 use super::learn::LASTING;
-use super::term::Term;
-use crate::model::{Code, DAY, HOUR, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot, brief};
+use crate::model::{Code, DAY, HOUR, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot, Term, brief};
 
 /// A fleet this many times as large is tried, to see whether it completes more.
 const TRIAL: f64 = 2.0;
@@ -112,11 +111,11 @@ pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
 /// until its job ends; or for good, where busy workers may not go. A protected one takes job after job while any wait.
 pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Term> {
     let (purse, price, fleet) = (beliefs.purse?, scaler.price?, &beliefs.fleet);
-    // Short jobs that are slow for a moment are no reason to pace the whole day.
-    let is_gradual = scaler.is_scale_in_assumed || scaler.scale_in == ScaleIn::Gradual;
-    let is_passing = is_gradual && beliefs.longest_job(scaler) <= SHORT_JOB && !beliefs.has_trouble();
-    let may_go = is_passing || !beliefs.any(|queue| !beliefs.may_finish(scaler, queue));
-    let can_shrink = may_go && seen.safeguards.protected == 0;
+    // Jobs that are slow for a moment are no reason to pace the whole day.
+    let risk = if beliefs.has_trouble() { beliefs.risk } else { beliefs.risk.at_usual_pace() };
+    let is_accepted = scaler.scale_in == ScaleIn::Gradual && beliefs.longest_job(scaler) <= SHORT_JOB;
+    let may_go = !risk.keeps_whole_fleet(scaler) && (risk.may_busy_worker_go() || is_accepted);
+    let can_shrink = may_go && (seen.safeguards.protected == 0 || scaler.scale_in == ScaleIn::Drain);
     let one_job = (fleet.startup + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
     let per_hour = match can_shrink {
         true => purse.left / one_job.min(purse.hours_left),

@@ -13,41 +13,44 @@ mod learn;
 mod members;
 mod place;
 mod publish;
+mod removals;
 mod request;
 mod resolve;
 mod retarget;
-pub mod safety;
+pub mod scale_in;
 mod steps;
 mod stuck;
-mod term;
 #[cfg(test)]
 mod tests;
 mod want;
 mod warn;
 
-use std::borrow::Cow;
-
 use self::beliefs::Beliefs;
 pub use self::learn::{Memory, Recalled, is_fresh, replayed};
 pub use self::members::Directory;
 pub use self::place::{confirmed, without_removals};
-use self::safety::Safety;
 use crate::metric::EffectiveBounds;
-use crate::model::{Action, Code, Context, FleetState, Mode, Order, Plan, Reason, Scaler, Side, Snapshot};
+use crate::model::{
+    Action, Code, Context, Extra, FleetState, Measure, Mode, Order, Plan, ScaleIn, Scaler, Side, Snapshot,
+    whole_workers,
+};
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
-    let (as_last_judged, _) = judge_scale_in(scaler, seen, memory);
-    let (beliefs, memory) = learn::learn(&as_last_judged, seen, memory);
-    // The tick that first finds jobs held up must not cut among them.
-    let (ref scaler, safety) = judge_scale_in(scaler, seen, &memory);
-
+    let (beliefs, memory) = learn::learn(scaler, seen, memory);
     let (limits, of_limits) = bounds::in_force(scaler, seen, &beliefs.fleet);
     let target = seen.policy_target.or(memory.target_check.map(|check| check.target)).or(scaler.metric.target);
     let target = target.filter(|_| seen.fleet.is_some());
     let (measure, of_measure) = publish::backlog_metric(scaler, seen, &beliefs, target, limits);
 
-    let tracked = || (publish::tracked(seen, measure), measure.and_then(|measure| measure.need));
+    let unguarded =
+        |measure: Measure| Some(whole_workers(measure.backlog / scaler.slots / target?).max(limits.bounds.min));
+    let tracked = || {
+        (
+            publish::tracked(seen, measure),
+            measure.and_then(|it| if scaler.scale_in == ScaleIn::WhenSafe { unguarded(it) } else { it.need }),
+        )
+    };
     let ((plan, needed), memory) = match &scaler.mode {
         Mode::Direct { .. } | Mode::Steps { .. } => (size(scaler, seen, &beliefs, limits), memory),
         Mode::Publish { .. } | Mode::Count => (tracked(), memory),
@@ -60,19 +63,25 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
     };
     let plan = if scaler.shadow { Plan { action: None, departures: Default::default(), ..plan } } else { plan };
     let (surplus_since, stuck) = stuck::check(scaler, seen, &beliefs, &memory, needed);
-    let memory = Memory { surplus_since, ..memory.after(scaler, seen, &beliefs, &plan) };
+    let (removed, last_order) = removals::unsafe_removals(scaler, &beliefs, &plan, memory.last_order);
+    let memory = Memory { surplus_since, last_order: Some(last_order), ..memory.after(scaler, seen, &beliefs, &plan) };
 
     let found = [of_limits, of_measure, warn::of_beliefs(scaler, &beliefs), warn::of_queues(scaler, seen, &beliefs)];
     let found = found.concat();
     // A trouble is reported whether or not its cap binds, and only once.
     let decided = plan.reasons.iter().filter(|reason| !found.contains(reason)).cloned().collect();
-    let last: Vec<Reason> = safety.map(Safety::reason).into_iter().chain(stuck).collect();
-    let reasons = [found, decided, last, warn::of_fleet(scaler, seen, &beliefs)].concat();
-    let seeks_safeguards =
-        safety.is_some_and(|it| !matches!(it, Safety::Short(_))) && would_shrink(seen, &beliefs, &plan);
+    let assumed = (scaler.scale_in == ScaleIn::WhenSafe && beliefs.busy > 0).then(|| beliefs.risk.assumption());
+    let is_counted = removed > 0 && scaler.extras().any(|extra| extra == Extra::UnsafeRemovals);
+    let last = assumed.into_iter().chain(stuck).chain(is_counted.then(|| removals::reason(scaler, &beliefs, removed)));
+    let reasons = [found, decided, last.collect(), warn::of_fleet(scaler, seen, &beliefs)].concat();
+    let is_unsure = !beliefs.risk.may_busy_worker_go() || scaler.grace.or(seen.safeguards.stop_timeout).is_none();
+    let seeks_safeguards = is_unsure && beliefs.busy > 0 && (would_shrink(seen, &beliefs, &plan) || removed > 0);
     let plan = Plan { seeks_safeguards, ..plan };
     let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
-    let is_measured = matches!(scaler.mode, Mode::Direct { .. }) && !seen.is_partial(&scaler.counted);
+    let is_measured = (matches!(scaler.mode, Mode::Direct { .. }) || scaler.remembers_unseen_jobs())
+        && !seen.is_partial(&scaler.counted);
+    let mut extras = publish::extras(scaler, seen, &beliefs, &memory, &plan);
+    extras.extend(is_counted.then_some((Extra::UnsafeRemovals, removed.into())));
     let plan = Plan {
         measure,
         target,
@@ -80,30 +89,12 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
         demand: is_measured.then_some(beliefs.demand),
         unhealthy: is_blind || reasons.iter().any(|reason| reason.code.is_trouble()),
         oldest_seconds: seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
-        extras: publish::extras(scaler, seen, &beliefs, &memory, &plan),
+        extras,
         history_request: request::history(scaler, seen, &beliefs, &plan),
         reasons,
         ..plan
     };
     (plan, memory)
-}
-
-/// The scaler with the `scale_in` that is safe for the jobs that now run, if the key was left out; and the grounds.
-fn judge_scale_in<'a>(scaler: &'a Scaler, seen: &Snapshot, memory: &Memory) -> (Cow<'a, Scaler>, Option<Safety>) {
-    let busy = seen.counts().running.floor() / scaler.slots;
-    let safety = (scaler.is_scale_in_assumed && busy > 0.0).then(|| {
-        let of = |job| Safety::of(job, seen.safeguards, busy);
-        match (of(memory.job_length(scaler, seen)), memory.held_up_for().map(|job| of(Some(job)))) {
-            (exposed @ Safety::Exposed(_), _) => exposed,
-            (_, Some(Safety::Exposed(_))) => Safety::HeldUp,
-            (Safety::Short(_), Some(now)) => now,
-            (usual, _) => usual,
-        }
-    });
-    match safety.map(Safety::scale_in).filter(|&judged| judged != scaler.scale_in) {
-        Some(scale_in) => (Cow::Owned(Scaler { scale_in, ..scaler.clone() }), safety),
-        None => (Cow::Borrowed(scaler), safety),
-    }
 }
 
 /// Workers are leaving, or might if the busy ones were safe.

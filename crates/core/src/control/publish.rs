@@ -20,7 +20,8 @@ pub fn backlog_metric(
     }
     let backlog = counts.total(&scaler.counted);
     let is_abandoned = seen.abandoned() > 0 || seen.needs_scheduler();
-    let work = Work { backlog, running: counts.running.floor(), is_abandoned };
+    let kept = beliefs.risk.kept(scaler, beliefs.busy, scaler.metric.divisor.of(beliefs.fleet.found));
+    let work = Work { backlog, kept, is_abandoned };
     let measure = metric::measure(scaler, work, seen.fleet.map(|_| beliefs.fleet.found), target, limits, &mut reasons);
     // With no target, nobody here knows what is growth; a count that was only cut short is at least no false 0.
     let is_growth = target.map_or(!seen.has_failed_read() && backlog > 0.0, |target| measure.value > target);

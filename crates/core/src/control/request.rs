@@ -2,7 +2,7 @@
 //! neither work nor workers.
 
 use super::beliefs::{Beliefs, QueueEstimate};
-use crate::model::{Action, HistoryRequest, Plan, SHORT_JOB, Scaler, Snapshot};
+use crate::model::{Action, HistoryRequest, Plan, ScaleIn, Scaler, Snapshot};
 
 // How old a read of history may be, in seconds. Each is a little under a whole number of minutes.
 const EACH_MINUTE: f64 = 50.0;
@@ -16,14 +16,15 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
         // It is needed only to time the jobs, before a busy worker goes.
         let may_matter =
             seen.counts().running.floor() > 0.0 && (plan.seeks_safeguards || plan.wanted < Some(fleet.serving));
-        return (scaler.is_scale_in_assumed && may_matter).then_some(HistoryRequest { within: RARELY, urgent: false });
+        return (scaler.scale_in == ScaleIn::WhenSafe && may_matter)
+            .then_some(HistoryRequest { within: RARELY, urgent: false });
     }
     let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
     let has_spare = scaler.sets_size() && beliefs.demand < fleet.desired;
     let in_flight = seen.counts().running.floor();
     let is_amiss = |queue: &QueueEstimate| queue.pace.is_doubtful() || queue.age > Some(queue.group.latency);
     // Jobs that were said to be short, but have been long, keep the whole fleet until they are seen to be short again.
-    let awaits_short_jobs = plan.seeks_safeguards && scaler.slowest() <= Some(SHORT_JOB);
+    let awaits_short_jobs = plan.seeks_safeguards && scaler.slow_job() <= Some(beliefs.risk.grace);
 
     let (within, urgent) = if wanted > fleet.desired || matches!(plan.action, Some(Action::Retarget(_))) {
         (EACH_MINUTE, true)

@@ -1,10 +1,9 @@
-//! From wants and caps to one size, in one fixed order. Only here is it asked whether a busy worker may go.
+//! From wants and caps to one size, in one fixed order.
 
-use super::beliefs::{Beliefs, Losses, QueueEstimate};
+use super::beliefs::{Beliefs, Losses, Trouble};
 use super::members::{State, weight};
-use super::term::Term;
-use crate::metric::{self, EffectiveBounds};
-use crate::model::{Code, Context, Mode, Reason, ScaleIn, Scaler, Snapshot};
+use crate::metric::EffectiveBounds;
+use crate::model::{Code, Context, Reason, ScaleIn, Scaler, Snapshot, Term};
 
 #[derive(Debug, Clone)]
 pub struct Resolution {
@@ -82,11 +81,11 @@ pub fn resolve(
     let maximum = |max| Term::new(max, Code::Capped, format!("{need} workers are needed, but the maximum is {max}."));
     let bounded = capped.at_most(max.map(maximum)).at_least(minimum(min));
     let (doubt, both) = (doubt(scaler, seen, beliefs), beliefs.fleet.found.all);
-    let handed_over = busy(scaler, seen, beliefs, both, |_| scaler.scale_in != ScaleIn::WhenIdle);
-    let staying = if doubt.is_some() { both } else { handed_over.workers };
-    // Useless workers may go, where they get to finish what they hold.
-    let busy = busy(scaler, seen, beliefs, fleet.desired, |queue| is_capped && beliefs.may_finish(scaler, queue));
-    Resolution { needed: bounded.size.max(busy.workers), staying, ..bounded }
+    let keeps_all = beliefs.risk.keeps_whole_fleet(scaler);
+    let staying = if doubt.is_some() { both } else { busy(scaler, beliefs, both, true).workers };
+    let busy = busy(scaler, beliefs, fleet.desired, is_capped);
+    let is_by_choice = !keeps_all || scaler.scale_in != ScaleIn::WhenSafe;
+    Resolution { needed: if is_by_choice { bounded.size.max(busy.workers) } else { bounded.size }, staying, ..bounded }
         .at_least(doubt.map(|reason| Term { workers: fleet.desired, reason }))
         .at_least(Some(busy))
         .at_most(held)
@@ -113,25 +112,17 @@ fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Reason> 
     Some(code.because(format!("{why}, so the fleet does not shrink.")))
 }
 
-/// Of the `present` workers, those that may not be removed. Those at work on a queue that `may_go` are not counted.
-fn busy(
-    scaler: &Scaler,
-    seen: &Snapshot,
-    beliefs: &Beliefs,
-    present: u32,
-    may_go: impl Fn(&QueueEstimate) -> bool,
-) -> Term {
-    let running = match scaler.mode {
-        Mode::Direct { .. } => beliefs.total(|queue| if may_go(queue) { 0.0 } else { queue.working }),
-        _ => seen.counts().running.floor(),
-    };
-    if let Some(reason) = killing_jobs(beliefs) {
-        Term { workers: present, reason }
-    } else if beliefs.any(|queue| queue.losses == Losses::Awaited) {
+/// Of the `present` workers, those that may not be removed. `are_useless` if their jobs would go as fast without them.
+fn busy(scaler: &Scaler, beliefs: &Beliefs, present: u32, are_useless: bool) -> Term {
+    let risk = beliefs.risk;
+    // `gradual` goes by the usual job, so its cut behind a bottleneck can kill some.
+    let is_accepted = scaler.scale_in == ScaleIn::Gradual
+        && !beliefs.any(|queue| queue.pace.measured > risk.grace || queue.pace.trouble == Some(Trouble::Stalled));
+    let may_go = are_useless && !risk.keeps_whole_fleet(scaler) && (risk.may_busy_worker_go() || is_accepted);
+    if beliefs.any(|queue| queue.losses == Losses::Awaited) {
         Term::new(present, Code::Busy, "Long jobs run, and it is not yet known whether the last scale-in lost any.")
     } else {
-        let (workers, reason) = metric::kept(scaler, beliefs.workers_for(running), present);
-        Term { workers, reason }
+        risk.kept(scaler, if may_go { 0 } else { beliefs.busy }, present)
     }
 }
 

@@ -1,9 +1,8 @@
 //! `control: steps`: a fixed increment at two thresholds of the raw backlog.
 
 use super::beliefs::Beliefs;
-use super::term::Term;
 use crate::metric::EffectiveBounds;
-use crate::model::{Code, Scaler, Seconds, Snapshot, StepRule};
+use crate::model::{Code, Scaler, Seconds, Snapshot, StepRule, Term};
 
 pub fn wants(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Term> {
     let (backlog, workers) = (seen.counts().total(&scaler.counted), beliefs.fleet.active.desired);

@@ -2,7 +2,8 @@
 
 use super::beliefs::{Beliefs, LEEWAY};
 use super::learn::Memory;
-use crate::model::{Code, Reason, Scaler, Snapshot, Time};
+use super::scale_in::cost_of_spare;
+use crate::model::{Code, Reason, ScaleIn, Scaler, Snapshot, Time};
 
 /// Spare workers may stay for two of the longest jobs, and for this many seconds at least.
 const LEAST_PATIENCE: f64 = 2700.0;
@@ -29,24 +30,35 @@ pub fn check(
     } else if seen.is_partial(&scaler.counted) {
         return (memory.surplus_since, None);
     }
-    // Whoever else sizes the fleet knows best, but for a deployment, in which they cannot shrink it.
+    let (risk, running) = (beliefs.risk, seen.counts().running.floor());
+    let is_exposed = scaler.scale_in == ScaleIn::WhenSafe && beliefs.busy > 0 && !risk.may_busy_worker_go();
     let work = || beliefs.workers_for(seen.counts().total(&scaler.counted)).min(fleet.desired);
-    let needed = if scaler.writes_size() || fleet.deploying { needed.unwrap_or_else(work) } else { fleet.desired };
+    // Whoever else sizes the fleet knows best, unless something keeps them from shrinking it.
+    let is_ours = scaler.writes_size() || fleet.deploying || (is_exposed && !scaler.shadow);
+    let needed = if is_ours { needed.unwrap_or_else(work) } else { fleet.desired }.max(fleet.min);
     // Each running job may have a worker to itself.
-    let most =
-        LEEWAY * f64::from(needed.max(fleet.min)).max(seen.counts().running.floor()) + f64::from(fleet.overshoot);
+    let occupied = if is_exposed { beliefs.busy.into() } else { running };
+    let most = LEEWAY * f64::from(needed).max(occupied) + f64::from(fleet.overshoot);
     if f64::from(fleet.serving) <= most {
         return (None, None);
     }
     let since = memory.surplus_since.unwrap_or(now);
     let has_lasted =
         now - since >= patience && memory.least_workers(now - patience, now).is_some_and(|it| f64::from(it) > most);
-    let (cause, fix) = match (fleet.deploying, fleet.serving > fleet.desired + fleet.overshoot) {
-        (true, _) => ("A deployment", SEE_EVENTS),
-        (false, true) => ("Protection", "See who protects them, and whether scaling is suspended"),
-        (false, false) => ("Something", "Look for protected, unmatched or never idle workers"),
-    };
     let (serving, minutes) = (fleet.serving, ((now - since) / 60.0).round());
-    let text = format!("{cause} has kept {serving} workers for {minutes} minutes, where {needed} would do. {fix}.");
-    (Some(since), has_lasted.then(|| Code::Stuck.because(text)))
+    let cost = cost_of_spare(scaler, serving - needed.max(beliefs.busy).min(serving));
+    let (cause, fix) = match (fleet.deploying, fleet.serving > fleet.desired + fleet.overshoot) {
+        (true, _) => ("A deployment", format!("{SEE_EVENTS}.")),
+        (false, true) => ("Protection", "See who protects them, and whether scaling is suspended.".to_owned()),
+        _ if is_exposed => ("The risk of killing a job", risk.cure(scaler)),
+        _ => ("Something", "Look for protected, unmatched or never idle workers.".to_owned()),
+    };
+    let reason = if has_lasted {
+        let text = format!("{cause} has kept {serving} workers for {minutes} minutes, where {needed} would do.");
+        Some(Code::Stuck.because(format!("{text} {cost} {fix}")))
+    } else {
+        let text = format!("The fleet cannot shrink while any job runs, since {}.", risk.grounds());
+        is_exposed.then(|| Code::CannotShrink.because(format!("{text} {cost} {fix}")))
+    };
+    (Some(since), reason)
 }

@@ -1,8 +1,7 @@
 //! One small function for each reason to want workers. The largest want wins.
 
 use super::beliefs::{Beliefs, NEW_PACE, PACE, QueueEstimate, WORTH_A_BOOT};
-use super::term::Term;
-use crate::model::{Code, SHORT_JOB, Scaler, Seconds, Side, Snapshot, brief, timestamp};
+use crate::model::{Code, SHORT_JOB, ScaleIn, Scaler, Seconds, Side, Snapshot, Term, brief, timestamp};
 
 /// In start-ups. A new worker loses its time as it begins, so a long promise needs no more margin than a short one.
 const MOST_TIME_LOST: f64 = 0.75;
@@ -85,6 +84,7 @@ fn backlog(scaler: &Scaler, beliefs: &Beliefs, side: Side) -> Option<Term> {
     let (fleet, working) = (&beliefs.fleet, beliefs.total(|queue| queue.working));
     let needs = beliefs.queues.iter().enumerate().filter(|(_, queue)| queue.waiting > 0.0).map(|(rank, queue)| {
         let time = time_to_start(scaler, beliefs, queue, side);
+        let is_wary = is_growth_for_good(scaler, beliefs);
         // Tighter queues go first, with their backlog and their steady arrivals.
         let tighter = beliefs.queues[..rank].iter().filter(|it| it.pace.trouble.is_none() && it.limit.is_none());
         let ahead: f64 = tighter.clone().map(|it| it.waiting * it.pace.measured / queue.pace.measured).sum();
@@ -95,7 +95,13 @@ fn backlog(scaler: &Scaler, beliefs: &Beliefs, side: Side) -> Option<Term> {
         let lent: f64 = looser.map(|it| it.working * (1.0 - it.pace.measured / time.max(1.0)).max(0.0)).sum();
 
         let serving = queue.share * (queue.working - fleet.lingering()).max(0.0) + spare + lent;
-        let slots_for = |startup| new_slots(queue, queue.waiting + ahead, serving, time, startup, scaler.interval);
+        let slots_for = |startup| match is_wary && startup <= time {
+            true => {
+                let rounds = |seconds: f64| seconds / queue.pace.measured;
+                (queue.waiting + ahead - serving * rounds(time)).max(0.0) / (1.0 + rounds(time - startup))
+            }
+            false => new_slots(queue, queue.waiting + ahead, serving, time, startup, scaler.interval),
+        };
         // What the warm pool cannot cover is left to cold launches, which start fewer messages each.
         let (warm, all_warm) = (f64::from(fleet.found.warm) * fleet.slots, slots_for(fleet.warm_startup));
         let more = if warm == 0.0 {
@@ -117,10 +123,16 @@ fn backlog(scaler: &Scaler, beliefs: &Beliefs, side: Side) -> Option<Term> {
     Some(Term::new(need, Code::Grow, text))
 }
 
+/// A fleet that shrinks only when idle, on a queue that never is, cannot undo its growth. So it allows no margins.
+fn is_growth_for_good(scaler: &Scaler, beliefs: &Beliefs) -> bool {
+    let is_exposed = scaler.scale_in == ScaleIn::WhenSafe && !beliefs.risk.at_usual_pace().may_busy_worker_go();
+    is_exposed && beliefs.total(|queue| queue.load) >= 1.0
+}
+
 /// How long the last message in the queue may wait from now.
 fn time_to_start(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate, side: Side) -> f64 {
     let (latency, duration) = (queue.group.latency, queue.pace.measured);
-    let slowest = queue.group.slowest(duration);
+    let slowest = if is_growth_for_good(scaler, beliefs) { duration } else { queue.group.slowest(duration) };
     // It may be slow, or may have just missed the previous tick; it is rarely both.
     let time = (latency - slowest.max(duration + scaler.interval)).max((latency - slowest) / 2.0).max(0.0);
     // A fleet of its own remembers a deadline in its size. A shared one does not, so the age must.

@@ -3,14 +3,15 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::config::tests::{scaler, scaler_every};
-use crate::model::Counts;
+use crate::control::scale_in::Risk;
+use crate::model::{Counts, Safeguards, ScaleIn};
 
 fn measured(scaler: &Scaler, [waiting, running, delayed]: [u64; 3], serving: u32) -> (Measure, Vec<Code>) {
     let backlog = Counts::exactly([waiting, running, delayed]).total(&scaler.counted);
-    let (work, limits) = (
-        Work { backlog, running: running as f64, is_abandoned: false },
-        EffectiveBounds { bounds: scaler.bounds, ..EffectiveBounds::default() },
-    );
+    let risk = Risk::of(scaler, Safeguards::default(), scaler.slow_job(), 0.0);
+    let kept = risk.kept(scaler, whole_workers(running as f64 / scaler.slots), serving);
+    let work = Work { backlog, kept, is_abandoned: false };
+    let limits = EffectiveBounds { bounds: scaler.bounds, ..EffectiveBounds::default() };
     let fleet = FleetState { serving, all: serving, desired: serving, ..FleetState::default() };
     let mut reasons = Vec::new();
     let measure = measure(scaler, work, Some(fleet), scaler.metric.target, limits, &mut reasons);
@@ -38,7 +39,7 @@ fn values_needs_and_reasons() {
         ("so do long jobs, by default", "target: 12; duration: 600", [0, 1, 0], 4, 10.5, Some(4), &[Busy]),
         ("and a long tail", "target: 12; duration: 5; longest: 600", [0, 1, 0], 4, 10.5, Some(4), &[Busy]),
         ("and jobs of unknown length", "target: 12", [0, 1, 0], 4, 10.5, Some(4), &[Busy]),
-        ("but not short ones", "target: 12; duration: 120", [0, 1, 0], 4, 0.25, Some(1), &[]),
+        ("but not short ones", "target: 12; duration: 45", [0, 1, 0], 4, 0.25, Some(1), &[]),
         ("nor under gradual", "target: 12; duration: 600; scale_in: gradual", [0, 1, 0], 4, 0.25, Some(1), &[]),
         ("never holds all", "target: 12; scale_in: never", [0, 0, 0], 4, 10.5, Some(4), &[ScaleInNever]),
         ("a derived target", "latency: 300; duration: 10", [200, 0, 0], 5, 40.0, Some(7), &[]),

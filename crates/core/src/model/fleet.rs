@@ -91,6 +91,11 @@ impl Fleet {
         matches!(self, Self::EcsService(_))
     }
 
+    /// In seconds: systemd's `TimeoutStopSec`, or ECS's `stopTimeout`.
+    pub fn usual_grace(&self) -> f64 {
+        if matches!(self, Self::Asg(_)) { 90.0 } else { 30.0 }
+    }
+
     /// AWS's own record of its size. A group has one only with group metrics on.
     pub fn size_metric(&self) -> Option<(Series, Statistic)> {
         match self {
@@ -192,8 +197,8 @@ impl Member {
 pub struct Safeguards {
     /// Workers that AWS will not pick.
     pub protected: u32,
-    /// The seconds that a lifecycle hook or a `stopTimeout` gives a removed worker.
-    pub time_to_finish: f64,
+    /// The seconds that a removed worker gets. Absent until the task definition has been read.
+    pub stop_timeout: Option<f64>,
 }
 
 impl Safeguards {
@@ -201,7 +206,7 @@ impl Safeguards {
     pub fn and(self, other: Self) -> Self {
         Self {
             protected: self.protected + other.protected,
-            time_to_finish: self.time_to_finish.min(other.time_to_finish),
+            stop_timeout: self.stop_timeout.zip(other.stop_timeout).map(|(ours, theirs)| ours.min(theirs)),
         }
     }
 }

@@ -24,6 +24,7 @@ mod series;
 mod server_url;
 mod snapshot;
 mod source;
+mod term;
 mod time;
 mod worker;
 
@@ -34,4 +35,4 @@ pub use self::{
 pub use self::{
     promise::*, purchase::*, reading::*, reason::*, scaler::*, schedule::*, secret::*, series::*, snapshot::*,
 };
-pub use self::{security::*, server_url::*, source::*, time::*, worker::*};
+pub use self::{security::*, server_url::*, source::*, term::*, time::*, worker::*};

@@ -58,6 +58,8 @@ pub enum Extra {
     Fallback,
     /// Since midnight, under a budget.
     Spent,
+    /// Only when workers are removed while jobs may be on them.
+    UnsafeRemovals,
     Duration(usize),
     /// Only while the group is saturated.
     Ceiling(usize),
@@ -81,6 +83,7 @@ impl Extra {
             Self::Untaken => "TakenAtOnce",
             Self::Fallback => "FallbackWorkers",
             Self::Spent => "Spent",
+            Self::UnsafeRemovals => "UnsafeRemovals",
             Self::Trouble(_) => "Trouble",
             Self::Duration(_) => "Duration",
             Self::Ceiling(_) => "Ceiling",
@@ -142,8 +145,12 @@ impl Scaler {
                 }
             }
         }
-        let may_be_long = self.scale_in == ScaleIn::WhenIdle || !self.groups().is_empty();
-        needs.extend(self.fleets().filter(|_| self.is_scale_in_assumed && may_be_long).map(Need::Safeguards));
+        if self.can_keep_workers() && !matches!(self.scale_in, ScaleIn::Drain | ScaleIn::Never) {
+            needs.extend(self.fleets().map(Need::Safeguards).chain([Need::Publish(Extra::UnsafeRemovals)]));
+        }
+        if self.remembers_unseen_jobs() && !needs.contains(&Need::Recall(Extra::Demand)) {
+            needs.extend(remembered(Extra::Demand));
+        }
         for (place, source) in self.sources().enumerate().filter(|&(place, _)| self.times_for_safety(place)) {
             needs.extend(source.sqs().map(|sqs| Need::History(place, sqs)));
         }
@@ -189,6 +196,15 @@ impl Scaler {
         if let (DurationFrom::Metric(series), 0) = (&group.duration_from, index) {
             needs.push(Need::Timings(series));
         }
+    }
+
+    /// True if jobs may run unseen and keep the fleet, so that a cold start must know when work was last taken.
+    pub fn remembers_unseen_jobs(&self) -> bool {
+        let waits_for_them = match self.scale_in {
+            ScaleIn::WhenSafe => self.slow_job().is_none_or(|job| job > self.grace.unwrap_or(self.usual_grace())),
+            scale_in => scale_in == ScaleIn::WhenIdle && self.can_keep_workers(),
+        };
+        waits_for_them && self.sources().map(Source::offers).any(|offers| offers.acks_early || !offers.running)
     }
 
     pub fn recalls(&self, extra: Extra) -> bool {

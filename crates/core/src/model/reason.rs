@@ -82,6 +82,8 @@ pub enum Code {
     Refused,
     OverBudget,
     BudgetLow,
+    CannotShrink,
+    UnsafeRemoval,
 }
 
 impl Code {
@@ -122,7 +124,7 @@ impl Code {
         self.is_trouble()
             || matches!(self, NoStartup | OutOfTime | WildDuration | DrainUndone | Fallback | SafeguardsUnread)
             || matches!(self, Abandoned | NoPolicy | Unreachable | Hold | HoldsUnread | Unmatched | WrongConcurrency)
-            || matches!(self, Stranded | UnknownQueue | NeverIdle | Refused | BudgetLow)
+            || matches!(self, Stranded | UnknownQueue | NeverIdle | Refused | BudgetLow | UnsafeRemoval)
     }
 }
 

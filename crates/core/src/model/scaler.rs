@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::count::Stage;
-use super::fleet::Fleet;
+use super::fleet::{Fleet, FleetState};
 use super::promise::Promise;
 use super::purchase::{Budget, FallbackFleet};
 use super::schedule::Schedule;
@@ -12,7 +12,7 @@ use super::series::Series;
 use super::source::{Exit, Source};
 use super::time::HOUR;
 
-/// A worker that is being removed gets this many seconds at most to finish, unless it is protected.
+/// A job of up to this many seconds is short: many finish while a worker boots, and Spot's notice covers one.
 pub const SHORT_JOB: f64 = 120.0;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -27,8 +27,10 @@ pub struct Scaler {
     pub bounds: Bounds,
     pub schedules: Vec<Schedule>,
     pub scale_in: ScaleIn,
-    /// `scale_in` was left out. It stands as the configured durations suggest, and each tick judges it afresh.
-    pub is_scale_in_assumed: bool,
+    /// A removed worker's time to finish, where the configuration gives it.
+    pub grace: Option<f64>,
+    /// The workers run under `guard`.
+    pub guard: bool,
     pub startup: Option<f64>,
     /// `startup` was left out, and is the usual one for its kind of fleet.
     pub assumes_startup: bool,
@@ -170,6 +172,9 @@ pub enum ScaleIn {
     /// Remove only workers that hold nothing.
     Drain,
     Never,
+    /// The key is left out: as `gradual` while that can kill no job, and otherwise as `when-idle`.
+    #[serde(skip)]
+    WhenSafe,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -192,6 +197,12 @@ pub enum Divisor {
     All,
 }
 
+impl Divisor {
+    pub fn of(self, fleet: FleetState) -> u32 {
+        if self == Self::All { fleet.all } else { fleet.serving }
+    }
+}
+
 impl Mode {
     pub fn name(&self) -> &'static str {
         match self {
@@ -208,17 +219,18 @@ impl Queue {
     pub fn slowest(&self) -> Option<f64> {
         self.longest.or(self.duration)
     }
+
+    /// How long a slow job takes: twice the mean, unless `longest` says.
+    pub fn slow_job(&self, mean: Option<f64>) -> Option<f64> {
+        let mean = mean.or(self.duration);
+        self.longest.map(|longest| longest.max(mean.unwrap_or(0.0))).or(mean.map(|mean| 2.0 * mean))
+    }
 }
 
 impl QueueGroup {
     /// How long a message may wait: the latency less a slow message, or half of what an ordinary one leaves.
     pub fn patience(&self, duration: f64) -> f64 {
         (self.latency - self.slowest(duration)).max((self.latency - duration) / 2.0).max(0.0)
-    }
-
-    /// How far back history is read. One call returns a day at most.
-    pub fn horizon(&self) -> f64 {
-        (10.0 * self.longest.unwrap_or(self.guess)).clamp(HOUR, 23.0 * HOUR)
     }
 
     /// How long the slowest ordinary message takes: twice the mean, unless `longest` says.
@@ -266,8 +278,9 @@ impl Scaler {
         if let Mode::Direct { direct, .. } = &self.mode { direct.on_time } else { None }
     }
 
+    /// How far back history is read. One call returns a day at most.
     pub fn horizon(&self) -> f64 {
-        self.groups().iter().map(QueueGroup::horizon).fold(HOUR, f64::max)
+        (10.0 * self.slowest().unwrap_or(0.0)).clamp(HOUR, 23.0 * HOUR)
     }
 
     /// The longest that a job is said to take.
@@ -277,7 +290,34 @@ impl Scaler {
 
     /// True if this queue's jobs are timed only to tell whether a busy worker may go.
     pub fn times_for_safety(&self, place: usize) -> bool {
-        self.is_scale_in_assumed && self.groups().is_empty() && self.queues[place].slowest().is_none()
+        self.scale_in == ScaleIn::WhenSafe && self.groups().is_empty() && self.queues[place].slowest().is_none()
+    }
+
+    /// A slow job of the slowest queue, if the configuration gives a length for each.
+    pub fn slow_job(&self) -> Option<f64> {
+        self.queues.iter().try_fold(0.0, |slowest: f64, queue| Some(slowest.max(queue.slow_job(None)?)))
+    }
+
+    /// The time that AWS gives a removed worker, unless it is told otherwise.
+    pub fn usual_grace(&self) -> f64 {
+        self.fleets().map(Fleet::usual_grace).fold(f64::MAX, f64::min)
+    }
+
+    /// True if it can keep a worker from being removed. With no target, the plain quotient is published.
+    pub fn can_keep_workers(&self) -> bool {
+        self.sets_size() || (self.fleet().is_some() && self.metric.target.is_some())
+    }
+
+    pub fn can_drain(&self) -> bool {
+        self.sets_size() && self.sources().all(|source| source.offers().exit.is_some())
+    }
+
+    pub fn can_be_guarded(&self) -> bool {
+        self.fleet().is_some() && self.sources().any(|source| source.sqs().is_some())
+    }
+
+    pub fn is_on_sqs(&self) -> bool {
+        self.sources().all(|source| source.sqs().is_some())
     }
 
     pub fn runs_tasks(&self) -> bool {

@@ -92,6 +92,8 @@ pub struct Rabbitmq {
 pub struct Offers {
     /// Every running job.
     pub running: bool,
+    /// Its workers often acknowledge a message before they work on it, as Celery does unless it has `acks_late`.
+    pub acks_early: bool,
     pub record: Record,
     /// The age of the oldest message.
     pub age: bool,
@@ -174,7 +176,7 @@ impl Source {
         let scheduling = Offers { due: true, ..counted };
         match self {
             Self::Sqs(_) => Offers { record: Record::Metrics, parks_failures: true, ..counted },
-            Self::Rabbitmq(_) => counted,
+            Self::Rabbitmq(_) => Offers { acks_early: true, ..counted },
             Self::Cloudwatch(_) | Self::Msk(_) => Offers::default(),
             Self::Http(http) => {
                 Offers { running: http.running.is_some(), age: http.oldest_seconds.is_some(), ..Offers::default() }
@@ -195,8 +197,7 @@ impl Source {
             },
             Self::Redis(redis) => match redis.layout {
                 Layout::List => Offers::default(),
-                // It shows running tasks only under `acks_late`.
-                Layout::Celery { .. } => Offers { due: true, ..Offers::default() },
+                Layout::Celery { .. } => Offers { acks_early: true, due: true, ..Offers::default() },
                 Layout::Stream { .. } => counted,
                 Layout::Sidekiq => Offers { exit: Some(Exit::Quiet), ..scheduling },
                 Layout::Resque => Offers { age: false, exit: Some(Exit::WhileIdle), ..scheduling },

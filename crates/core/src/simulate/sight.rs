@@ -129,11 +129,7 @@ pub fn refusal(view: &View, origin: Time) -> Option<Refusal> {
     Some(Refusal { at: origin + at, text: "Could not launch Spot Instances. UnfulfillableCapacity".to_owned() })
 }
 
-/// The function looks only where `scale_in` is left out.
 pub fn safeguards(scaler: &Scaler, view: &View) -> Safeguards {
-    if !scaler.is_scale_in_assumed {
-        return Safeguards::default();
-    }
     let busy = view.machines.everyone().map(|id| &view.machines.all[id]).filter(|machine| machine.holds() > 0);
     Safeguards {
         protected: if view.conditions.platform.is_guarded {
@@ -141,7 +137,7 @@ pub fn safeguards(scaler: &Scaler, view: &View) -> Safeguards {
         } else {
             0
         },
-        time_to_finish: view.conditions.grace.unwrap_or(f64::MAX),
+        stop_timeout: Some(scaler.usual_grace()),
     }
 }
 

@@ -3,7 +3,7 @@
 use super::evidence::ALIKE;
 use super::history::{fresh, is_fresh};
 use crate::control::beliefs::{FleetEstimate, Losses, PACE, QueueEstimate};
-use crate::model::{ScaleIn, Scaler, Snapshot, Time, whole_workers};
+use crate::model::{Scaler, Snapshot, Time, whole_workers};
 
 /// Demand must have stayed down this many seconds before workers go. SQS's counts take a minute to settle; a little
 /// less lets one late tick still count.
@@ -38,13 +38,7 @@ impl Demand {
         fleet: &FleetEstimate,
         queues: &[QueueEstimate],
     ) -> (u32, Option<u32>, Self) {
-        // Where one running message holds the whole fleet, it too takes two idle readings to shrink.
-        let holds_all = |queue: &QueueEstimate| {
-            queue.working > 0.0 && (scaler.scale_in == ScaleIn::WhenIdle || queue.losses == Losses::Seen)
-        };
-        let least = if queues.iter().any(holds_all) { fleet.active.desired } else { (seen.abandoned() > 0).into() };
-        let workers =
-            |of: fn(&QueueEstimate) -> f64| whole_workers(queues.iter().map(of).sum::<f64>() / fleet.slots).max(least);
+        let workers = |of: fn(&QueueEstimate) -> f64| whole_workers(queues.iter().map(of).sum::<f64>() / fleet.slots);
         let demand = workers(|queue| queue.waiting + queue.working);
         // Neither a tick that could not see nor a reading from long ago is a second low reading.
         self.0.retain(|&(at, _)| is_fresh(at, seen.now - longest_hold(queues)));

@@ -14,10 +14,11 @@ use super::slots::Intake;
 use super::spending::Spent;
 use super::startup::Startup;
 use super::supply::together;
+use super::unseen::Unseen;
 use crate::control::beliefs::{Beliefs, LEEWAY, Trouble};
 use crate::control::members::Protection;
-use crate::control::safety;
-use crate::model::{Action, Extra, FleetState, Plan, Points, QueueState, Scaler, Snapshot, Time};
+use crate::control::removals::LastOrder;
+use crate::model::{Action, Extra, FleetState, Plan, Points, Scaler, Snapshot, Time};
 
 /// A longer silence, in seconds, means a missed invocation, in which another copy of the function may have acted.
 const GAP: f64 = 100.0;
@@ -30,6 +31,8 @@ pub struct Memory {
     pub(crate) groups: Vec<LearnedState>,
     pub(crate) ledgers: Ledgers,
     pub(crate) demand: Demand,
+    pub(crate) unseen: Unseen,
+    pub(crate) last_order: Option<LastOrder>,
     pub(crate) troubled_since: Option<Time>,
     /// Since when the fleet has been far larger than it need be.
     pub(crate) surplus_since: Option<Time>,
@@ -85,6 +88,11 @@ impl Memory {
                     let blind = (newest < last_tick).then_some((last_tick, Demand::UNKNOWN));
                     let readings = points.iter().map(|&(at, workers)| (at, workers as u32)).chain(blind);
                     memory.demand = readings.fold(memory.demand, |all, (at, workers)| all.with(at, workers));
+                    if scaler.remembers_unseen_jobs() {
+                        let had_work = points.iter().rfind(|&&(_, demand)| demand > 0.0);
+                        let taken_at = had_work.map_or(Time::MIN, |&(start, _)| start + 60.0);
+                        memory.unseen.taken_at = Some(taken_at.max(memory.unseen.taken_at.unwrap_or(taken_at)));
+                    }
                     let was_needed = points.iter().rfind(|&&(_, demand)| LEEWAY * demand >= workers);
                     memory.surplus_since = memory.surplus_since.or(Some(was_needed.unwrap_or(&points[0]).0));
                 }
@@ -136,7 +144,7 @@ impl Memory {
         let afresh = FleetMemory { watching_since: now, ..FleetMemory::default() };
         let mut memory = match self.clone() {
             _ if self.last_tick.is_some_and(|last| now < last - GAP) => Self { fleet: afresh, ..Self::default() },
-            Self { fleet, groups, ledgers, demand, surplus_since, spent, .. } if self.is_cold(now) => {
+            Self { fleet, groups, ledgers, demand, unseen, surplus_since, spent, .. } if self.is_cold(now) => {
                 let (startup, intake) = (Startup::known(fleet.startup.learned), Intake::known(fleet.intake.proven));
                 let groups = groups.into_iter().map(|group| LearnedState { progress: Progress::default(), ..group });
                 let fleet = FleetMemory {
@@ -146,7 +154,16 @@ impl Memory {
                     intake,
                     ..afresh
                 };
-                Self { fleet, groups: groups.collect(), ledgers, demand, surplus_since, spent, ..Self::default() }
+                Self {
+                    fleet,
+                    groups: groups.collect(),
+                    ledgers,
+                    demand,
+                    unseen,
+                    surplus_since,
+                    spent,
+                    ..Self::default()
+                }
             }
             warm => warm,
         };
@@ -198,26 +215,6 @@ impl Memory {
     /// After a tick that could not decide at all.
     pub fn blinded(self, now: Time) -> Self {
         Self { demand: self.demand.with(now, Demand::UNKNOWN), ..self }
-    }
-
-    /// The seconds that the slowest queue's jobs take, if that is known of every queue.
-    pub(crate) fn job_length(&self, scaler: &Scaler, seen: &Snapshot) -> Option<f64> {
-        let length = |queue: &QueueState| {
-            let settings = &scaler.queues[queue.place];
-            let group = scaler.groups().iter().position(|group| group.places.contains(&queue.place));
-            let learned = group.and_then(|index| self.groups.get(index)?.pace.measured);
-            let history = self.ledgers.minutes(queue.place).unwrap_or(queue.history);
-            let unlearned = || {
-                settings.duration.into_iter().chain(safety::measured(queue.reading.timing, history)).reduce(f64::max)
-            };
-            learned.or_else(unlearned).into_iter().chain(settings.longest).reduce(f64::max)
-        };
-        seen.queues.iter().try_fold(0.0, |longest: f64, queue| Some(longest.max(length(queue)?)))
-    }
-
-    /// The seconds that jobs may now take, while a trouble holds up those of any queue.
-    pub(crate) fn held_up_for(&self) -> Option<f64> {
-        self.groups.iter().filter_map(|group| group.held_up_for).reduce(f64::max)
     }
 
     pub(crate) fn least_workers(&self, from: Time, to: Time) -> Option<u32> {

@@ -12,7 +12,6 @@ mod evidence;
 mod failure;
 mod fleet;
 mod history;
-mod hold_up;
 mod launches;
 mod ledger;
 mod losses;
@@ -22,11 +21,13 @@ mod observed;
 mod pace;
 mod progress;
 mod queue;
+mod risk;
 mod sizes;
 mod slots;
 mod spending;
 mod startup;
 mod supply;
+mod unseen;
 
 pub use self::account::passage;
 use self::account::{Capacity, WholeFleet};
@@ -36,7 +37,8 @@ pub use self::history::{fresh, is_fresh};
 pub use self::memory::{Memory, Recalled, TargetCheck};
 use self::observed::Observed;
 use super::beliefs::Beliefs;
-use crate::model::{QueueGroup, QueueState, Scaler, Snapshot};
+use super::scale_in::Risk;
+use crate::model::{QueueGroup, QueueState, ScaleIn, Scaler, Snapshot, whole_workers};
 
 pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (Beliefs<'a>, Memory) {
     let (now, mut memory) = (seen.now, memory.resumed(scaler, seen.now));
@@ -68,6 +70,7 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (B
             entries,
             whole_fleet: whole_fleet.as_ref(),
             fleet: &fleet,
+            grace: Risk::of(scaler, seen.safeguards, None, 0.0).grace,
             all_running,
             is_untaken,
         };
@@ -80,13 +83,32 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &Memory) -> (B
     let (purse, spent) = spending::seeing(scaler, seen, memory.spent).unzip();
     let was_blind = readings.has_gap();
     let abandoned = seen.abandoned();
-    let beliefs =
-        Beliefs { fleet, queues, demand, recent_demand, was_blind, abandoned, untaken, purse, is_trying: false };
+    let (risk, unseen) = risk::assess(scaler, seen, (&queues, &memory.ledgers), memory.unseen);
+    let working = queues.iter().map(|queue| queue.working).reduce(|a, b| a + b).filter(|_| scaler.sets_size());
+    // Where one job keeps the whole fleet, one idle reading is not enough.
+    let was_busy = risk.keeps_whole_fleet(scaler) && recent_demand > Some(0);
+    let runs_unseen = scaler.scale_in != ScaleIn::Drain && unseen.is_taken_within(risk.job(), now);
+    let busy = whole_workers(working.unwrap_or(seen.counts().running.floor()) / fleet.slots);
+    let busy = busy.max((was_busy || (runs_unseen && !risk.may_busy_worker_go())).into());
+    let demand = demand.max((unseen.taken_at == Some(now)).into());
+    let beliefs = Beliefs {
+        fleet,
+        queues,
+        demand,
+        recent_demand,
+        busy,
+        risk,
+        was_blind,
+        abandoned,
+        untaken,
+        purse,
+        is_trying: false,
+    };
     let is_held_back = beliefs.has_trouble() || beliefs.any(|queue| queue.pace.tried.is_some() && queue.waiting > 0.0);
     let troubled_since = is_held_back.then(|| memory.troubled_since.unwrap_or(now));
     let began = troubled_since.and_then(|since| backoff::try_under_way(since, now, beliefs.fleet.startup));
     // A task that dies has answered its try.
     let is_trying = began.is_some_and(|at| !beliefs.fleet.is_crashing || of_fleet.launches.launched_at < at);
     (memory.fleet, memory.groups, memory.demand, memory.troubled_since) = (of_fleet, groups, readings, troubled_since);
-    (Beliefs { is_trying, ..beliefs }, Memory { spent, ..memory })
+    (Beliefs { is_trying, ..beliefs }, Memory { spent, unseen, ..memory })
 }

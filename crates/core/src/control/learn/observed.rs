@@ -20,6 +20,8 @@ pub struct Observed<'a, 'b> {
     /// Where other groups use the same fleet.
     pub whole_fleet: Option<&'b WholeFleet>,
     pub fleet: &'b FleetEstimate<'b>,
+    /// A removed worker's seconds to finish.
+    pub grace: f64,
     /// In flight on all of the scaler's queues.
     pub all_running: f64,
     /// Work waits beside idle workers, so a backlog is no sign that they are full.

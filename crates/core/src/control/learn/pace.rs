@@ -19,8 +19,6 @@ const DOUBLING: f64 = 300.0;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LearnedPace {
     pub duration: Option<f64>,
-    /// What was last measured outside a trouble, proven or not.
-    pub measured: Option<f64>,
     /// The duration may rise by as much as the time since then allows.
     pub rested_since: Time,
     /// With the time at which it was last seen. It stands for some minutes more where there is nothing to judge by.
@@ -88,8 +86,7 @@ impl LearnedPace {
         let duration = if is_measured && is_convincing { Some(seconds) } else { self.duration };
         let doublings = (duration.unwrap_or(0.0) / known.seconds).log2().max(0.0);
         let rested_since = (self.rested_since.max(now - DOUBLING) + DOUBLING * doublings).min(now);
-        let measured = (measured.basis != Basis::Guess).then_some(measured.seconds);
-        (pace, Self { duration, measured, rested_since, trouble: None, hidden_ceiling: None, baseline })
+        (pace, Self { duration, rested_since, trouble: None, hidden_ceiling: None, baseline })
     }
 
     fn known(self, seen: &Observed) -> Belief {

@@ -8,7 +8,7 @@ use super::observed::Observed;
 use super::pace::LearnedPace;
 use super::progress::Progress;
 use super::sizes::Sizes;
-use super::{account, hold_up, losses};
+use super::{account, losses};
 use crate::control::beliefs::{Losses, Pace, QueueEstimate, Trouble};
 use crate::model::{QueueState, Reading, SHORT_JOB, ScaleIn, Stage};
 
@@ -18,8 +18,6 @@ pub struct LearnedState {
     pub pace: LearnedPace,
     pub progress: Progress,
     pub foresight: Foresight,
-    /// The seconds that a job may take, while something holds the jobs up.
-    pub held_up_for: Option<f64>,
 }
 
 pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -> (QueueEstimate<'a>, LearnedState) {
@@ -39,8 +37,6 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
     let waiting = seen.queued() + prefetched;
     // What a quietened worker still holds needs no other worker.
     let working = (working - seen.fleet.jobs_leaving * working / seen.all_running.max(1.0)).max(0.0);
-
-    let held_up_for = hold_up::job_length(&seen, pace, working, parked);
 
     let limit = seen.readings().map(|reading| limit(reading, duration)).sum::<Option<f64>>();
     let limit = limit.filter(|&most| waiting + working > most);
@@ -63,10 +59,11 @@ pub fn estimate<'a>(seen: Observed<'a, '_>, sizes: &Sizes, last: LearnedState) -
         age: seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
         limit,
         losses,
+        slowdown: slowdown(&seen, pace, working),
         ahead,
         history: seen.history,
     };
-    (estimate, LearnedState { pace: learned, progress, foresight, held_up_for })
+    (estimate, LearnedState { pace: learned, progress, foresight })
 }
 
 /// The messages in flight that are being worked on, and those that are parked. `load` is the slots that the recent
@@ -92,9 +89,29 @@ fn split_in_flight(seen: &Observed, pace: Pace, load: f64) -> (f64, f64) {
     (working.min(all), parked.min(in_flight - working.min(all)).max(0.0))
 }
 
+/// Behind a bottleneck each new worker makes every job longer, and history shows that only minutes later. So the jobs
+/// that may be running now are set against the completions.
+fn slowdown(seen: &Observed, pace: Pace, working: f64) -> f64 {
+    // What is taken for failed or parked may as well be with slow workers, unless new messages pass through.
+    let lately = &seen.current()[..seen.current().len().min(WINDOW)];
+    let (completed, received) = (account::total(lately, |it| it.completed), account::total(lately, |it| it.received));
+    let passes_through = completed.min(received) > completed.max(received) / 2.0;
+    let is_sound = pace.trouble.is_none() && !pace.is_doubtful();
+    let running = match passes_through || !seen.may_hold_all(lately) {
+        true if is_sound && seen.entries.iter().any(Entry::is_overfull) => return 1.0,
+        true => working,
+        false => seen.in_flight(),
+    };
+    // Jobs that began together end together, so one good minute says little.
+    let usual = pace.proven.seconds;
+    let expected = seen.rates(|minute| minute.completed).reduce(f64::min).map_or(running, |rate| rate * usual);
+    let beyond_chance = running.max(seen.in_flight().min(seen.slots())) - expected.sqrt();
+    (beyond_chance / expected).max(pace.measured / usual).max(1.0)
+}
+
 /// A short job is finished in the time that a removed worker gets, so only long ones are at risk.
 fn losses(seen: &Observed, sizes: &Sizes, duration: f64) -> Losses {
-    let may_lose = seen.scaler.writes_size() && seen.scaler.scale_in == ScaleIn::Gradual && duration > SHORT_JOB;
+    let may_lose = seen.scaler.writes_size() && seen.scaler.scale_in == ScaleIn::Gradual && duration > seen.grace;
     if !may_lose || seen.in_flight() + seen.queued() == 0.0 {
         return Losses::Absent;
     }

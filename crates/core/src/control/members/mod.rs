@@ -40,7 +40,7 @@ impl<'a> Members<'a> {
     ) -> Self {
         let (fleet, now) = (found.state, seen.now);
         let Some(exit) = scaler.exit() else { return Self { fleet, ..Self::default() } };
-        let is_always_protected = fleet.may_stop > 0 || scaler.slowest() > Some(SHORT_JOB);
+        let is_always_protected = fleet.may_stop > 0 || scaler.slowest() > Some(scaler.grace.unwrap_or(SHORT_JOB));
         let leases = if is_calm && !is_always_protected && !fleet.deploying { &leases.or_none() } else { leases };
         // Queues on one server list the same processes.
         let mut listed = HashSet::new();

@@ -31,7 +31,8 @@ impl Story {
         let fleet =
             FleetState { desired: workers, serving: workers, all: workers, max: Some(100), ..Default::default() };
         let steps = if let Mode::Steps { steps: Steps::Fixed(rule), .. } = scaler.mode { Some(rule) } else { None };
-        let seen = Snapshot { now: START, fleet: Some(fleet), steps, ..Snapshot::default() };
+        let safeguards = Safeguards { protected: 0, stop_timeout: Some(scaler.usual_grace()) };
+        let seen = Snapshot { now: START, fleet: Some(fleet), steps, safeguards, ..Snapshot::default() };
         let (memory, history, reading, members, hold) = Default::default();
         Self { scaler, memory, history, reading, members, hold, seen }
     }

@@ -71,7 +71,7 @@ proptest! {
         let (beliefs, _) = learn::learn(scaler, &seen, &story.memory);
         let caps = cap::all(scaler, &beliefs);
         let mut wants = want::all(scaler, &beliefs, Side::First);
-        wants.push(term::Term::new(u32::MAX, Code::Grow, "Any want at all."));
+        wants.push(Term::new(u32::MAX, Code::Grow, "Any want at all."));
         let limits = bounds::in_force(scaler, &seen, &beliefs.fleet).0;
         let resolution = resolve::resolve(scaler, &seen, &beliefs, limits, &wants, &caps);
 

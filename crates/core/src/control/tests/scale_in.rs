@@ -1,6 +1,7 @@
 //! What a shrink may rest on, and what is said when none comes.
 
 use super::*;
+use crate::control::scale_in::Risk;
 
 /// The size that a policy is asked for, with one job running on four workers.
 fn need(story: &mut Story) -> (u32, bool) {
@@ -32,22 +33,123 @@ fn a_brokers_jobs_are_measured_by_its_totals() {
 }
 
 #[test]
-fn long_jobs_may_be_shrunk_among_where_something_protects_them() {
-    for (protected, time_to_finish, workers) in [(0, 0.0, 4), (1, 0.0, 1), (0, 300.0, 4), (0, 900.0, 1)] {
-        let mut story = Story::new("target: 12; duration: 600", 4);
-        story.seen.safeguards = Safeguards { protected, time_to_finish };
-        assert_eq!(need(&mut story).0, workers);
+fn a_busy_worker_goes_only_if_it_is_protected_or_has_time_for_a_slow_job() {
+    const SERVICE: &str = "{ecs_service: {cluster: c, name: s}}";
+    const GROUP: &str = "{asg: {name: g}}";
+    for (fleet, settings, protected, stop_timeout, workers) in [
+        (GROUP, "duration: 45", 0, None, 1),
+        (GROUP, "duration: 46", 0, None, 4),
+        (GROUP, "duration: 60; guard: true", 0, None, 1),
+        (GROUP, "duration: 600; guard: true", 0, None, 4),
+        (GROUP, "duration: 600", 1, None, 1),
+        (GROUP, "duration: 600; grace: 1199", 0, None, 4),
+        (GROUP, "duration: 600; grace: 20m", 0, None, 1),
+        (GROUP, "grace: 59m", 0, None, 4),
+        (GROUP, "grace: 1h", 0, None, 1),
+        (SERVICE, "duration: 15", 0, None, 1),
+        (SERVICE, "duration: 15", 0, Some(10.0), 4),
+        (SERVICE, "duration: 10; longest: 100", 0, Some(30.0), 4),
+        (SERVICE, "duration: 10; longest: 100", 0, Some(120.0), 1),
+        (SERVICE, "duration: 10; longest: 100; grace: 30", 0, Some(120.0), 4),
+    ] {
+        let mut story = Story::of(scaler_on(site::SQS, fleet, &format!("target: 12; {settings}")), 4);
+        story.seen.safeguards = Safeguards { protected, stop_timeout };
+        assert_eq!(need(&mut story).0, workers, "{fleet} {settings} {stop_timeout:?}");
     }
 }
 
 #[test]
-fn safeguards_must_cover_the_jobs_that_run() {
-    let of = |job, protected, time_to_finish, busy| {
-        safety::Safety::of(job, Safeguards { protected, time_to_finish }, busy).scale_in()
+fn protection_must_cover_the_jobs_that_run() {
+    let may_go = |protected, busy| {
+        Risk::of(&scaler("target: 1"), Safeguards { protected, stop_timeout: None }, None, busy).may_busy_worker_go()
     };
-    let cases =
-        [of(None, 1, 0.0, 2.0), of(None, 1, 0.0, 1.2), of(Some(4.0 * HOUR), 0, HOUR, 1.0), of(None, 0, 300.0, 1.0)];
-    assert_eq!((cases, of(None, 0, HOUR, 1.0)), ([ScaleIn::WhenIdle; 4], ScaleIn::Gradual));
+    assert_eq!([may_go(1, 2.0), may_go(1, 1.2), may_go(7, 10.0), may_go(8, 10.0)], [false, false, false, true]);
+}
+
+const LONG: &str = "control: direct; latency: 1h; duration: 20m; startup: 90; max: 9";
+const CELERY: &str = "[{redis: {url: 'redis://a', layout: celery, queue: q}}]";
+const RABBITMQ: &str = "[{rabbitmq: {url: 'https://a', queue: q}}]";
+
+/// The minutes for which five workers stay, once they have taken five messages and acknowledged them at once.
+fn minutes_kept(sources: &str, settings: &str, between_ticks: impl Fn(&mut Story, u64)) -> Option<u64> {
+    let mut story = Story::of(scaler_on(sources, "{asg: {name: g}}", settings), 5);
+    story.tick(5, 0);
+    (0..300).find(|&minute| {
+        between_ticks(&mut story, minute);
+        story.tick(0, 0).wanted < Some(5)
+    })
+}
+
+#[test]
+fn work_that_was_taken_out_of_sight_counts_as_running_for_a_slow_jobs_length() {
+    let steps = "control: {steps: {max: 9, scale_out_above: 9, scale_in_below: 1}}; duration: 20m";
+    for sources in [CELERY, RABBITMQ, site::SQS] {
+        for settings in [LONG, steps, "target: 2; duration: 20m", &format!("{LONG}; scale_in: when-idle")] {
+            let minutes = minutes_kept(sources, settings, |_, _| ());
+            assert!(minutes.is_some_and(|it| (40..=42).contains(&it)), "{sources} {settings}: {minutes:?}");
+        }
+        assert!(minutes_kept(sources, &format!("{LONG}; grace: 40m"), |_, _| ()) <= Some(2));
+    }
+}
+
+#[test]
+fn a_steady_flow_that_is_acknowledged_at_once_keeps_its_workers() {
+    let flow = |story: &mut Story, minute: u64| {
+        let so_far = Some(3 * minute.min(120));
+        story.reading.totals =
+            Some(Totals { arrived: so_far, received: so_far, completed: so_far, ..Totals::default() });
+    };
+    let minutes = minutes_kept(RABBITMQ, LONG, flow);
+    assert!(minutes.is_some_and(|it| (160..=163).contains(&it)), "{minutes:?}");
+}
+
+#[test]
+fn a_cold_start_reads_back_when_work_was_last_taken() {
+    let forget = |story: &mut Story, minute| {
+        let demand = (0..=minute).map(|it| (START + 60.0 * (it + 1) as f64, f64::from(it == 0))).collect();
+        let recalled = Recalled { extras: vec![(Extra::Demand, demand)], ..Recalled::default() };
+        story.memory = Memory::default().recalling(&story.scaler, story.seen.now + 60.0, recalled);
+    };
+    for settings in [LONG, "target: 2; duration: 20m"] {
+        let minutes = minutes_kept(CELERY, settings, forget);
+        assert!(minutes.is_some_and(|it| (40..=42).contains(&it)), "{settings}: {minutes:?}");
+    }
+}
+
+#[test]
+fn a_fleet_that_cannot_shrink_says_why_what_it_costs_and_the_cure() {
+    let sidekiq = site::sidekiq(&["q"]);
+    for (sources, fleet, longest, cure) in [
+        (site::SQS, "{ecs_service: {cluster: c, name: s}}", 100, "`stopTimeout` to 100 s"),
+        (site::SQS, "{ecs_service: {cluster: c, name: s}}", 200, "`guard: true`"),
+        (&sidekiq, "{asg: {name: g}}", 200, "`scale_in: drain`"),
+        (RABBITMQ, "{asg: {name: g}}", 200, "`grace`"),
+    ] {
+        let settings = format!("{DIRECT}; duration: 12; longest: {longest}; max: 50; price: 0.5");
+        let mut story = Story::of(scaler_on(sources, fleet, &settings), 15);
+        let plans: Vec<_> = (0..50).map(|_| story.tick(0, 3)).collect();
+        for (plan, code) in [(&plans[5], Code::CannotShrink), (&plans[49], Code::Stuck)] {
+            let text = &plan.reasons.iter().find(|reason| reason.code == code).unwrap().text;
+            assert!(text.contains("12 spare workers cost 6 an hour") && text.contains(cure), "{text}");
+            assert_eq!((plan.wanted, plan.bound_by, plan.unhealthy), (Some(15), Some(Code::Busy), code == Code::Stuck));
+        }
+    }
+}
+
+#[test]
+fn workers_that_are_removed_while_jobs_may_be_on_them_are_counted() {
+    let removed = |settings: &str, is_deployed: bool| {
+        let mut story = Story::new(&format!("{DIRECT}; duration: 10; {settings}"), 9);
+        let counts = (0..9).filter_map(|minute| {
+            story.fleet().deploying = is_deployed && minute > 4;
+            story.tick(0, 2).extra(Extra::UnsafeRemovals)
+        });
+        counts.fold(0.0, |sum, workers| sum + workers)
+    };
+    assert_eq!(removed("longest: 100; scale_in: gradual", false), 7.0);
+    assert_eq!(removed("longest: 100; scale_in: gradual", true), 9.0);
+    assert_eq!(removed("longest: 100", true), 9.0, "a deployment replaces them all");
+    assert_eq!([removed("longest: 100", false), removed("scale_in: gradual", true)], [0.0; 2]);
 }
 
 #[test]

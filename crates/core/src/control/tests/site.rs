@@ -1,7 +1,7 @@
 //! Whole days in the simulator, built by hand.
 
 use crate::config::tests::scaler_on;
-use crate::model::{Code, HOUR, Scaler};
+use crate::model::{Code, HOUR, ScaleIn, Scaler};
 use crate::simulate::gauntlet::{Run, Scenario, Tick};
 use crate::simulate::trace::Message;
 use crate::simulate::{Conditions, Mishaps};
@@ -18,7 +18,7 @@ pub fn direct(sources: &str, settings: &str) -> Scaler {
 
 /// The same, with `scale_in` left out.
 pub fn by_default(sources: &str, settings: &str) -> Scaler {
-    Scaler { is_scale_in_assumed: true, ..direct(sources, settings) }
+    Scaler { scale_in: ScaleIn::WhenSafe, ..direct(sources, settings) }
 }
 
 /// Three hours in which all is as the scaler is told, but for the mishaps.

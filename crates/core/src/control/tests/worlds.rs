@@ -78,7 +78,7 @@ fn by_default_jobs_that_a_trouble_holds_up_are_not_killed() {
     for (name, mishaps) in [("bottleneck", bottleneck(12.0)), ("hang", hang)] {
         for sources in [SQS.to_owned(), sidekiq(&["q"])] {
             let jobs = [flow(1, 24.0, 25.0), batch(31.0, 1000, 25.0)].concat();
-            let mut world = world(by_default(&sources, "latency: 180"), jobs, mishaps.clone());
+            let mut world = world(by_default(&sources, "latency: 180; grace: 120"), jobs, mishaps.clone());
             (world.conditions.grace, world.conditions.end) = (Some(120.0), Some(5.0 * HOUR));
             world.cold_starts = vec![45.0 * 60.0];
             let run = world.run();
@@ -106,7 +106,7 @@ fn by_default_the_fleet_comes_down_once_jobs_are_quick_again() {
         let rush = flow(seed, 110.0, 25.0).into_iter().filter(|job| (2400.0..4200.0).contains(&job.arrival));
         let mut jobs: Vec<_> = rush.chain(flow(9 - seed, 10.0, 25.0)).collect();
         jobs.iter_mut().filter(|job| (3900.0..4500.0).contains(&job.arrival)).for_each(|job| job.duration *= 8.0);
-        let mut world = world(by_default(SQS, "max: 200"), jobs, Mishaps::default());
+        let mut world = world(by_default(SQS, "max: 200; grace: 120"), jobs, Mishaps::default());
         world.conditions.grace = Some(120.0);
         let run = world.run();
         let is_over = between(&run, 110.0, 150.0).all(|tick| tick.size <= 20 && said(tick, Code::Saturated).is_none());
@@ -120,12 +120,38 @@ fn by_default_poison_and_prefetch_keep_no_workers_and_touch_no_budget() {
     for mishaps in [poison, Mishaps { prefetch: 4, ..Mishaps::default() }] {
         let jobs = [flow(1, 24.0, 25.0), batch(60.0, 400, 25.0)].concat();
         let [assumed, gradual] = [by_default, direct].map(|scaler| {
-            let mut world = world(scaler(SQS, "price: 1; budget: {per_day: 1000}"), jobs.clone(), mishaps.clone());
+            let mut world =
+                world(scaler(SQS, "price: 1; budget: {per_day: 1000}; grace: 120"), jobs.clone(), mishaps.clone());
             world.conditions.grace = Some(120.0);
             world.run()
         });
         let cost = assumed.score.instance_minutes / gradual.score.instance_minutes;
         assert!(cost < 1.25 && !ever(&assumed, Code::OverBudget), "{cost}");
+    }
+}
+
+#[test]
+fn by_default_jobs_that_outlast_a_short_grace_are_not_killed() {
+    for (sources, settings) in [(SQS.to_owned(), "duration: 100"), (sidekiq(&["q"]), "duration: 20; longest: 120")] {
+        let jobs = [flow(1, 2.0, 100.0), batch(30.0, 100, 100.0)].concat();
+        let mut world =
+            world(by_default(&sources, &format!("latency: 600; grace: 30; {settings}")), jobs, Mishaps::default());
+        world.conditions.grace = Some(30.0);
+        let score = world.run().score;
+        assert_eq!((score.lost, score.final_capacity), (0, 0), "{settings}");
+    }
+}
+
+#[test]
+fn a_fleet_that_cannot_undo_its_growth_grows_warily() {
+    for seed in 0..4 {
+        let jobs = [flow(seed, 60.0, 12.0), batch(40.0, 1500, 12.0)].concat();
+        let [exposed, safe] = ["", "grace: 200"].map(|grace| {
+            let scaler = by_default(SQS, &format!("latency: 600; duration: 12; longest: 200; {grace}"));
+            world(scaler, jobs.clone(), Mishaps::default()).run()
+        });
+        let (wary, bold) = (peak(&exposed.ticks), peak(&safe.ticks));
+        assert!(3 * wary <= 2 * bold && exposed.score.on_time >= 0.99, "{wary} against {bold}: {:?}", exposed.score);
     }
 }
 

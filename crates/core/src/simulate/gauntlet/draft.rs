@@ -7,7 +7,7 @@ use super::jobs::Jobs;
 use super::settings::{Settings, SourceKind};
 use super::traffic::{Pattern, Traffic};
 use super::{Aspect, Feature, Scenario};
-use crate::model::HOUR;
+use crate::model::{DAY, HOUR};
 use crate::simulate::dice::{Dice, Draws, Throw};
 use crate::simulate::trace::Message;
 use crate::simulate::{Conditions, Fallback, Mishaps, Span};
@@ -58,6 +58,7 @@ impl Draft {
             max: None,
             drains: source.can_drain() && luck.bool(),
             leaves_out_scale_in: false,
+            grace: None,
             has_fallback: false,
         };
         let truth = Conditions {
@@ -125,6 +126,7 @@ impl Draft {
 
     pub fn finish(mut self) -> Result<Scenario> {
         let promise = self.promise();
+        self.told.grace = self.told.leaves_out_scale_in.then(|| self.truth.grace.unwrap_or(DAY));
         let last = self.messages.last().map_or(0.0, |message| message.arrival).max(self.troubled_until);
         let loosest = self.told.latencies.iter().copied().fold(0.0, f64::max);
         let end = ((last + TAIL.max(loosest + 600.0)) / 60.0).ceil() * 60.0;

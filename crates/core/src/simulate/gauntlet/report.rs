@@ -16,6 +16,8 @@ pub struct Goals {
     pub percent_lost: f64,
     pub mean_cost: f64,
     pub worst_cost: f64,
+    /// The jobs that scale-in may kill, for each that the yardstick's does.
+    pub kills: f64,
 }
 
 pub struct Report {
@@ -81,6 +83,7 @@ impl Report {
         100.0 * total.share_lost() <= goals.percent_lost
             && total.mean_cost() <= goals.mean_cost
             && total.worst_cost <= goals.worst_cost
+            && total.killed as f64 <= goals.kills * total.killed_by_yardstick as f64
     }
 
     fn total(&self) -> Tally {

@@ -76,6 +76,7 @@ pub struct Settings {
     pub drains: bool,
     /// Unless it drains, it has no `scale_in`. Otherwise that is `gradual`.
     pub leaves_out_scale_in: bool,
+    pub grace: Option<f64>,
     pub has_fallback: bool,
 }
 
@@ -86,6 +87,7 @@ impl Settings {
         let keys = [
             Some(format!("duration: {duration}, startup: {startup}, concurrency: {concurrency}")),
             self.longest.map(|longest| format!("longest: {}", longest.max(*duration))),
+            self.grace.map(|grace| format!("grace: {grace}")),
             self.on_time.map(|share| format!("on_time: {share}")),
             (self.min > 0).then(|| format!("min: {}", self.min)),
             self.max.map(|max| format!("max: {max}")),

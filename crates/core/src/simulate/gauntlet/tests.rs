@@ -94,8 +94,20 @@ fn each_goal_alone_can_fail_a_run() {
             percent_lost: 4.5,
             mean_cost: 0.92,
             worst_cost: 2.0,
+            kills: 0.1,
         })
     };
     assert!(meets_goals(3, 90.0, 200.0));
     assert_eq!([meets_goals(4, 90.0, 90.0), meets_goals(0, 93.0, 93.0), meets_goals(1, 80.0, 201.0)], [false; 3]);
+}
+
+#[test]
+fn killed_jobs_alone_can_fail_a_run() {
+    let meets_goals = |killed| {
+        let mut world = verdict(&[1.0], 90.0, &[1.0]);
+        (world.ours.killed, world.yardstick.killed) = (killed, 100);
+        let goals = Goals { percent_lost: 0.0, mean_cost: 1.0, worst_cost: 1.0, kills: 0.1 };
+        Report { verdicts: [(0, world)].into() }.meets(goals)
+    };
+    assert_eq!([10, 11].map(meets_goals), [true, false]);
 }

@@ -1,6 +1,6 @@
 //! What wants, caps and floors all are: so many workers, and why.
 
-use crate::model::{Code, Reason};
+use super::reason::{Code, Reason};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Term {
