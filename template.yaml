@@ -26,8 +26,8 @@ Parameters:
     Default: ""
     AllowedPattern: ^([1-9]\d*(\.\d+)?|0\.\d*[1-9]\d*)?$
     Description: >-
-      For publish and retarget: latency divided by duration, so 30 for 300 s and 10 s.
-      `backlog-scaler target` also allows for start-up.
+      For publish and retarget: the messages that one instance can finish in time.
+      `backlog-scaler target --latency 15m --duration 25s --startup 90s` gives 23.
   LatencySeconds:
     Type: String
     Default: ""
@@ -92,7 +92,7 @@ Parameters:
     Description: >-
       AWS picks the instance to remove, busy or not. gradual suits workers that finish
       or protect what they hold, and jobs that are cheap to repeat; when-idle waits until nothing runs.
-      Left empty, it is when-idle unless jobs take two minutes or less, or something is seen to protect them.
+      Left empty, a busy instance goes only if it is protected, or if a slow job fits in the 90 s that it gets to stop.
   IntervalSeconds:
     Type: String
     Default: "60"
@@ -148,7 +148,7 @@ Rules:
     RuleCondition: !Not [!Equals [!Ref Control, direct]]
     Assertions:
       - Assert: !Not [!Equals [!Ref TargetMessagesPerInstance, ""]]
-        AssertDescription: Give TargetMessagesPerInstance, which is latency divided by duration.
+        AssertDescription: Give TargetMessagesPerInstance. `backlog-scaler target` works it out.
   LearningNeedsPromise:
     RuleCondition: !Not [!Equals [!Ref Control, publish]]
     Assertions:
@@ -300,10 +300,6 @@ Resources:
                     - Name: !Select [1, !Split [/aws/reference/secretsmanager/, !Sub "${BrokerSecretParameter}/aws/reference/secretsmanager/"]]
                 - !Ref AWS::NoValue
               - !If
-                - AssumesScaleIn
-                - {Effect: Allow, Action: autoscaling:DescribeLifecycleHooks, Resource: "*"}
-                - !Ref AWS::NoValue
-              - !If
                 - ReadsMetrics
                 - {Effect: Allow, Action: cloudwatch:GetMetricStatistics, Resource: "*"}
                 - !Ref AWS::NoValue
@@ -382,6 +378,7 @@ Resources:
       ComparisonOperator: LessThanThreshold
       Threshold: 1
       TreatMissingData: breaching
+      WarmUpConfiguration: {WarmUpPeriodDurationInMinutes: 10}
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   HealthAlarm:
@@ -401,6 +398,7 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: breaching
+      WarmUpConfiguration: {WarmUpPeriodDurationInMinutes: 10}
       AlarmActions: !If [HasTopic, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
 
   TroubleAlarm:

@@ -31,6 +31,7 @@ fn bad_usage_configuration_and_traces_exit_with_2() {
         ("simulate --config examples/three-scalers.yaml", "thumbnails, exports, dead-letters"),
         ("simulate --burst 99999999999", "a burst has 1 to"),
         ("target --latency 5m --duration 25s --startup 90s", "leaves no time"),
+        ("explain satruated", "did you mean `saturated`?"),
         ("load --queue a --count 0", "--count"),
     ] {
         let output = cli(arguments);
@@ -100,4 +101,25 @@ fn simulate_replays_a_queue_from_its_metrics() {
     assert_eq!((ours["instance_minutes"].as_f64().unwrap() / (30.0 * 60.0)).floor(), 5.0);
     let page = std::fs::read_to_string(page).unwrap();
     assert!(page.matches("<svg").count() == 9 && !page.contains("http"));
+}
+
+#[test]
+fn explain_says_what_a_code_means_and_what_to_do() {
+    let one = cli("explain Cannot-Shrink").ok().stdout;
+    assert_mentions(&one, &["cannot_shrink: a reason", "could kill a job", "What to do: Let the spare"]);
+    assert_mentions(cli("explain").ok().stdout, &[&one, "\nkeep: ", "What to do: Nothing."]);
+}
+
+#[test]
+fn help_wraps_no_example() {
+    let help = |command: &str, columns| {
+        Output::of(Aws::start().command().args(command.split_whitespace()).arg("--help").env("COLUMNS", columns))
+            .ok()
+            .stdout
+    };
+    let examples = |help: &str| help.split_once("\nExample").map(|(_, rest)| rest.to_owned());
+    for command in ["", "stack", "guard", "report", "simulate", "hold"] {
+        let (narrow, wide) = (help(command, "50"), help(command, "500"));
+        assert!(narrow != wide && examples(&wide).is_some() && examples(&narrow) == examples(&wide), "{narrow}");
+    }
 }

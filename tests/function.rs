@@ -109,10 +109,70 @@ fn cargo_lambda_watch_and_invoke_work_as_the_manual_says() {
     let events: Vec<_> = std::fs::read_dir("events").unwrap().map(|entry| entry.unwrap().path()).collect();
     for event in &events {
         let output = Output::of(cargo_lambda("invoke").arg("backlog-scaler-lambda").arg("--data-file").arg(event));
-        assert_eq!(output.ok().json()["scalers"][0]["value"], 100.0);
+        assert_eq!(output.ok().json()["scalers"][0]["value"], 103.0);
     }
     assert_eq!(aws.backlog("a").len(), events.len());
     // It runs the function in a process group of its own, and ends that only if asked politely.
     watcher.signal("INT");
     eventually("the watcher to stop", || std::net::TcpStream::connect(("127.0.0.1", port)).err());
+}
+
+/// `run --loop`, and the file that takes its log.
+fn looping(aws: &Aws, settings: &Value, flags: &[&str]) -> (Background, tempfile::NamedTempFile) {
+    let (mut command, log) = (aws.command(), tempfile::NamedTempFile::new().unwrap());
+    command.args(["run", "--loop"]).args(flags).env("CONFIG", text(settings)).stdout(log.reopen().unwrap());
+    (Background::start(&mut command), log)
+}
+
+fn lines(log: &tempfile::NamedTempFile) -> Vec<Value> {
+    std::fs::read_to_string(log).unwrap().lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+#[test]
+fn a_loop_remembers_obeys_holds_and_outlasts_failures() {
+    let (aws, good) = (account(), json!({"interval": "10s", "scalers": [direct("a", json!({}))]}));
+    let mut settings = good.clone();
+    let others = [scaler("missing", json!({})), json!({"name": "typo", "sorces": []})];
+    settings["scalers"].as_array_mut().unwrap().extend(others);
+    let (mut process, log) = looping(&aws, &settings, &[]);
+    eventually("the first tick", || (lines(&log).len() == 3).then_some(()));
+    aws.cli("hold --size 1 --for 1h", &good).ok();
+    eventually("the hold", || aws.sizes_set().contains(&"1".to_owned()).then_some(()));
+    process.signal("TERM");
+    assert_eq!(process.child.wait().unwrap().code(), Some(0));
+
+    let failed =
+        |name: &str| lines(&log).iter().filter(|line| line["name"] == name && line["level"] == "ERROR").count();
+    let ticks = aws.backlog("a").len();
+    assert_eq!([failed("a"), failed("missing"), failed("typo")], [0, ticks, ticks]);
+    let lookups = aws.inputs("GetQueueUrl").iter().filter(|input| input["QueueName"] == "a").count();
+    assert!(ticks >= 2 && lookups == 1, "{ticks} {lookups}");
+}
+
+#[test]
+fn a_loop_ends_the_tick_in_hand_before_it_stops() {
+    for name in ["TERM", "INT"] {
+        let (aws, (release, released)) = (account(), std::sync::mpsc::channel::<()>());
+        let (arrive, arrived) = std::sync::mpsc::channel();
+        aws.on("GetQueueAttributes", move |_| arrive.send(()).ok().and(released.recv().ok()).and(None));
+        let (mut process, log) = looping(&aws, &config([scaler("a", json!({}))]), &[]);
+        arrived.recv().unwrap();
+        process.signal(name);
+        drop(release);
+        assert_eq!((process.child.wait().unwrap().code(), lines(&log).len()), (Some(0), 1));
+        assert_eq!(aws.backlog("a"), [103.0]);
+    }
+}
+
+#[test]
+fn a_loop_can_be_dry_and_for_one_scaler_and_refuses_bad_usage() {
+    let (aws, settings) = (account(), config([direct("a", json!({})), scaler("b", json!({}))]));
+    let (mut process, log) = looping(&aws, &settings, &["--dry-run", "--scaler", "a"]);
+    eventually("the first tick", || lines(&log).pop());
+    process.signal("TERM");
+    assert!(process.child.wait().unwrap().success() && lines(&log).len() == 1);
+    assert!(aws.data().is_empty() && aws.sizes_set().is_empty());
+    for (flags, settings) in [("--scaler c", &settings), ("", &json!("[")), ("--stack deployed", &Value::Null)] {
+        assert_eq!(aws.cli(&format!("run --loop {flags}"), settings).code, 2, "{flags}");
+    }
 }

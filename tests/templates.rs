@@ -1,11 +1,13 @@
 //! `template.yaml` and `stack`, against each other and against what the function really does.
 
 mod guard;
+mod parameters;
 
 use std::collections::BTreeSet;
 
 use crate::support::aws::policy;
 use crate::support::cloudformation::{actions, grants, resources, role_grants};
+use crate::support::process::Output;
 use crate::support::*;
 
 fn template(more: Value) -> Value {
@@ -328,4 +330,58 @@ fn generated_files_are_up_to_date() {
     let script =
         &playground["Resources"]["LaunchTemplate"]["Properties"]["LaunchTemplateData"]["UserData"]["Fn::Base64"]["Sub"];
     assert!(text(script).contains(&read("examples/playground/worker.py")), "run `make examples`");
+}
+
+#[test]
+fn the_local_try_out_publishes_what_the_template_does() {
+    let aws = Aws::start();
+    aws.pair("jobs", [200, 5, 3], 5);
+    let deployed = template(json!({"LatencySeconds": "", "SecondsPerMessage": "", "ScaleIn": ""}));
+    aws.run(deployed_config(&deployed));
+    Output::of(aws.command().arg("run").envs([("QUEUE_NAME", "jobs"), ("ASG_NAME", "jobs")])).ok();
+    let published = aws.data().into_iter().filter(|datum| datum["MetricName"] == "BacklogPerInstance");
+    assert_eq!(published.map(|datum| datum["Value"].clone()).collect::<Vec<_>>(), [41.0, 41.0]);
+}
+
+#[test]
+fn the_templates_example_of_a_target_is_true() {
+    let template = cloudformation::parse(&std::fs::read_to_string("template.yaml").unwrap());
+    let about = text(&template["Parameters"]["TargetMessagesPerInstance"]["Description"]);
+    let (command, result) = about.split_once("`backlog-scaler ").unwrap().1.split_once("` gives ").unwrap();
+    assert_eq!(Aws::start().cli(command, &Value::Null).ok().stdout.trim(), result.trim_end_matches('.'));
+}
+
+#[test]
+fn an_alarm_that_fires_on_missing_data_waits_for_the_first_ticks() {
+    let example = std::fs::read_to_string("examples/ecs/scalers.yaml").unwrap();
+    for resources in [template(json!({"Control": "direct"})), stack(&example.into())] {
+        let all = resources.as_object().unwrap().values();
+        let alarms: Vec<_> = all.filter(|resource| resource["TreatMissingData"] == "breaching").collect();
+        assert!(alarms.len() >= 2);
+        assert!(alarms.iter().all(|alarm| alarm["WarmUpConfiguration"]["WarmUpPeriodDurationInMinutes"] == 10));
+    }
+}
+
+#[test]
+fn a_grant_to_stop_tasks_is_pointed_out() {
+    let tasks = json!({"fleet": {"ecs_tasks": {"cluster": "c", "task_definition": "d"}}, "max": 9});
+    for (more, stops) in [(tasks, true), (json!({}), false)] {
+        for flags in ["", "--iam", "--format terraform"] {
+            let output = Aws::start().cli(&format!("stack {flags}"), &config([direct("a", more.clone())])).ok();
+            assert_eq!([output.stdout, output.stderr].map(|text| text.contains("ecs:StopTask")), [stops; 2]);
+        }
+    }
+}
+
+#[test]
+fn a_template_written_from_a_deployment_keeps_its_hooks_and_its_parameters() {
+    let (aws, settings) = (Aws::start(), config([direct("a", json!({})), direct("b", json!({}))]));
+    aws.state().parameters.insert("/mine".into(), config([direct("a", json!({"guard": true}))]).to_string());
+    for (flags, settings) in [("--guard", &settings), ("--config ssm:/mine", &Value::Null)] {
+        let first = aws.cli(&format!("stack {flags}"), settings).ok().stdout;
+        let created = resources(&first, json!({}));
+        assert!(created["GuardHookOfA"].is_object());
+        aws.deployed(&[deployed::described("s", &text(deployed_config(&created)))]);
+        assert_eq!(aws.cli("stack --stack s", &Value::Null).ok().stdout, first);
+    }
 }

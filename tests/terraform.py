@@ -61,7 +61,7 @@ def apply_and_destroy(root):
     address = {"ResourceId": "service/shop/a", "ScalableDimension": "ecs:service:DesiredCount"}
     scaling = boto3.client("application-autoscaling")
     scaling.register_scalable_target(ServiceNamespace="ecs", **address, MinCapacity=0, MaxCapacity=9)
-    queue, service = {"sqs": {"queue": "jobs"}}, {"ecs_service": {"cluster": "shop", "name": "a"}}
+    queue, service = {"sqs": {"queue": "jobs"}}, {"ecs_service": {"cluster": "${Cluster}", "name": "a"}}
     # Nor does it give a group's policy back as it was written, so the group is under `direct`.
     direct = {"control": "direct", "scale_in": "gradual", "latency": "5m", "duration": 25}
     scalers = [
@@ -71,10 +71,11 @@ def apply_and_destroy(root):
     (root / "scalers.json").write_text(json.dumps({"holds": "/holds", "scalers": scalers}))
     with zipfile.ZipFile(root / "backlog-scaler-lambda.zip", "w") as code:
         code.writestr("bootstrap", "")
-    write(root, root / "scalers.json", "--code", "backlog-scaler-lambda.zip")
+    write(root, root / "scalers.json", "--code", "backlog-scaler-lambda.zip", "--scalable-targets", "existing")
     # Nor does it keep a function's logging settings.
     ignored = {"resource": {"aws_lambda_function": {"function": {"lifecycle": {"ignore_changes": ["logging_config"]}}}}}
     (root / "override.tf.json").write_text(json.dumps(ignored))
+    (root / "terraform.tfvars").write_text('cluster = "shop"')
 
     tofu(root, "init", f"-plugin-dir={tools}/plugins")
     tofu(root, "apply", "-auto-approve", TAGS)

@@ -36,7 +36,6 @@ Resources:
       Dimensions:
         - Name: Scaler
           Value: reports
-      Period: 60
       AlarmDescription: The scaler reports is unhealthy. `backlog-scaler status --scaler reports` says why, and what to do.
       Statistic: Maximum
       TreatMissingData: breaching
@@ -49,6 +48,9 @@ Resources:
       DatapointsToAlarm: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
+      Period: 60
+      WarmUpConfiguration:
+        WarmUpPeriodDurationInMinutes: 10
   TroubleAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -109,13 +111,13 @@ Resources:
       Dimensions:
         - Name: ClusterName
           Value: shop
-      Period: 60
       Statistic: Average
       EvaluationPeriods: 2
       ComparisonOperator: GreaterThanThreshold
       Threshold: 100.0
       AlarmActions:
         - Ref: AddHostsOfShop
+      Period: 60
   ScalableTargetOfShopStorefrontX4b8eec02:
     Type: AWS::ApplicationAutoScaling::ScalableTarget
     Properties:
@@ -162,6 +164,8 @@ Resources:
       TreatMissingData: breaching
       AlarmActions:
         - Ref: AddTasksOfStorefront
+      WarmUpConfiguration:
+        WarmUpPeriodDurationInMinutes: 10
   RemoveTasksOfStorefront:
     Type: AWS::ApplicationAutoScaling::ScalingPolicy
     Properties:
@@ -184,7 +188,6 @@ Resources:
       Dimensions:
         - Name: Gauge
           Value: storefront
-      Period: 60
       Statistic: Average
       EvaluationPeriods: 10
       ComparisonOperator: LessThanThreshold
@@ -192,6 +195,7 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions:
         - Ref: RemoveTasksOfStorefront
+      Period: 60
   Log:
     Type: AWS::Logs::LogGroup
     Properties:
@@ -378,6 +382,7 @@ Resources:
                 duration: 5s
                 startup: 45s
                 max: 50
+                guard: true
               - name: reports
                 sources:
                   - sqs:
@@ -398,6 +403,7 @@ Resources:
                     scale_in_below: 10
                     increment: 2
                 scale_in: gradual
+                guard: true
             clusters:
               - name: shop
                 cluster: shop
@@ -481,6 +487,8 @@ Resources:
           - HasTopic
           - - Ref: AlarmTopicArn
           - Ref: AWS::NoValue
+      WarmUpConfiguration:
+        WarmUpPeriodDurationInMinutes: 10
   GuardPolicyOfOrders:
     Type: AWS::IAM::ManagedPolicy
     Properties:

@@ -3,6 +3,7 @@
 mod account;
 mod config_flag;
 mod doctor;
+mod explain;
 mod guard;
 mod hold;
 mod init;
@@ -18,7 +19,7 @@ mod target;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::account::Account;
 use self::config_flag::ConfigFlag;
@@ -34,6 +35,7 @@ const EXAMPLES: &str = "Examples:
   backlog-scaler stack --config scalers.yaml > stack.yaml  a SAM template to deploy
   backlog-scaler doctor --config scalers.yaml              is the deployment wired correctly?
   backlog-scaler status --config scalers.yaml              what is the function doing now, and why?
+  backlog-scaler explain late                              what a code means, and what to do
   backlog-scaler report --config scalers.yaml              was the promise kept yesterday?
   backlog-scaler guard --queue jobs -- python worker.py    scale-in that costs an SQS worker no job
 
@@ -57,6 +59,7 @@ enum Command {
     Stack(stack::Stack),
     Doctor(doctor::Doctor),
     Status(status::Status),
+    Explain(explain::Explain),
     Report(report::ReportCommand),
     Hold(hold::HoldCommand),
     Guard(guard::Guard),
@@ -89,8 +92,7 @@ enum Verdict {
 
 /// Runs the command in the process's arguments.
 pub async fn command_line() -> ExitCode {
-    let CommandLine { command, account } = CommandLine::parse();
-    match execute(command, &account).await {
+    match execute().await {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,
         Ok(Verdict::Failed) => ExitCode::from(1),
         Ok(Verdict::Status(status)) => ExitCode::from(status),
@@ -101,7 +103,15 @@ pub async fn command_line() -> ExitCode {
     }
 }
 
-async fn execute(command: Command, account: &Account) -> Result<Verdict> {
+/// Clap wraps all but a template's own text, and a wrapped example cannot be pasted.
+fn with_whole_examples(command: clap::Command) -> clap::Command {
+    let examples = command.get_after_help().cloned().unwrap_or_default();
+    command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{{all-args}}\n\n{examples}"))
+}
+
+async fn execute() -> Result<Verdict> {
+    let parser = with_whole_examples(CommandLine::command()).mut_subcommands(with_whole_examples);
+    let CommandLine { command, ref account } = CommandLine::from_arg_matches(&parser.get_matches())?;
     match command {
         Command::Run(run) => return run.execute(account).await,
         Command::Doctor(doctor) => return doctor.execute(account).await,
@@ -113,6 +123,7 @@ async fn execute(command: Command, account: &Account) -> Result<Verdict> {
         Command::Load(load) => return load.execute(account).await,
         Command::Simulate(simulate) => simulate.execute(account).await?,
         Command::Stack(stack) => stack.execute(account).await?,
+        Command::Explain(explain) => explain.execute()?,
         Command::Target(target) => target.execute()?,
         Command::Schema => print_json(&Config::schema())?,
         Command::Completions { shell } => {

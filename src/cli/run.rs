@@ -1,18 +1,24 @@
+use std::pin::pin;
+
 use anyhow::Result;
 use clap::Args;
+use futures_util::future::select;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{print, print_json, table};
 use super::{Account, ConfigFlag, Verdict};
 
 use crate::control::hosts::Step;
 use crate::model::{Action, brief};
+use crate::tick::function::Function;
 use crate::tick::{Engine, Options, Outcome, Report};
 
-/// Run one tick, as the function would
+/// Run one tick as the function would, or tick until stopped
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler run --config scalers.yaml --dry-run
-  QUEUE_NAME=jobs ASG_NAME=workers backlog-scaler run --json")]
+  QUEUE_NAME=jobs ASG_NAME=workers backlog-scaler run --json
+  backlog-scaler run --config scalers.yaml --loop")]
 pub struct Run {
     #[command(flatten)]
     config: ConfigFlag,
@@ -22,11 +28,25 @@ pub struct Run {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    /// Tick at the configuration's `interval`, and log as the function does. SIGTERM or Ctrl-C ends it after the tick
+    /// in hand
+    #[arg(long = "loop", conflicts_with_all = ["stack", "function"])]
+    repeats: bool,
 }
 
 impl Run {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
-        let config = self.config.load(account).await?;
+        let (config, _) = self.config.load_whole(account).await?;
+        if self.repeats {
+            // As in the function, a mistake in one scaler does not keep the others from running.
+            self.config.scaler.iter().try_fold(config, |config, name| config.only(name))?;
+            let mut terminate = signal(SignalKind::terminate())?;
+            let (services, origin) = (account.services().await?, self.config.origin(&None)?);
+            let function = Function::start(services, origin, self.config.scaler, self.dry_run);
+            Box::pin(function.repeat(select(pin!(terminate.recv()), pin!(tokio::signal::ctrl_c())))).await;
+            return Ok(Verdict::Fine);
+        }
+        let config = self.config.chosen(config)?;
         let report = Engine::new(account.services().await?).tick(&config, Options::once(self.dry_run)).await;
         if self.json { print_json(&report) } else { print(describe(&report)) }?;
         for (name, failure) in report.failures() {
@@ -53,18 +73,21 @@ fn row(outcome: &Outcome) -> [String; 8] {
     let cell = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), |number| brief(number).to_string());
     let plan = outcome.plan.as_ref();
     let fallback = plan.and_then(|plan| plan.fallback.as_ref()).filter(|order| order.action.is_some());
-    let action = match (plan.and_then(|plan| plan.action), &outcome.step) {
-        _ if !outcome.errors.is_empty() => "FAILED".to_owned(),
-        (Some(Action::Resize(size)), _) => format!("resize to {size}"),
-        (Some(Action::Retarget(target)), _) => format!("retarget to {}", brief(target)),
-        (None, Some(Step::Drain(_))) => "drain".to_owned(),
-        (None, Some(Step::StopTasks(_))) => "stop tasks".to_owned(),
-        (None, Some(Step::Undo(_))) => "undo drain".to_owned(),
-        (None, Some(Step::Terminate(_))) => "terminate".to_owned(),
-        (None, None) if plan.is_some_and(|plan| plan.departs()) => "drain".to_owned(),
-        (None, None) => "publish".to_owned(),
+    let otherwise = match outcome.step {
+        Some(Step::Drain(_)) => "drain",
+        Some(Step::StopTasks(_)) => "stop tasks",
+        Some(Step::Undo(_)) => "undo drain",
+        Some(Step::Terminate(_)) => "terminate",
+        None if plan.is_some_and(|plan| plan.departs()) => "drain",
+        None => "publish",
     };
-    let action = match fallback.filter(|_| outcome.errors.is_empty()) {
+    let action = match plan.and_then(|plan| plan.action) {
+        Some(Action::Resize(size)) => format!("resize to {size}"),
+        Some(Action::Retarget(target)) => format!("retarget to {}", brief(target)),
+        None => otherwise.to_owned(),
+    };
+    let action = match fallback {
+        _ if !outcome.errors.is_empty() => "FAILED".to_owned(),
         Some(order) => format!("{action}, fallback to {}", order.wanted),
         None => action,
     };

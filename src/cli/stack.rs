@@ -8,12 +8,13 @@ use clap::{Args, ValueEnum};
 use super::output::{print, print_json};
 use super::{Account, ConfigFlag};
 use crate::config::Config;
-use crate::deploy::function::{self, Package};
+use crate::config::reference::as_typed;
 use crate::deploy::template::{self, Template};
-use crate::deploy::{dashboard, guard, health, iam, scaling, settings, terraform};
+use crate::deploy::{dashboard, function, guard, health, iam, scaling, settings, terraform};
 use crate::fleet::policy;
 use crate::io::clock::Deadline;
 use crate::model::{Failure, Fleet};
+use crate::tick::Origin;
 
 const ZIP: &str = "backlog-scaler-lambda";
 
@@ -28,7 +29,10 @@ const PATIENCE: f64 = 8.0;
 
   backlog-scaler stack --config scalers.yaml --format terraform > backlog-scaler.tf
   backlog-scaler stack --config scalers.yaml --guard > stack.yaml
-  backlog-scaler stack --config scalers.yaml --iam --region eu-west-1 --account 123456789012")]
+  backlog-scaler stack --config scalers.yaml --iam --region eu-west-1 --account 123456789012
+
+Each ${Name} in the name of a queue or a fleet becomes a parameter, or a Terraform variable.
+With --iam, and in other commands, it is read from the environment variable Name.")]
 pub struct Stack {
     #[command(flatten)]
     config: ConfigFlag,
@@ -75,7 +79,17 @@ enum Registration {
 
 impl Stack {
     pub async fn execute(self, account: &Account) -> Result<()> {
-        let mut config = self.config.load(account).await?;
+        let (config, deployed) = match self.iam {
+            true => self.config.load_whole(account).await?,
+            false => self.config.load_unfilled(account).await?,
+        };
+        let mut config = self.config.chosen(config)?;
+        if deployed.is_some() {
+            eprintln!(
+                "note: pass --dashboard and --arm64 again if the deployment has them. Pass --guard again too, if the \
+                 deployed configuration lacks `guard: true`, as one from 0.3.0 or in your own parameters may."
+            );
+        }
         if self.guard {
             guard::mark_all(&mut config)?;
         }
@@ -84,26 +98,32 @@ impl Stack {
                 eprintln!("note: {}: if its task definition names roles, list their ARNs under `roles`", scaler.name);
             }
         }
-        let origin = self.config.config.clone().or_else(|| std::env::var("CONFIG").ok());
-        let parameters = origin.as_deref().and_then(|origin| origin.trim().strip_prefix("ssm:"));
-        if self.iam {
-            let scope = iam::Scope::Given { region: account.region.as_deref(), account: self.account.as_deref() };
-            return print_json(&iam::policy(match self.guard {
-                true => iam::of_guard(&config, &guard::scalers(&config), scope),
-                false => iam::statements(&config, scope, parameters),
-            }));
+        let origin = self.config.origin(&deployed)?;
+        let parameters = match &origin {
+            // Those that a stack made for itself are made again.
+            Origin::Parameters(path) if deployed.is_none() || !path.starts_with(settings::OWN_PATH) => Some(&path[..]),
+            _ => None,
+        };
+        let scope = iam::Scope::Given { region: account.region.as_deref(), account: self.account.as_deref() };
+        let policy = iam::policy(match self.iam && self.guard {
+            true => iam::of_guard(&config, &guard::scalers(&config), scope),
+            false => iam::statements(&config, scope, parameters),
+        });
+        if policy.to_string().contains("ecs:StopTask") {
+            eprintln!(
+                "note: the function gets ecs:StopTask on every task of its clusters, since a task's ARN names no \
+                 service. It stops only tasks of the fleets and hosts that it scales."
+            );
         }
-        // An account that cannot be reached is no obstacle to a template, but the wrong one is.
-        let asks_account = self.scalable_targets == Registration::Detect && !scaling::services(&config).is_empty();
-        if asks_account && let Err(refusal @ Failure { denied: true, .. }) = account.connect().await {
-            return Err(refusal.into());
+        if self.iam {
+            return print_json(&policy);
         }
         let whole = "the function would read every scaler in the parameters, so leave --scaler out";
         ensure!(parameters.is_none() || self.config.scaler.is_none(), whole);
 
         let mut template = Template::default();
         health::add(&mut template, &config);
-        let policy_names = scaling::add(&mut template, &config, &self.borrowed_targets(&config, account).await);
+        let policy_names = scaling::add(&mut template, &config, &self.borrowed_targets(&config, account).await?);
         if self.format == Format::Sam {
             for scaler in policy_names.keys() {
                 let then = parameters.map_or(
@@ -114,7 +134,7 @@ impl Stack {
             }
         }
         let settings = settings::add(&mut template, &config, &policy_names, parameters)?;
-        function::add(&mut template, &config, settings, Package::at(&self.code()?), self.arm64)?;
+        function::add(&mut template, &config, settings, &self.code()?, self.arm64)?;
         if !guard::scalers(&config).is_empty() {
             guard::add(&mut template, &config)?;
             eprintln!("note: attach each guard policy among the outputs to its workers' role");
@@ -123,6 +143,7 @@ impl Stack {
             ensure!(config.entries.len() <= dashboard::MOST_ROWS, "a dashboard holds 100 entries; {}", template::SPLIT);
             dashboard::add(&mut template, &config);
         }
+        settings::referred_to(&config).iter().try_for_each(|name| template.name_parameter(name))?;
         match self.format {
             Format::Sam => print(template.render()?.trim_end()),
             Format::Terraform => {
@@ -139,7 +160,7 @@ impl Stack {
             .with_file_name(format!("{ZIP}-{}.zip", if self.arm64 { "arm64" } else { "x86_64" }));
         let usual = if self.format == Format::Terraform { format!("{ZIP}.zip") } else { ".".to_owned() };
         let code = self.code.clone().or(packed.exists().then(|| packed.display().to_string())).unwrap_or(usual);
-        if matches!(Package::at(&code), Package::Source(_)) {
+        if function::is_source(&code) {
             ensure!(self.format == Format::Sam, "Terraform compiles nothing; pass the zip from `make dist` as --code");
             eprintln!(
                 "note: `sam build` will compile the function from a backlog-scaler checkout at {code:?}, relative to the \
@@ -150,17 +171,26 @@ impl Stack {
     }
 
     /// The services whose scalable target is someone else's. A second one would fail the stack.
-    async fn borrowed_targets(&self, config: &Config, account: &Account) -> BTreeSet<String> {
+    async fn borrowed_targets(&self, config: &Config, account: &Account) -> Result<BTreeSet<String>> {
         let services = scaling::services(config);
         if self.scalable_targets != Registration::Detect || services.is_empty() {
             let borrowed = services.iter().filter(|_| self.scalable_targets == Registration::Existing);
-            return borrowed.map(|(service, _)| service.resource_id()).collect();
+            return Ok(borrowed.map(|(service, _)| service.resource_id()).collect());
+        }
+        // An account that cannot be reached is no obstacle to a template, but the wrong one is.
+        if let Err(refusal @ Failure { denied: true, .. }) = account.connect().await {
+            return Err(refusal.into());
         }
         let detect = async {
             let (aws, mut borrowed) = (account.connect().await?, BTreeSet::new());
             for (service, our_policy) in &services {
                 let (id, fleet) = (service.resource_id(), Fleet::EcsService((*service).clone()));
-                if policy::scalable_target(&aws, service).await?.is_none() {
+                if as_typed(&id) != id {
+                    eprintln!(
+                        "note: if {} has a scalable target already, pass --scalable-targets existing",
+                        as_typed(&id)
+                    );
+                } else if policy::scalable_target(&aws, service).await?.is_none() {
                     continue;
                 } else if policy::list(&aws, &fleet, None).await?.iter().any(|policy| policy.name == *our_policy) {
                     eprintln!(
@@ -173,11 +203,10 @@ impl Stack {
             }
             Ok(borrowed)
         };
-        Deadline::after(PATIENCE).limit("looking for scalable targets", "the account", detect).await.unwrap_or_else(
-            |failure| {
-                eprintln!("note: {} If a service already has one, pass --scalable-targets existing.", failure.what);
-                BTreeSet::new()
-            },
-        )
+        let found = Deadline::after(PATIENCE).limit("looking for scalable targets", "the account", detect).await;
+        if let Err(Failure { what, .. }) = &found {
+            eprintln!("note: {what} If a service already has one, pass --scalable-targets existing.");
+        }
+        Ok(found.unwrap_or_default())
     }
 }

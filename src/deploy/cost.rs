@@ -104,8 +104,9 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     };
     let gauge_alarms = 2.0 * gauges.iter().filter(|gauge| gauge.scales.is_some()).count() as f64;
     let alarms = 2.0 + tracking_alarms(false) + sum(&|scaler| scaler.health.into()) + alerts + clusters + gauge_alarms;
-    let each_tick =
-        (metrics / 1000.0).ceil() + 2.0 * clusters + sources.iter().map(|source| reads_each_tick(source)).sum::<f64>();
+    let each_tick = (metrics / 1000.0).ceil()
+        + 2.0 * clusters
+        + count(&|source| matches!(source, Source::Cloudwatch(_) | Source::Msk(_)));
     let megabytes = (ticks * entries * LOG_LINE + MINUTES * LAMBDA_LINES) / 1e6;
 
     let lines = [
@@ -121,10 +122,6 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     ];
     let used = lines.into_iter().filter(|&(_, quantity, _)| quantity > 0.0);
     used.map(|(item, quantity, price)| Charge { item, quantity, usd: quantity * price }).collect()
-}
-
-fn reads_each_tick(source: &Source) -> f64 {
-    matches!(source, Source::Cloudwatch(_) | Source::Msk(_)).into()
 }
 
 /// Of CloudWatch, in a month.

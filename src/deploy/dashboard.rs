@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::template::{Template, literal};
+use super::template::Template;
 use crate::config::Config;
+use crate::config::reference::stand_in;
 use crate::model::{Extra, Fleet, Mode, Scaler, Series};
 
 /// A dashboard holds 500 charts.
@@ -12,59 +13,56 @@ pub const MOST_ROWS: usize = 100;
 const COLUMNS: usize = 24;
 const HEIGHT: usize = 6;
 
-/// Stands for the stack's region until the names around it have been escaped.
-const REGION: &str = "RegionToBeFilledIn";
-
-struct Widget {
-    title: String,
-    lines: Vec<Value>,
-    level: Option<(&'static str, f64)>,
-}
-
 pub fn add(template: &mut Template, config: &Config) {
-    let single = |name: &str, series: &Series| {
-        vec![Widget { title: name.to_owned(), lines: vec![line(series, "Average")], level: None }]
-    };
+    let single = |name: &str, series| vec![chart(name, vec![line(series, "Average", None)], None)];
     let rows = (config.scalers.iter().map(charts))
         .chain(config.clusters.iter().map(|cluster| single(&cluster.name, &cluster.series)))
         .chain(config.gauges.iter().map(|gauge| single(&gauge.name, &gauge.series)));
-    let widgets = rows.enumerate().flat_map(|(row, charts)| {
+    let mut widgets = Vec::new();
+    for (row, charts) in rows.enumerate() {
         let width = COLUMNS / charts.len();
-        charts.into_iter().enumerate().map(move |(column, Widget { title, lines, level })| {
-            let mut properties = json!({"title": title, "region": REGION, "period": 60, "metrics": lines});
-            if let Some((label, value)) = level {
-                properties["annotations"] = json!({"horizontal": [{"label": label, "value": value}]});
-            }
-            json!({"type": "metric", "x": column * width, "y": row * HEIGHT, "width": width, "height": HEIGHT, "properties": properties})
-        })
-    });
-    let widgets: Vec<_> = widgets.map(|widget| widget.to_string()).collect();
-    let body = literal(&format!("{{\"widgets\": [\n{}\n]}}\n", widgets.join(",\n"))).replace(REGION, "${AWS::Region}");
-    template.resource("Dashboard", "AWS::CloudWatch::Dashboard", json!({"DashboardBody": {"Fn::Sub": body}}));
+        for (column, chart) in charts.iter().enumerate() {
+            let widget = json!({"type": "metric", "x": column * width, "y": row * HEIGHT, "width": width, "height": HEIGHT, "properties": chart});
+            widgets.push(widget.to_string());
+        }
+    }
+    let body = format!("{{\"widgets\": [\n{}\n]}}\n", widgets.join(",\n"));
+    template.resource("Dashboard", "AWS::CloudWatch::Dashboard", json!({"DashboardBody": body}));
 }
 
-fn charts(scaler: &Scaler) -> Vec<Widget> {
+/// `level` is a horizontal line, with its label.
+fn chart(title: &str, lines: Vec<Value>, level: Option<(&str, f64)>) -> Value {
+    let mut chart = json!({"title": title, "region": stand_in("AWS::Region"), "period": 60, "metrics": lines});
+    if let Some((label, value)) = level {
+        chart["annotations"] = json!({"horizontal": [{"label": label, "value": value}]});
+    }
+    chart
+}
+
+fn charts(scaler: &Scaler) -> Vec<Value> {
     let own = |is_wanted: fn(&Extra) -> bool| {
-        scaler.extras().filter(is_wanted).map(|extra| line(&scaler.series(extra), "Average"))
+        scaler.extras().filter(is_wanted).map(|extra| line(&scaler.series(extra), "Average", None))
     };
     // The metrics of a queue in another account stay in that account.
     let queues = scaler.sources().filter_map(|source| source.sqs()).filter(|source| source.role.is_none());
-    let of_queues = |metrics: &[&str]| -> Vec<_> {
-        let pairs = queues.clone().flat_map(|source| metrics.iter().map(move |metric| (source, metric)));
-        pairs
-            .map(|(source, metric)| line_in(&source.series(metric), "Maximum", source.queue.region.as_deref()))
-            .collect()
-    };
+    let of_queues =
+        |metric| queues.clone().map(move |sqs| line(&sqs.series(metric), "Maximum", sqs.queue.region.as_deref()));
     let fixed_target = scaler.metric.target.filter(|_| matches!(scaler.mode, Mode::Publish { .. }));
-    let backlog = [line(&scaler.metric.series, "Average")].into_iter().chain(own(|extra| *extra == Extra::Target));
+    let backlog =
+        [line(&scaler.metric.series, "Average", None)].into_iter().chain(own(|extra| *extra == Extra::Target));
     let sizes = scaler.fleets().filter_map(Fleet::size_metric);
-    let workers = (sizes.map(|(series, statistic)| line(&series, &format!("{statistic:?}"))))
+    let workers = (sizes.map(|(series, statistic)| line(&series, &format!("{statistic:?}"), None)))
         .chain(own(|extra| matches!(extra, Extra::Workers | Extra::Fallback | Extra::Wanted | Extra::Demand)));
-    let ages =
-        of_queues(&["ApproximateAgeOfOldestMessage"]).into_iter().chain(own(|extra| matches!(extra, Extra::Age(_))));
+    let ages = of_queues("ApproximateAgeOfOldestMessage").chain(own(|extra| matches!(extra, Extra::Age(_))));
     let tightest = scaler.queues.iter().filter_map(|queue| queue.latency).reduce(f64::min);
     let charts: [(_, Vec<_>, _); 6] = [
-        ("messages", of_queues(&["ApproximateNumberOfMessagesVisible", "ApproximateNumberOfMessagesNotVisible"]), None),
+        (
+            "messages",
+            of_queues("ApproximateNumberOfMessagesVisible")
+                .chain(of_queues("ApproximateNumberOfMessagesNotVisible"))
+                .collect(),
+            None,
+        ),
         ("workers", workers.collect(), None),
         ("duration", own(|extra| matches!(extra, Extra::Duration(_))).collect(), None),
         ("backlog", backlog.collect(), fixed_target.map(|target| ("target", target))),
@@ -76,15 +74,11 @@ fn charts(scaler: &Scaler) -> Vec<Widget> {
         ),
     ];
     let shown = charts.into_iter().filter(|(_, lines, _)| !lines.is_empty());
-    shown.map(|(about, lines, level)| Widget { title: format!("{}: {about}", scaler.name), lines, level }).collect()
+    shown.map(|(about, lines, level)| chart(&format!("{}: {about}", scaler.name), lines, level)).collect()
 }
 
-fn line(series: &Series, statistic: &str) -> Value {
-    line_in(series, statistic, None)
-}
-
-fn line_in(series: &Series, statistic: &str, region: Option<&str>) -> Value {
+fn line(series: &Series, statistic: &str, region: Option<&str>) -> Value {
     let pairs = series.dimensions.iter().flat_map(|(name, value)| [name, value]);
     let names = [&series.namespace, &series.name].into_iter().chain(pairs).map(|name| json!(name));
-    names.chain([json!({"stat": statistic, "region": region.unwrap_or(REGION)})]).collect()
+    names.chain([json!({"stat": statistic, "region": region.unwrap_or(&stand_in("AWS::Region"))})]).collect()
 }

@@ -5,25 +5,20 @@ use serde_json::{Value, json};
 
 use super::iam::{self, Scope};
 use super::settings::Delivery;
-use super::template::{SPLIT, Template, merged, notify};
+use super::template::{LONGEST_NAME, SPLIT, Template, merged, notify};
 use crate::config::Config;
+use crate::config::reference::{references, stand_in};
 
 /// A managed policy holds 6,144 characters and a role ten of them, one being for the VPC.
 pub(super) const POLICY_CHARACTERS: usize = 6000;
 const MOST_MANAGED_POLICIES: usize = 9;
 
-pub enum Package<'a> {
-    Source(&'a str),
-    Built(&'a str),
+/// Whether the function's code is a checkout for `sam build` to compile, and not a zip.
+pub fn is_source(code: &str) -> bool {
+    !code.starts_with("s3://") && !code.ends_with(".zip")
 }
 
-impl<'a> Package<'a> {
-    pub fn at(path: &'a str) -> Self {
-        if path.starts_with("s3://") || path.ends_with(".zip") { Self::Built(path) } else { Self::Source(path) }
-    }
-}
-
-pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: Package, arm64: bool) -> Result<()> {
+pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: &str, arm64: bool) -> Result<()> {
     let mut optional =
         |id, kind, about| template.parameter(id, json!({"Type": kind, "Default": "", "Description": about}));
     optional("AlarmTopicArn", "String", "An SNS topic for the alarms to notify, if any");
@@ -32,10 +27,9 @@ pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: P
     let groups = optional("SecurityGroupIds", "CommaDelimitedList", "The function's security groups in that VPC");
 
     let log = template.resource("Log", "AWS::Logs::LogGroup", json!({"RetentionInDays": 30}));
-    add_role(template, config, settings.parameters.as_ref().map(|(path, _)| path.as_str()))?;
-    let (Package::Source(location) | Package::Built(location)) = code;
+    add_role(template, config, settings.parameters.as_deref())?;
     let function = json!({
-        "CodeUri": location,
+        "CodeUri": code,
         "Runtime": "provided.al2023",
         "Handler": "bootstrap",
         "Architectures": [if arm64 { "arm64" } else { "x86_64" }],
@@ -52,12 +46,12 @@ pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: P
         }}},
     });
     let function = template.resource("Function", "AWS::Serverless::Function", function);
-    if matches!(code, Package::Source(_)) {
+    if is_source(code) {
         let build = json!({"BuildMethod": "rust-cargolambda", "BuildProperties": {"Binary": "backlog-scaler-lambda"}});
-        template.annotate("Function", "Metadata", build);
+        template.resources["Function"]["Metadata"] = build;
     }
-    if let Some((_, ids)) = settings.parameters.filter(|(_, ids)| !ids.is_empty()) {
-        template.annotate("Function", "DependsOn", ids.into());
+    if !settings.ids.is_empty() {
+        template.resources["Function"]["DependsOn"] = settings.ids.into();
     }
     add_alarms(template, &function);
     Ok(())
@@ -71,11 +65,11 @@ fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) 
     });
     let mut policies = vec![vec![logging]];
     for statement in iam::statements(config, Scope::Stack, parameters) {
-        match policies
-            .last_mut()
-            .filter(|last| last.iter().chain([&statement]).map(deployed_size).sum::<usize>() <= POLICY_CHARACTERS)
-        {
-            Some(last) => last.push(statement),
+        let fits = |policy: &Vec<Value>| {
+            policy.iter().chain([&statement]).map(deployed_size).sum::<usize>() <= POLICY_CHARACTERS
+        };
+        match policies.iter().position(fits) {
+            Some(place) => policies[place].push(statement),
             None => policies.push(vec![statement]),
         }
     }
@@ -99,13 +93,16 @@ fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) 
     Ok(())
 }
 
-/// The most characters that IAM counts, once the references are filled in.
-pub(super) fn deployed_size(statement: &Value) -> usize {
-    let text = statement.to_string();
-    let longest = [("StackName", 128), ("Partition", 10), ("Region", 15), ("AccountId", 12)];
-    let fill = |text: String, (name, length)| text.replace(&format!("${{AWS::{name}}}"), &" ".repeat(length));
-    let wrappers = text.matches(r#"{"Fn::Sub":"#).count() * r#"{"Fn::Sub":}"#.len();
-    longest.into_iter().fold(text, fill).len() - wrappers
+/// The most characters that a statement or a text has, once its references are filled in.
+pub(super) fn deployed_size(value: &impl ToString) -> usize {
+    let longest = |reference| match reference {
+        "AWS::Partition" => 10,
+        "AWS::Region" => 15,
+        "AWS::AccountId" => 12,
+        _ => LONGEST_NAME,
+    };
+    let text = value.to_string();
+    references(&text).fold(text.len(), |size, reference| size + longest(reference) - stand_in(reference).len())
 }
 
 fn add_alarms(template: &mut Template, function: &Value) {

@@ -19,10 +19,6 @@ impl Block {
         self
     }
 
-    pub fn is_resource(&self, kind: &str) -> bool {
-        self.header.starts_with(&format!("resource \"{kind}\" "))
-    }
-
     pub fn with(mut self, block: Self) -> Self {
         self.blocks.push(block);
         self
@@ -69,21 +65,18 @@ pub fn list(items: Vec<String>) -> String {
     }
 }
 
+/// Quoted text that means only itself. A `$` or `%` that could begin a template, or precede a stand-in, is
+/// written by its number.
 pub fn string(text: &str) -> String {
-    format!("\"{}\"", literal(text))
-}
-
-/// Text that means only itself between quotes. A `$` or `%` that could begin a template is written by its number.
-pub fn literal(text: &str) -> String {
     let followers = text.chars().skip(1).map(Some).chain([None]);
     let escaped = text.chars().zip(followers).map(|(c, next)| match c {
         '"' | '\\' => format!("\\{c}"),
         '\n' => "\\n".to_owned(),
-        '$' | '%' if matches!(next, Some('{' | '$' | '%') | None) => format!("\\u{:04x}", c as u32),
+        '$' | '%' if matches!(next, Some('{' | '$' | '%' | '_') | None) => format!("\\u{:04x}", c as u32),
         _ if c.is_control() => format!("\\u{:04x}", c as u32),
         _ => c.to_string(),
     });
-    escaped.collect()
+    format!("\"{}\"", String::from_iter(escaped))
 }
 
 /// `PolicyOfJobs` as `policy_of_jobs`.

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::template::{Template, literal, logical_id, merged, notify};
+use super::template::{Template, logical_id, merged, notify};
 use crate::config::Config;
+use crate::config::reference::stand_in;
 use crate::model::{ALERT, ALERT_DIMENSIONS, Extra, Scaler, is_plain_name};
 
 pub fn add(template: &mut Template, config: &Config) {
@@ -32,19 +33,19 @@ fn add_health_alarm(template: &mut Template, scaler: &Scaler) {
 /// Each series that the query finds notifies by itself, with its dimensions. It is billed by the series that it finds.
 fn add_trouble_alarm(template: &mut Template, namespace: &str) {
     let [function, named @ ..] = ALERT_DIMENSIONS;
-    let (namespace, named) = (literal(namespace), named.join(", "));
+    let (own, named) = (stand_in("Function"), named.join(", "));
     let query = format!(
-        "SELECT MAX({ALERT}) FROM \"{namespace}\" WHERE {function} = '${{Function}}' GROUP BY {named} ORDER BY MAX() DESC"
+        "SELECT MAX({ALERT}) FROM \"{namespace}\" WHERE {function} = '{own}' GROUP BY {named} ORDER BY MAX() DESC"
     );
     let own = json!({
         "AlarmDescription": "Scaler, Reason and Queue name the trouble. `backlog-scaler status --scaler NAME` says what to do.",
-        "Metrics": [{"Id": "alerts", "ReturnData": true, "Period": 60, "Expression": {"Fn::Sub": query}}],
+        "Metrics": [{"Id": "alerts", "ReturnData": true, "Period": 60, "Expression": query}],
         "TreatMissingData": "notBreaching",
         "AlarmActions": [{"Ref": "AlarmTopicArn"}],
     });
     template.resource("TroubleAlarm", "AWS::CloudWatch::Alarm", merged(own, lasting()));
     // It is there only to notify, and a region has room for few of its kind.
-    template.annotate("TroubleAlarm", "Condition", "HasTopic".into());
+    template.resources["TroubleAlarm"]["Condition"] = "HasTopic".into();
 }
 
 fn lasting() -> Value {

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::template::literal;
+use super::function::deployed_size;
 use crate::config::Config;
+use crate::config::reference::stand_in;
 use crate::model::{
     Cluster, Database, EcsName, EcsService, EcsTasks, Fleet, Need, Scaler, Secret, Server, Source, Sqs, rds_region,
 };
@@ -13,8 +14,8 @@ use crate::model::{
 const READ_METRICS: &str = "cloudwatch:GetMetricStatistics";
 const DESCRIBE_GROUPS: &str = "autoscaling:DescribeAutoScalingGroups";
 
-/// Small beside the 6,144 characters of one managed policy, so that statements fill each.
-const CHARACTERS_PER_STATEMENT: usize = 1500;
+/// Of its resources. Four such statements, with their actions, fill a managed policy.
+const CHARACTERS_PER_STATEMENT: usize = 1300;
 
 /// Where the function's own partition, region and account come from.
 #[derive(Clone, Copy)]
@@ -41,8 +42,7 @@ pub fn policy(statements: Vec<Value>) -> Value {
 
 /// `parameters` is where the configuration itself is kept in Parameter Store, if it is.
 pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Vec<Value> {
-    let mut grants = Grants { scope, resources: BTreeMap::new() };
-    grants.anywhere_if(&["cloudwatch:PutMetricData"], "cloudwatch:namespace", config.namespace.clone());
+    let mut grants = Grants::to_publish(config, scope);
     for scaler in &config.scalers {
         for need in scaler.needs() {
             // A queue's metrics are read through its role, if it has one.
@@ -71,8 +71,7 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
 
 /// For the workers' role: the calls that `guard` makes, and those by which a worker takes and ends a job through it.
 pub fn of_guard(config: &Config, scalers: &[&Scaler], scope: Scope) -> Vec<Value> {
-    let mut grants = Grants { scope, resources: BTreeMap::new() };
-    grants.anywhere_if(&["cloudwatch:PutMetricData"], "cloudwatch:namespace", config.namespace.clone());
+    let mut grants = Grants::to_publish(config, scope);
     for scaler in scalers {
         scaler.sources().filter_map(Source::sqs).for_each(|queue| grants.guarded_queue(queue));
         scaler.fleets().for_each(|fleet| grants.guarded_fleet(fleet));
@@ -80,7 +79,12 @@ pub fn of_guard(config: &Config, scalers: &[&Scaler], scope: Scope) -> Vec<Value
     grants.into_statements()
 }
 
-impl Grants<'_> {
+impl<'a> Grants<'a> {
+    fn to_publish(config: &Config, scope: Scope<'a>) -> Self {
+        let own = Some(("cloudwatch:namespace", config.namespace.clone()));
+        Self { scope, resources: [((own, "cloudwatch:PutMetricData"), ["*".to_owned()].into())].into() }
+    }
+
     fn need(&mut self, need: Need) {
         use Fleet::*;
         match need {
@@ -105,7 +109,7 @@ impl Grants<'_> {
             }
             Need::Safeguards(EcsService(service)) => {
                 self.anywhere("ecs:DescribeTaskDefinition");
-                self.anywhere_if(&["ecs:ListTasks"], "ecs:cluster", self.cluster_arn(&service.cluster));
+                self.if_in_cluster("ecs:ListTasks", &service.cluster, "*");
                 self.in_cluster(&["ecs:GetTaskProtection"], "task", &service.cluster);
             }
             Need::Policy(EcsService(_), _) => self.anywhere("application-autoscaling:DescribeScalingPolicies"),
@@ -126,9 +130,9 @@ impl Grants<'_> {
             // Each of these is met by one of the grants above.
             Need::Publish(_)
             | Need::Safeguards(Asg(_))
-            | Need::LastResize(EcsService(_) | EcsTasks(_))
-            | Need::Refusals(EcsService(_) | EcsTasks(_)) => {}
-            Need::Members(EcsTasks(_))
+            | Need::LastResize(_)
+            | Need::Refusals(_)
+            | Need::Members(EcsTasks(_))
             | Need::Remove(EcsTasks(_))
             | Need::Policy(EcsTasks(_), _)
             | Need::Retarget(EcsTasks(_)) => {}
@@ -144,7 +148,7 @@ impl Grants<'_> {
                 let url = url.literal_url();
                 // Behind a reference, it may be in any region.
                 let region = url.as_ref().map_or(Some("*"), |url| rds_region(url.host_str()?));
-                let arn = self.arn("rds-db", region, None, &format!("dbuser:*/{}", self.text(user)));
+                let arn = self.arn("rds-db", region, None, &format!("dbuser:*/{}", exactly(user)));
                 self.add(&["rds-db:connect"], None, arn);
             }
             Source::Redis(_) | Source::Rabbitmq(_) | Source::Database(_) | Source::Http(_) => {}
@@ -155,7 +159,7 @@ impl Grants<'_> {
     fn on_service(&mut self, action: &'static str, service: &EcsService) {
         self.on(&[action], "ecs", &service.resource_id());
         let short = self.arn("ecs", None, None, &format!("service/{}", service.name));
-        self.add(&[action], Some(("ecs:cluster", self.cluster_arn(&service.cluster))), short);
+        self.if_in_cluster(action, &service.cluster, &short);
     }
 
     fn in_cluster(&mut self, actions: &[&'static str], kind: &str, cluster: &EcsName) {
@@ -164,7 +168,7 @@ impl Grants<'_> {
 
     fn queue(&mut self, Sqs { queue, role, .. }: &Sqs) {
         if let Some(role) = role {
-            return self.add(&["sts:AssumeRole"], None, self.text(role));
+            return self.add(&["sts:AssumeRole"], None, exactly(role));
         }
         let arn = self.arn("sqs", queue.region.as_deref(), queue.account.as_deref(), &queue.name);
         if queue.url.is_none() {
@@ -177,8 +181,17 @@ impl Grants<'_> {
     fn guarded_queue(&mut self, Sqs { queue, role, .. }: &Sqs) {
         let account = queue.account.as_deref().or(role.as_deref().and_then(|role| role.split(':').nth(4)));
         let arn = self.arn("sqs", queue.region.as_deref(), account, &queue.name);
-        self.add(&["sqs:GetQueueUrl", "sqs:GetQueueAttributes"], None, arn.clone());
-        self.add(&["sqs:ReceiveMessage", "sqs:ChangeMessageVisibility", "sqs:DeleteMessage"], None, arn);
+        self.add(
+            &[
+                "sqs:GetQueueUrl",
+                "sqs:GetQueueAttributes",
+                "sqs:ReceiveMessage",
+                "sqs:ChangeMessageVisibility",
+                "sqs:DeleteMessage",
+            ],
+            None,
+            arn,
+        );
     }
 
     fn guarded_fleet(&mut self, fleet: &Fleet) {
@@ -186,9 +199,12 @@ impl Grants<'_> {
             Fleet::Asg(name) => {
                 self.anywhere("autoscaling:DescribeAutoScalingInstances");
                 self.anywhere("autoscaling:DescribeLifecycleHooks");
-                self.on_group(&["autoscaling:SetInstanceProtection"], name);
                 self.on_group(
-                    &["autoscaling:RecordLifecycleActionHeartbeat", "autoscaling:CompleteLifecycleAction"],
+                    &[
+                        "autoscaling:SetInstanceProtection",
+                        "autoscaling:RecordLifecycleActionHeartbeat",
+                        "autoscaling:CompleteLifecycleAction",
+                    ],
                     name,
                 );
             }
@@ -203,15 +219,15 @@ impl Grants<'_> {
     fn tasks(&mut self, tasks: &EcsTasks) {
         self.cluster_tasks(&tasks.cluster, true);
         let definition = self.arn("ecs", None, None, &format!("task-definition/{}:*", tasks.family()));
-        self.add(&["ecs:RunTask"], Some(("ecs:cluster", self.cluster_arn(&tasks.cluster))), definition);
+        self.if_in_cluster("ecs:RunTask", &tasks.cluster, &definition);
         for role in &tasks.roles {
             let to_tasks = Some(("iam:PassedToService", "ecs-tasks.amazonaws.com".to_owned()));
-            self.add(&["iam:PassRole"], to_tasks, self.text(role));
+            self.add(&["iam:PassRole"], to_tasks, exactly(role));
         }
     }
 
     fn cluster_tasks(&mut self, cluster: &EcsName, stops: bool) {
-        self.anywhere_if(&["ecs:ListTasks"], "ecs:cluster", self.cluster_arn(cluster));
+        self.if_in_cluster("ecs:ListTasks", cluster, "*");
         let actions: &[_] = if stops { &["ecs:DescribeTasks", "ecs:StopTask"] } else { &["ecs:DescribeTasks"] };
         self.in_cluster(actions, "task", cluster);
     }
@@ -231,7 +247,6 @@ impl Grants<'_> {
 
     fn parameter_or_path(&mut self, place: &str) {
         let Some(path) = place.strip_suffix('/') else { return self.parameter(place) };
-        // A path is not escaped, since it may hold a reference to the stack's name.
         for resource in [format!("parameter{path}"), format!("parameter{path}/*")] {
             self.on(&["ssm:GetParametersByPath"], "ssm", &resource);
         }
@@ -239,20 +254,22 @@ impl Grants<'_> {
 
     fn parameter(&mut self, name: &str) {
         let name = without_selector(name);
-        let arn = |grants: &Self, service, resource: String| match name.starts_with("arn:") {
-            true => grants.text(name),
-            false => grants.arn(service, None, None, &resource),
+        let parameter = match name.starts_with("arn:") {
+            true => exactly(name),
+            false => self.arn("ssm", None, None, &format!("parameter/{}", exactly(name.trim_start_matches('/')))),
         };
-        let parameter = arn(self, "ssm", format!("parameter/{}", self.text(name.trim_start_matches('/'))));
         self.add(&["ssm:GetParameter"], None, parameter);
         if let Some(secret) = name.strip_prefix("/aws/reference/secretsmanager/") {
-            let secret = arn(self, "secretsmanager", format!("secret:{}-??????", self.text(secret)));
-            self.add(&["secretsmanager:GetSecretValue"], None, secret);
+            self.on(
+                &["secretsmanager:GetSecretValue"],
+                "secretsmanager",
+                &format!("secret:{}-??????", exactly(secret)),
+            );
         }
     }
 
     fn on_group(&mut self, actions: &[&'static str], name: &str) {
-        self.on(actions, "autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{}", self.text(name)));
+        self.on(actions, "autoscaling", &format!("autoScalingGroup:*:autoScalingGroupName/{}", exactly(name)));
     }
 
     fn on(&mut self, actions: &[&'static str], service: &str, resource: &str) {
@@ -264,8 +281,9 @@ impl Grants<'_> {
         self.add(&[action], None, "*".to_owned());
     }
 
-    fn anywhere_if(&mut self, actions: &[&'static str], key: &'static str, value: String) {
-        self.add(actions, Some((key, value)), "*".to_owned());
+    fn if_in_cluster(&mut self, action: &'static str, cluster: &EcsName, resource: &str) {
+        let cluster = self.arn("ecs", None, None, &format!("cluster/{cluster}"));
+        self.add(&[action], Some(("ecs:cluster", cluster)), resource.to_owned());
     }
 
     fn add(&mut self, actions: &[&'static str], condition: Condition, resource: String) {
@@ -274,52 +292,44 @@ impl Grants<'_> {
         }
     }
 
-    fn cluster_arn(&self, cluster: &EcsName) -> String {
-        self.arn("ecs", None, None, &format!("cluster/{cluster}"))
-    }
-
     fn arn(&self, service: &str, region: Option<&str>, account: Option<&str>, resource: &str) -> String {
-        let (partition, own_region, own_account) = match self.scope {
-            Scope::Stack => ("${AWS::Partition}", "${AWS::Region}", "${AWS::AccountId}"),
-            Scope::Given { region, account } => (partition_of(region), region.unwrap_or("*"), account.unwrap_or("*")),
+        let [partition, own_region, own_account] = match self.scope {
+            Scope::Stack => ["AWS::Partition", "AWS::Region", "AWS::AccountId"].map(stand_in),
+            Scope::Given { region, account } => {
+                [partition_of(region), region.unwrap_or("*"), account.unwrap_or("*")].map(str::to_owned)
+            }
         };
         format!(
             "arn:{partition}:{service}:{}:{}:{resource}",
-            region.unwrap_or(own_region),
-            account.unwrap_or(own_account)
+            region.unwrap_or(&own_region),
+            account.unwrap_or(&own_account)
         )
-    }
-
-    /// A name that matches only itself: IAM's wildcards and variables are escaped, and then `Fn::Sub`'s.
-    fn text(&self, name: &str) -> String {
-        let escape = |c: char| if "*?$".contains(c) { format!("${{{c}}}") } else { c.to_string() };
-        let text: String = name.chars().map(escape).collect();
-        if matches!(self.scope, Scope::Stack) { literal(&text) } else { text }
     }
 
     /// Actions on the same resources share a statement.
     fn into_statements(self) -> Vec<Value> {
-        let in_stack = matches!(self.scope, Scope::Stack);
-        let value =
-            |text: &String| if in_stack && text.contains("${") { json!({"Fn::Sub": text}) } else { json!(text) };
         let mut actions: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for ((condition, action), resources) in self.resources {
             actions.entry((condition, Vec::from_iter(resources))).or_default().push(action);
         }
         let statements = actions.iter().flat_map(|((condition, resources), actions)| {
-            let longest = resources.iter().map(String::len).max().unwrap_or(1);
+            let longest = resources.iter().map(deployed_size).max().unwrap_or(1);
             resources.chunks((CHARACTERS_PER_STATEMENT / longest).max(1)).map(move |resources| {
-                let resources: Vec<_> = resources.iter().map(value).collect();
                 let mut statement = json!({"Effect": "Allow", "Action": actions, "Resource": resources});
                 if let Some((key, wanted)) = condition {
                     let test = if *key == "ecs:cluster" { "ArnLike" } else { "StringEquals" };
-                    statement["Condition"] = json!({test: {*key: value(wanted)}});
+                    statement["Condition"] = json!({test: {*key: wanted}});
                 }
                 statement
             })
         });
         statements.collect()
     }
+}
+
+/// A name that matches only itself: IAM's wildcards and variables are escaped.
+fn exactly(name: &str) -> String {
+    name.chars().map(|c| if "*?$".contains(c) { format!("${{{c}}}") } else { c.to_string() }).collect()
 }
 
 /// A version or a label, as in `/x:3`, is no part of a parameter's ARN.

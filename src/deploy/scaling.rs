@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::template::{Template, dimensions, logical_id, merged};
+use super::template::{Template, logical_id, merged, metric};
 use crate::config::Config;
 use crate::model::{Cluster, EcsService, Fleet, Gauge, Mode, ScaleIn, Scaler, Scales};
 
@@ -55,13 +55,10 @@ pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>
             _ => (target, None),
         };
         template.retargeted.extend(name.map(|name| (id.clone(), name.to_owned())));
-        let series = &scaler.metric.series;
         let mut tracking = json!({
             "TargetValue": target,
             "DisableScaleIn": scaler.scale_in == ScaleIn::Never,
-            "CustomizedMetricSpecification": {
-                "Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(series), "Statistic": "Average",
-            },
+            "CustomizedMetricSpecification": merged(metric(&scaler.metric.series), json!({"Statistic": "Average"})),
         });
         let warmup = scaler.startup.unwrap_or(USUAL_WARMUP).ceil() as u32;
         if let Some(Fleet::EcsService(service)) = scaler.fleet() {
@@ -174,7 +171,6 @@ fn add_gauge(template: &mut Template, gauge: &Gauge, scales: &Scales) {
         }});
         let policy = service_policy(template, &logical_id(policy, &gauge.name), None, service, rule);
         let rule = json!({
-            "Statistic": "Average",
             "EvaluationPeriods": minutes,
             "ComparisonOperator": comparison,
             "Threshold": threshold,
@@ -182,9 +178,15 @@ fn add_gauge(template: &mut Template, gauge: &Gauge, scales: &Scales) {
             "AlarmActions": [policy],
         });
         let id = logical_id(alarm, &gauge.name);
-        match missing {
-            "breaching" => template.filled_alarm(&id, &gauge.series, threshold + 1.0, rule),
-            _ => template.alarm(&id, &gauge.series, rule),
+        if missing == "breaching" {
+            // A step policy acts only on a value, so each minute that has none is given one.
+            let filled = json!({"Metrics": [
+                {"Id": "published", "ReturnData": false, "MetricStat": {"Metric": metric(&gauge.series), "Period": 60, "Stat": "Average"}},
+                {"Id": "filled", "ReturnData": true, "Expression": format!("FILL(published, {})", threshold + 1.0)},
+            ]});
+            template.resource(&id, "AWS::CloudWatch::Alarm", merged(filled, rule));
+        } else {
+            template.alarm(&id, &gauge.series, merged(json!({"Statistic": "Average"}), rule));
         }
     }
 }

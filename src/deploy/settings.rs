@@ -1,14 +1,18 @@
 //! Where the deployed function finds its configuration: the environment, or Parameter Store.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
+use super::function::deployed_size;
 use super::scaling::PolicyIds;
-use super::template::{MOST_RESOURCES, SPLIT, Template, literal, logical_id, yaml};
+use super::template::{MOST_RESOURCES, SPLIT, Template, logical_id, yaml};
+use crate::config::reference::{references, stand_in};
 use crate::config::{Config, Entry};
 use crate::model::{Secret, stable_hash};
 
-/// Lambda's environment holds 4,096 bytes in all; some are kept for secrets and policy names.
+/// Lambda's environment holds 4,096 bytes in all; some are kept for secrets.
 const MOST_IN_ENVIRONMENT: usize = 3000;
 const STANDARD_PARAMETER: usize = 4000;
 const ADVANCED_PARAMETER: usize = 8000;
@@ -19,50 +23,55 @@ const OTHER_RESOURCES: usize = 16;
 /// Where a stack has no room for a parameter for each entry, they share this many.
 const SHARED_PARAMETERS: u32 = 50;
 
-const PATH: &str = "/backlog-scaler/${AWS::StackName}/";
-
-/// Stands for a policy's name until the text around it has been escaped.
-const PLACEHOLDER: &str = "PolicyNameToBeFilledInFrom";
+/// Each stack keeps the parameters that it makes under this path and its own name.
+pub const OWN_PATH: &str = "/backlog-scaler/";
 
 pub struct Delivery {
     pub variables: Map<String, Value>,
-    /// The name or path of the parameters, and the logical ids of those that the template makes.
-    pub parameters: Option<(String, Vec<String>)>,
+    /// The name or path of the parameters that hold the configuration, if any do.
+    pub parameters: Option<String>,
+    /// The logical ids of those that the template makes.
+    pub ids: Vec<String>,
+}
+
+/// Each `${Name}` in the configuration.
+pub fn referred_to(config: &Config) -> BTreeSet<String> {
+    let text = Value::from_iter(config.entries.iter().map(Entry::as_written)).to_string();
+    references(&text).map(str::to_owned).collect()
 }
 
 /// `kept_in` names the user's own parameters, if the configuration is there. The function then reads them itself.
 pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_in: Option<&str>) -> Result<Delivery> {
-    let mut variables = secret_variables(template, config)?;
+    let (mut variables, mut ids) = (secret_variables(template, config)?, Vec::new());
     if let Some(name) = kept_in {
+        variables.extend(referred_to(config).iter().map(|name| (name.clone(), stand_in(name).into())));
         variables.insert("CONFIG".to_owned(), format!("ssm:{name}").into());
         template.outputs.extend(
             policies.values().map(|id| (format!("NameOf{id}"), json!({"Value": {"Fn::GetAtt": [id, "PolicyName"]}}))),
         );
-        return Ok(Delivery { variables, parameters: Some((name.to_owned(), Vec::new())) });
+        return Ok(Delivery { variables, parameters: Some(name.to_owned()), ids });
     }
     let mut header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
     if config.holds_path().is_none() {
         header["holds"] = config.holds.as_deref().map_or(false.into(), Value::from);
     }
-    let entries = config.entries.iter().map(|entry| (entry, as_deployed(entry, policies)));
+    let add_to = |document: &mut Value, entry: &Entry| {
+        let mut listed: Vec<Value> = document[entry.section].as_array_mut().map(std::mem::take).unwrap_or_default();
+        listed.push(as_deployed(config, entry, policies));
+        document[entry.section] = listed.into();
+    };
 
     let mut whole = header.clone();
-    for section in ["scalers", "clusters", "gauges"] {
-        let of_section: Vec<_> =
-            entries.clone().filter(|(entry, _)| entry.section == section).map(|(_, e)| e).collect();
-        if !of_section.is_empty() {
-            whole[section] = of_section.into();
-        }
-    }
+    config.entries.iter().for_each(|entry| add_to(&mut whole, entry));
     let text = yaml(&whole)?;
-    if text.len() <= MOST_IN_ENVIRONMENT {
-        variables.insert("CONFIG".to_owned(), with_policy_names(&text, policies));
-        return Ok(Delivery { variables, parameters: None });
+    if deployed_size(&text) <= MOST_IN_ENVIRONMENT {
+        variables.insert("CONFIG".to_owned(), text.into());
+        return Ok(Delivery { variables, parameters: None, ids });
     }
 
     let has_room = template.resources.len() + config.entries.len() + OTHER_RESOURCES <= MOST_RESOURCES;
     let mut parts = Map::new();
-    for (entry, value) in entries {
+    for entry in &config.entries {
         let kind = match entry.section {
             "scalers" => "Scaler",
             "clusters" => "Cluster",
@@ -73,26 +82,25 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_
             // By name, so that no entry moves when another is added.
             false => format!("Settings{}", stable_hash(&entry.name) % SHARED_PARAMETERS),
         };
-        let section = &mut parts.entry(id).or_insert(json!({}))[entry.section];
-        *section = section.as_array().into_iter().flatten().cloned().chain([value]).collect();
+        add_to(parts.entry(id).or_insert(Value::Null), entry);
     }
-    let mut ids = Vec::new();
+    let path = format!("{OWN_PATH}{}/", stand_in("AWS::StackName"));
     for (id, part) in [("SharedSettings".to_owned(), header)].into_iter().chain(parts) {
         let text = yaml(&part)?;
         let fix = if has_room { "give it fewer sources" } else { SPLIT };
-        ensure!(text.len() <= ADVANCED_PARAMETER, "{id} is past a parameter's limit of 8 KB; {fix}");
+        ensure!(deployed_size(&text) <= ADVANCED_PARAMETER, "{id} is past a parameter's limit of 8 KB; {fix}");
         ensure!(!text.contains("{{"), "Parameter Store refuses `{{{{`; rename what holds it in {id}");
         let properties = json!({
-            "Name": {"Fn::Sub": format!("{PATH}{id}")},
+            "Name": format!("{path}{id}"),
             "Type": "String",
-            "Tier": if text.len() <= STANDARD_PARAMETER { "Standard" } else { "Advanced" },
-            "Value": with_policy_names(&text, policies),
+            "Tier": if deployed_size(&text) <= STANDARD_PARAMETER { "Standard" } else { "Advanced" },
+            "Value": text,
         });
         template.resource(&id, "AWS::SSM::Parameter", properties);
         ids.push(id);
     }
-    variables.insert("CONFIG".to_owned(), json!({"Fn::Sub": format!("ssm:{PATH}")}));
-    Ok(Delivery { variables, parameters: Some((PATH.to_owned(), ids)) })
+    variables.insert("CONFIG".to_owned(), format!("ssm:{path}").into());
+    Ok(Delivery { variables, parameters: Some(path), ids })
 }
 
 /// Each `env:` secret becomes a parameter of the stack that is not echoed.
@@ -120,22 +128,17 @@ fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<Stri
     Ok(variables)
 }
 
-fn as_deployed(entry: &Entry, policies: &PolicyIds) -> Value {
+/// With what the template adds to it, so that a template written from the deployment is the same.
+fn as_deployed(config: &Config, entry: &Entry, policies: &PolicyIds) -> Value {
     let mut value = entry.as_written();
-    let id = policies.get(&entry.name).filter(|_| entry.section == "scalers");
+    let scaler = config.scalers.iter().find(|scaler| entry.section == "scalers" && scaler.name == entry.name);
+    if scaler.is_some_and(|scaler| scaler.guard) {
+        value["guard"] = true.into();
+    }
     let retarget =
         value.get_mut("control").and_then(Value::as_object_mut).and_then(|control| control.values_mut().next());
-    if let Some((id, retarget)) = id.zip(retarget) {
-        retarget["policy"] = format!("{PLACEHOLDER}{id}.").into();
+    if let Some((id, retarget)) = policies.get(&entry.name).zip(retarget) {
+        retarget["policy"] = stand_in(&format!("{id}.PolicyName")).into();
     }
     value
-}
-
-fn with_policy_names(text: &str, policies: &PolicyIds) -> Value {
-    if !text.contains(PLACEHOLDER) {
-        return text.into();
-    }
-    let fill =
-        |text: String, id: &String| text.replace(&format!("{PLACEHOLDER}{id}."), &format!("${{{id}.PolicyName}}"));
-    json!({"Fn::Sub": policies.values().fold(literal(text), fill)})
 }

@@ -1,10 +1,13 @@
 //! The description of a deployment, in CloudFormation's terms; and its limits.
+//!
+//! Text refers to a parameter or a resource by its stand-in, and each format spells that in its own way.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
+use crate::config::reference::{as_typed, references};
 use crate::model::{Series, stable_hash};
 
 pub const SPLIT: &str = "split the configuration into smaller files, and deploy a stack for each";
@@ -15,6 +18,12 @@ const MOST_PARAMETERS: usize = 200;
 /// CloudFormation takes 200, and one is the function's name.
 const MOST_OUTPUTS: usize = 199;
 const MOST_BYTES: usize = 1_000_000;
+
+/// The most characters in the value of a reference, and in the name of a stack.
+pub(super) const LONGEST_NAME: usize = 128;
+
+/// A new stack's alarms wait this long for the first ticks, where missing data would fire them.
+const WARM_UP_MINUTES: u32 = 10;
 
 #[derive(Default)]
 pub struct Template {
@@ -33,44 +42,45 @@ impl Template {
     }
 
     /// Returns a reference to it.
-    pub fn resource(&mut self, id: &str, kind: &str, properties: Value) -> Value {
+    pub fn resource(&mut self, id: &str, kind: &str, mut properties: Value) -> Value {
+        if properties["TreatMissingData"] == "breaching" {
+            properties["WarmUpConfiguration"] = json!({"WarmUpPeriodDurationInMinutes": WARM_UP_MINUTES});
+        }
         self.resources.insert(id.to_owned(), json!({"Type": kind, "Properties": properties}));
         json!({"Ref": id})
     }
 
-    /// Sets what stands beside a resource's properties, such as `DependsOn`.
-    pub fn annotate(&mut self, id: &str, key: &str, value: Value) {
-        self.resources[id][key] = value;
+    /// Makes a parameter for a `${Name}` of the configuration, once all else is in the template.
+    pub fn name_parameter(&mut self, id: &str) -> Result<()> {
+        let is_taken = self.parameters.contains_key(id) || self.resources.contains_key(id);
+        ensure!(!is_taken, "the template has its own {id}; rename `${{{id}}}`");
+        ensure!(
+            id.chars().all(char::is_alphanumeric),
+            "write `${{{id}}}` in letters and digits, as in `${{ChatQueue}}`"
+        );
+        // The value goes into ARNs and into YAML, so it can be no URL, ARN or wildcard.
+        let pattern = format!("^[A-Za-z0-9_.-]{{1,{LONGEST_NAME}}}$");
+        let about = "A name in the configuration. Give the name itself, and not a URL or an ARN.";
+        self.parameter(id, json!({"Type": "String", "AllowedPattern": pattern, "Description": about}));
+        Ok(())
     }
 
     /// An alarm on each minute's values of `series`; `rule` holds its other properties.
-    pub fn alarm(&mut self, id: &str, series: &Series, rule: Value) {
-        let watched = json!({"Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(series), "Period": 60});
-        self.resource(id, "AWS::CloudWatch::Alarm", merged(watched, rule));
-    }
-
-    /// As [`Self::alarm`], with `filler` for each minute that has no value: a step policy acts only on a value.
-    pub fn filled_alarm(&mut self, id: &str, series: &Series, filler: f64, mut rule: Value) {
-        let statistic = rule.as_object_mut().and_then(|rule| rule.shift_remove("Statistic"));
-        let metric =
-            json!({"Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions(series)});
-        let watched = json!({"Metrics": [
-            {"Id": "published", "ReturnData": false, "MetricStat": {"Metric": metric, "Period": 60, "Stat": statistic}},
-            {"Id": "filled", "ReturnData": true, "Expression": format!("FILL(published, {filler})")},
-        ]});
-        self.resource(id, "AWS::CloudWatch::Alarm", merged(watched, rule));
+    pub fn alarm(&mut self, id: &str, series: &Series, mut rule: Value) {
+        rule["Period"] = 60.into();
+        self.resource(id, "AWS::CloudWatch::Alarm", merged(metric(series), rule));
     }
 
     pub fn render(self) -> Result<String> {
-        let (resources, parameters) = (self.resources.len(), self.parameters.len());
-        ensure!(resources <= MOST_RESOURCES, "{resources} resources are past CloudFormation's limit of 500; {SPLIT}");
-        ensure!(
-            parameters <= MOST_PARAMETERS,
-            "{parameters} parameters are past CloudFormation's limit of 200; {SPLIT}"
-        );
-        ensure!(self.outputs.len() <= MOST_OUTPUTS, "the outputs are past CloudFormation's limit of 200; {SPLIT}");
+        for (what, part, most) in [
+            ("resources", &self.resources, MOST_RESOURCES),
+            ("parameters", &self.parameters, MOST_PARAMETERS),
+            ("outputs", &self.outputs, MOST_OUTPUTS),
+        ] {
+            ensure!(part.len() <= most, "CloudFormation has room for {most} {what}, and not {}; {SPLIT}", part.len());
+        }
         let is_set = |value| json!({"Fn::Not": [{"Fn::Equals": [value, ""]}]});
-        let template = json!({
+        let mut template = json!({
             "AWSTemplateFormatVersion": "2010-09-09",
             "Transform": "AWS::Serverless-2016-10-31",
             "Description": "backlog-scaler, as written by `backlog-scaler stack`",
@@ -82,6 +92,7 @@ impl Template {
             "Resources": self.resources,
             "Outputs": merged(json!({"FunctionName": {"Value": {"Ref": "Function"}}}), self.outputs.into()),
         });
+        substitute(&mut template["Resources"]);
         let text = yaml(&template)?;
         ensure!(!text.contains("{{"), "CloudFormation and Parameter Store give `{{{{` a meaning; rename what holds it");
         ensure!(text.len() <= MOST_BYTES, "the template is past CloudFormation's limit of 1 MB; {SPLIT}");
@@ -102,8 +113,10 @@ pub fn merged(mut base: Value, more: Value) -> Value {
     base
 }
 
-pub fn dimensions(series: &Series) -> Value {
-    series.dimensions.iter().map(|(name, value)| json!({"Name": name, "Value": value})).collect()
+pub fn metric(series: &Series) -> Value {
+    let dimensions: Value =
+        series.dimensions.iter().map(|(name, value)| json!({"Name": name, "Value": value})).collect();
+    json!({"Namespace": series.namespace, "MetricName": series.name, "Dimensions": dimensions})
 }
 
 /// The actions of an alarm that calls a person.
@@ -111,9 +124,16 @@ pub fn notify() -> Value {
     json!({"Fn::If": ["HasTopic", [{"Ref": "AlarmTopicArn"}], {"Ref": "AWS::NoValue"}]})
 }
 
-/// Text that `Fn::Sub` gives back unchanged.
-pub fn literal(text: &str) -> String {
-    text.replace("${", "${!")
+/// Only stand-ins are filled in: a `${` of the user's own is escaped.
+fn substitute(value: &mut Value) {
+    match value {
+        Value::String(text) if references(text).next().is_some() => {
+            *value = json!({"Fn::Sub": as_typed(&text.replace("${", "${!"))})
+        }
+        Value::Array(items) => items.iter_mut().for_each(substitute),
+        Value::Object(entries) => entries.values_mut().for_each(substitute),
+        _ => {}
+    }
 }
 
 /// A logical id that depends on nothing but the name, so that reordering entries replaces no resource.

@@ -1,10 +1,11 @@
 //! A [`Template`] as Terraform: the same resources, said in the AWS provider's words.
 
-use anyhow::{Result, bail};
-use serde_json::Value;
+use anyhow::{Result, bail, ensure};
+use serde_json::{Value, json};
 
 use super::hcl::{self, Block, snake};
 use super::template::{Template, notify};
+use crate::config::reference::spelled;
 
 const PREAMBLE: &str = r#"# backlog-scaler, as written by `backlog-scaler stack`.
 #
@@ -12,6 +13,9 @@ const PREAMBLE: &str = r#"# backlog-scaler, as written by `backlog-scaler stack`
 #   lifecycle { ignore_changes = [desired_capacity] }  # aws_autoscaling_group
 #   lifecycle { ignore_changes = [desired_count] }     # aws_ecs_service
 # The same goes for the target of a policy that `retarget` changes; those below already do.
+#
+# The provider cannot give an alarm a warm-up, so the silence and health alarms may fire before the first tick.
+# To keep that quiet, set alarm_topic_arn in a second apply.
 
 terraform {
   required_providers {
@@ -31,73 +35,108 @@ locals {
   region    = data.aws_region.current.region
   account   = data.aws_caller_identity.current.account_id
   in_vpc    = length(var.subnet_ids) > 0
+}
+
+variable "name" {
+  description = "The function's name, and the start of all others"
+  type        = string
+  default     = "backlog-scaler"
+}
+
+variable "tags" {
+  description = "For every resource that takes tags"
+  type        = map(string)
+  default     = {}
+}
+
+output "function_name" {
+  value = aws_lambda_function.function.function_name
 }"#;
 
-/// Each type's name in the provider, and the attribute that `Ref` stands for.
-const TYPES: [(&str, &str, &str); 11] = [
-    ("AWS::Logs::LogGroup", "aws_cloudwatch_log_group", "name"),
-    ("AWS::IAM::Role", "aws_iam_role", "name"),
-    ("AWS::IAM::ManagedPolicy", "aws_iam_policy", "arn"),
-    ("AWS::Serverless::Function", "aws_lambda_function", "function_name"),
-    ("AWS::CloudWatch::Alarm", "aws_cloudwatch_metric_alarm", "alarm_name"),
-    ("AWS::CloudWatch::Dashboard", "aws_cloudwatch_dashboard", "dashboard_name"),
-    ("AWS::AutoScaling::ScalingPolicy", "aws_autoscaling_policy", "arn"),
-    ("AWS::AutoScaling::LifecycleHook", "aws_autoscaling_lifecycle_hook", "name"),
-    ("AWS::ApplicationAutoScaling::ScalableTarget", "aws_appautoscaling_target", "resource_id"),
-    ("AWS::ApplicationAutoScaling::ScalingPolicy", "aws_appautoscaling_policy", "arn"),
-    ("AWS::SSM::Parameter", "aws_ssm_parameter", "name"),
+/// Each type's name in the provider, the attribute that `Ref` stands for, and whether it takes tags.
+const TYPES: [(&str, &str, &str, bool); 11] = [
+    ("AWS::Logs::LogGroup", "aws_cloudwatch_log_group", "name", true),
+    ("AWS::IAM::Role", "aws_iam_role", "name", true),
+    ("AWS::IAM::ManagedPolicy", "aws_iam_policy", "arn", true),
+    ("AWS::Serverless::Function", "aws_lambda_function", "function_name", true),
+    ("AWS::CloudWatch::Alarm", "aws_cloudwatch_metric_alarm", "alarm_name", true),
+    ("AWS::CloudWatch::Dashboard", "aws_cloudwatch_dashboard", "dashboard_name", false),
+    ("AWS::AutoScaling::ScalingPolicy", "aws_autoscaling_policy", "arn", false),
+    ("AWS::AutoScaling::LifecycleHook", "aws_autoscaling_lifecycle_hook", "name", false),
+    ("AWS::ApplicationAutoScaling::ScalableTarget", "aws_appautoscaling_target", "resource_id", true),
+    ("AWS::ApplicationAutoScaling::ScalingPolicy", "aws_appautoscaling_policy", "arn", false),
+    ("AWS::SSM::Parameter", "aws_ssm_parameter", "name", true),
 ];
 
-/// The types that take tags.
-const TAGGED: [&str; 8] = [
-    "aws_appautoscaling_target",
-    "aws_cloudwatch_event_rule",
-    "aws_cloudwatch_log_group",
-    "aws_cloudwatch_metric_alarm",
-    "aws_iam_policy",
-    "aws_iam_role",
-    "aws_lambda_function",
-    "aws_ssm_parameter",
-];
+/// The function's schedule, which SAM would add, and its access to a VPC.
+const AROUND_THE_FUNCTION: &str = r#"resource "aws_cloudwatch_event_rule" "each_minute" {
+  name                = var.name
+  schedule_expression = "rate(1 minute)"
+  tags                = var.tags
+}
+
+resource "aws_cloudwatch_event_target" "each_minute" {
+  rule = aws_cloudwatch_event_rule.each_minute.name
+  arn  = aws_lambda_function.function.arn
+
+  retry_policy {
+    maximum_retry_attempts       = aws_lambda_function_event_invoke_config.function.maximum_retry_attempts
+    maximum_event_age_in_seconds = aws_lambda_function_event_invoke_config.function.maximum_event_age_in_seconds
+  }
+}
+
+resource "aws_lambda_permission" "each_minute" {
+  function_name = aws_lambda_function.function.function_name
+  action        = "lambda:InvokeFunction"
+  principal     = "events.amazonaws.com"
+  source_arn    = aws_cloudwatch_event_rule.each_minute.arn
+}
+
+resource "aws_iam_role_policy_attachment" "vpc" {
+  count      = local.in_vpc ? 1 : 0
+  role       = aws_iam_role.role.name
+  policy_arn = "arn:${local.partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"
+}"#;
+
+/// The module's own variables, and the names that Terraform keeps for itself.
+const TAKEN: &str = "name tags code source version providers count for_each lifecycle depends_on locals";
 
 pub fn render(template: &Template) -> Result<String> {
-    let name = Block::new("variable \"name\"")
-        .set("description", hcl::string("The function's name, and the start of all others"));
-    let tags = Block::new("variable \"tags\"").set("description", hcl::string("For every resource that takes tags"));
-    let mut blocks = vec![
-        name.set("type", "string").set("default", hcl::string("backlog-scaler")),
-        tags.set("type", "map(string)").set("default", "{}"),
-    ];
-    blocks.extend(template.parameters.iter().map(|(id, definition)| variable(id, definition)));
-    for (id, resource) in &template.resources {
-        blocks.extend(Translator(template).resource(id, resource)?.into_iter().map(tagged));
+    let mut blocks = Vec::new();
+    for (id, definition) in &template.parameters {
+        ensure!(TAKEN.split(' ').all(|taken| taken != snake(id)), "Terraform has its own {id}; rename `${{{id}}}`");
+        blocks.push(variable(id, definition));
     }
-    blocks.push(Block::new("output \"function_name\"").set("value", "aws_lambda_function.function.function_name"));
+    for (id, resource) in &template.resources {
+        Translator(template).resource(id, resource, &mut blocks)?;
+    }
     // The other outputs are names that only CloudFormation chooses.
     for (id, output) in template.outputs.iter().filter(|(_, output)| output["Value"].get("Ref").is_some()) {
         let block = Block::new(format!("output \"{}\"", snake(id)));
         let block = block.set("description", hcl::string(text(&output["Description"])));
         blocks.push(block.set("value", Translator(template).expression(&output["Value"])));
     }
-    Ok(blocks.iter().fold(PREAMBLE.to_owned(), |text, block| format!("{text}\n\n{block}")))
-}
-
-fn tagged(block: Block) -> Block {
-    if TAGGED.iter().any(|kind| block.is_resource(kind)) { block.set("tags", "var.tags") } else { block }
+    let blocks: String = blocks.iter().map(|block| format!("{block}\n\n")).collect();
+    Ok(format!("{PREAMBLE}\n\n{blocks}{AROUND_THE_FUNCTION}"))
 }
 
 fn variable(id: &str, definition: &Value) -> Block {
-    let (kind, empty) = match definition["Type"].as_str() {
-        Some("CommaDelimitedList") => ("list(string)", "[]"),
-        Some("Number") => ("number", "0"),
-        _ => ("string", "\"\""),
+    let kind = match text(&definition["Type"]) {
+        "CommaDelimitedList" => "list(string)",
+        "Number" => "number",
+        _ => "string",
     };
-    let block = Block::new(format!("variable \"{}\"", snake(id)))
-        .set("description", hcl::string(text(&definition["Description"])));
-    match (definition.get("Default"), definition.get("NoEcho")) {
-        (Some(_), _) => block.set("type", kind).set("default", empty),
-        (None, Some(_)) => block.set("type", kind).set("sensitive", true),
-        (None, None) => block.set("type", kind),
+    let (name, about) = (snake(id), hcl::string(text(&definition["Description"])));
+    let block = Block::new(format!("variable \"{name}\"")).set("description", &about).set("type", kind);
+    match (definition.get("Default"), definition.get("NoEcho"), definition.get("AllowedPattern")) {
+        (Some(usual), ..) if kind == "string" => block.set("default", hcl::string(text(usual))),
+        (Some(_), ..) => block.set("default", "[]"),
+        (_, Some(_), _) => block.set("sensitive", true),
+        (.., Some(pattern)) => {
+            let fits = format!("can(regex({pattern}, var.{name}))");
+            block.with(Block::new("validation").set("condition", fits).set("error_message", about))
+        }
+        _ => block,
     }
 }
 
@@ -114,47 +153,42 @@ fn resource(kind: &str, name: &str) -> Block {
 }
 
 /// For IAM and dashboards, whose names all regions of an account share.
-fn global_name(suffix: &str) -> String {
-    let suffix = if suffix.is_empty() { String::new() } else { format!("-{}", suffix.replace('_', "-")) };
-    format!("\"${{var.name}}-${{local.region}}{suffix}\"")
-}
+const GLOBAL_NAME: &str = r#""${var.name}-${local.region}""#;
 
 struct Translator<'a>(&'a Template);
 
 impl Translator<'_> {
-    /// A resource's type and name in Terraform, and its `Ref` attribute.
-    fn address(&self, id: &str) -> Option<(&'static str, String, &'static str)> {
+    /// A resource's row in [`TYPES`].
+    fn kind(&self, id: &str) -> Option<(&str, &str, &str, bool)> {
         let kind = &self.0.resources.get(id)?["Type"];
-        TYPES.iter().find(|(theirs, ..)| kind == theirs).map(|&(_, ours, attribute)| (ours, snake(id), attribute))
+        TYPES.into_iter().find(|(theirs, ..)| kind == theirs)
     }
 
-    fn resource(&self, id: &str, definition: &Value) -> Result<Vec<Block>> {
-        let Some((kind, name, _)) = self.address(id) else { bail!("{} has no form in Terraform", definition["Type"]) };
-        let (block, properties) = (resource(kind, &name), &definition["Properties"]);
-        let own_name = format!("\"${{var.name}}-{}\"", name.replace('_', "-"));
-        let block = match kind {
-            "aws_iam_role" => return Ok(self.role(block, properties)),
-            "aws_lambda_function" => return Ok(self.function(block, definition)),
-            "aws_iam_policy" => {
-                return Ok(vec![
-                    block.set("name", global_name(&name)).set("policy", self.json(&properties["PolicyDocument"])),
-                ]);
-            }
-            "aws_cloudwatch_log_group" => block.set("name", "\"/aws/lambda/${var.name}\""),
-            "aws_cloudwatch_metric_alarm" => block.set("alarm_name", own_name),
-            "aws_cloudwatch_dashboard" => block.set("dashboard_name", global_name("")),
-            "aws_autoscaling_policy" => {
-                block.set("name", self.0.retargeted.get(id).map_or(own_name, |name| hcl::string(name)))
-            }
-            _ => block,
+    /// Adds its block to `blocks`, after those that only Terraform needs for it.
+    fn resource(&self, id: &str, definition: &Value, blocks: &mut Vec<Block>) -> Result<()> {
+        let Some((_, kind, _, takes_tags)) = self.kind(id) else { bail!("{id} has no form in Terraform") };
+        let (name, properties) = (snake(id), &definition["Properties"]);
+        let (block, own_name) = (resource(kind, &name), format!("\"${{var.name}}-{}\"", name.replace('_', "-")));
+        let retargeted = self.0.retargeted.get(id);
+        let named = |key, name: &str| self.properties(kind, resource(kind, &snake(id)).set(key, name), properties);
+        let mut block = match kind {
+            "aws_iam_role" => self.role(block, properties, blocks),
+            "aws_lambda_function" => self.function(block, definition, blocks),
+            "aws_iam_policy" => named("name", &own_name.replace("}-", "}-${local.region}-")),
+            "aws_cloudwatch_log_group" => named("name", "\"/aws/lambda/${var.name}\""),
+            "aws_cloudwatch_metric_alarm" => named("alarm_name", &own_name),
+            "aws_cloudwatch_dashboard" => named("dashboard_name", GLOBAL_NAME),
+            "aws_autoscaling_policy" => named("name", &retargeted.map_or(own_name, |name| hcl::string(name))),
+            _ => self.properties(kind, block, properties),
         };
-        let block = self.properties(kind, block, properties);
-        let tracking = ["TargetTrackingConfiguration", "TargetTrackingScalingPolicyConfiguration"];
-        let moved =
-            tracking.into_iter().find(|key| properties.get(key).is_some() && self.0.retargeted.contains_key(id));
-        let ignored =
-            moved.map(|key| Block::new("lifecycle").set("ignore_changes", format!("[{}[0].target_value]", snake(key))));
-        Ok(vec![ignored.into_iter().fold(block, Block::with)])
+        for key in ["TargetTrackingConfiguration", "TargetTrackingScalingPolicyConfiguration"] {
+            if retargeted.and(properties.get(key)).is_some() {
+                block = block
+                    .with(Block::new("lifecycle").set("ignore_changes", format!("[{}[0].target_value]", snake(key))));
+            }
+        }
+        blocks.push(if takes_tags { block.set("tags", "var.tags") } else { block });
+        Ok(())
     }
 
     /// The provider's names are CloudFormation's in another case, but for these.
@@ -174,6 +208,8 @@ impl Translator<'_> {
             ("AlarmActions", _) if value[0]["Ref"] == "AlarmTopicArn" => {
                 block.set("alarm_actions", self.expression(&notify()))
             }
+            ("WarmUpConfiguration", _) => block,
+            ("PolicyDocument", _) => block.set("policy", self.json(value)),
             ("Metrics", _) => each(block, "metric_query", value),
             ("StepAdjustments", _) => each(block, "step_adjustment", value),
             ("MetricStat", _) => block.with(self.properties(kind, Block::new("metric"), value)),
@@ -193,37 +229,27 @@ impl Translator<'_> {
         })
     }
 
-    fn role(&self, block: Block, role: &Value) -> Vec<Block> {
-        let block =
-            block.set("name", global_name("")).set("assume_role_policy", self.json(&role["AssumeRolePolicyDocument"]));
-        let inline =
-            resource("aws_iam_role_policy", "role").set("name", self.expression(&role["Policies"][0]["PolicyName"]));
-        let inline = inline
-            .set("role", "aws_iam_role.role.name")
-            .set("policy", self.json(&role["Policies"][0]["PolicyDocument"]));
-        let attachments = items(&role["ManagedPolicyArns"]).iter().map(|policy| {
-            let (block, arn) = match policy.get("Fn::If") {
-                Some(choice) => {
-                    (resource("aws_iam_role_policy_attachment", "vpc").set("count", "local.in_vpc ? 1 : 0"), &choice[1])
-                }
-                None => (resource("aws_iam_role_policy_attachment", &snake(text(&policy["Ref"]))), policy),
-            };
-            block.set("role", "aws_iam_role.role.name").set("policy_arn", self.expression(arn))
-        });
-        [block, inline].into_iter().chain(attachments).collect()
+    fn role(&self, block: Block, role: &Value, blocks: &mut Vec<Block>) -> Block {
+        let of_role = |kind, name: &str| resource(kind, name).set("role", "aws_iam_role.role.name");
+        blocks.push(self.properties("", of_role("aws_iam_role_policy", "role"), &role["Policies"][0]));
+        for id in items(&role["ManagedPolicyArns"]).iter().filter_map(|policy| policy["Ref"].as_str()) {
+            blocks.push(of_role("aws_iam_role_policy_attachment", &snake(id)).set("policy_arn", self.reference(id)));
+        }
+        block.set("name", GLOBAL_NAME).set("assume_role_policy", self.json(&role["AssumeRolePolicyDocument"]))
     }
 
-    /// With what SAM would add for its schedule.
-    fn function(&self, block: Block, definition: &Value) -> Vec<Block> {
+    fn function(&self, block: Block, definition: &Value, blocks: &mut Vec<Block>) -> Block {
         let function = &definition["Properties"];
-        let (code, schedule) = (text(&function["CodeUri"]), &function["Events"]["EachMinute"]["Properties"]);
-        let block = block.set("function_name", "var.name");
-        let (block, variable) = match code.strip_prefix("s3://").and_then(|path| path.split_once('/')) {
-            Some((bucket, key)) => (block.set("s3_bucket", hcl::string(bucket)).set("s3_key", hcl::string(key)), None),
+        let invocation = resource("aws_lambda_function_event_invoke_config", "function");
+        let invocation = invocation.set("function_name", self.reference("Function"));
+        blocks.push(self.properties("", invocation, &function["EventInvokeConfig"]));
+
+        let (code, block) = (text(&function["CodeUri"]), block.set("function_name", "var.name"));
+        let block = match code.strip_prefix("s3://").and_then(|path| path.split_once('/')) {
+            Some((bucket, key)) => block.set("s3_bucket", hcl::string(bucket)).set("s3_key", hcl::string(key)),
             None => {
-                let variable = Block::new("variable \"code\"").set("description", hcl::string("The function's zip"));
-                let block = block.set("filename", "var.code").set("source_code_hash", "filebase64sha256(var.code)");
-                (block, Some(variable.set("type", "string").set("default", hcl::string(code))))
+                blocks.push(variable("Code", &json!({"Description": "The function's zip", "Default": code})));
+                block.set("filename", "var.code").set("source_code_hash", "filebase64sha256(var.code)")
             }
         };
         let plain = ["Runtime", "Handler", "Architectures", "MemorySize", "Timeout", "Role"];
@@ -234,31 +260,11 @@ impl Translator<'_> {
         let network = Block::new("content")
             .set("subnet_ids", "var.subnet_ids")
             .set("security_group_ids", "var.security_group_ids");
-        let block = block
+        block
             .set("depends_on", hcl::list(first.into_iter().chain(parameters).collect()))
             .with(Block::new("environment").set("variables", self.expression(&function["Environment"]["Variables"])))
             .with(self.properties("", Block::new("logging_config"), &function["LoggingConfig"]))
-            .with(Block::new("dynamic \"vpc_config\"").set("for_each", "local.in_vpc ? [1] : []").with(network));
-
-        let (name, rule) = ("aws_lambda_function.function.function_name", "aws_cloudwatch_event_rule.each_minute");
-        let invocation = resource("aws_lambda_function_event_invoke_config", "function").set("function_name", name);
-        let rest = [
-            block,
-            self.properties("", invocation, &function["EventInvokeConfig"]),
-            resource("aws_cloudwatch_event_rule", "each_minute")
-                .set("name", "var.name")
-                .set("schedule_expression", &schedule["Schedule"]),
-            resource("aws_cloudwatch_event_target", "each_minute")
-                .set("rule", format!("{rule}.name"))
-                .set("arn", "aws_lambda_function.function.arn")
-                .with(self.properties("", Block::new("retry_policy"), &schedule["RetryPolicy"])),
-            resource("aws_lambda_permission", "each_minute")
-                .set("function_name", name)
-                .set("action", hcl::string("lambda:InvokeFunction"))
-                .set("principal", hcl::string("events.amazonaws.com"))
-                .set("source_arn", format!("{rule}.arn")),
-        ];
-        variable.into_iter().chain(rest).collect()
+            .with(Block::new("dynamic \"vpc_config\"").set("for_each", "local.in_vpc ? [1] : []").with(network))
     }
 
     fn json(&self, document: &Value) -> String {
@@ -267,7 +273,7 @@ impl Translator<'_> {
 
     fn expression(&self, value: &Value) -> String {
         self.intrinsic(value).unwrap_or_else(|| match value {
-            Value::String(text) => lines(text.split_inclusive('\n').map(hcl::literal)),
+            Value::String(text) => self.lines(text),
             Value::Array(items) => hcl::list(items.iter().map(|item| self.expression(item)).collect()),
             Value::Object(entries) => {
                 hcl::object(entries.iter().map(|(key, value)| (key.clone(), self.expression(value))))
@@ -282,7 +288,6 @@ impl Translator<'_> {
             "Ref" => self.reference(text(input)),
             "Fn::GetAtt" if input[0] == "Log" => "\"${aws_cloudwatch_log_group.log.arn}:*\"".to_owned(),
             "Fn::GetAtt" => self.reference(&format!("{}.{}", text(&input[0]), text(&input[1]))),
-            "Fn::Sub" => lines(text(input).split_inclusive('\n').map(|line| self.substituted(line))),
             // The only other condition, the VPC's, decides whole blocks.
             "Fn::If" => "compact([var.alarm_topic_arn])".to_owned(),
             _ => return None,
@@ -290,38 +295,26 @@ impl Translator<'_> {
     }
 
     fn reference(&self, name: &str) -> String {
-        let (id, attribute) = name.split_once('.').map_or((name, None), |(id, attribute)| (id, Some(attribute)));
-        match (id, self.address(id)) {
-            ("AWS::Partition", _) => "local.partition".to_owned(),
-            ("AWS::Region", _) => "local.region".to_owned(),
-            ("AWS::AccountId", _) => "local.account".to_owned(),
-            ("AWS::StackName", _) => "var.name".to_owned(),
-            (_, Some((kind, name, usual))) => {
-                format!(
-                    "{kind}.{name}.{}",
-                    attribute.map_or(usual, |attribute| if attribute == "Arn" { "arn" } else { "name" })
-                )
+        let (id, attribute) = name.split_once('.').unwrap_or((name, ""));
+        match (id, self.kind(id), attribute) {
+            ("AWS::Partition", ..) => "local.partition".to_owned(),
+            ("AWS::Region", ..) => "local.region".to_owned(),
+            ("AWS::AccountId", ..) => "local.account".to_owned(),
+            ("AWS::StackName", ..) => "var.name".to_owned(),
+            (_, Some((_, kind, usual, _)), "") => format!("{kind}.{}.{usual}", snake(id)),
+            (_, Some((_, kind, ..)), _) => {
+                format!("{kind}.{}.{}", snake(id), snake(attribute.trim_start_matches("Policy")))
             }
-            (_, None) => format!("var.{}", snake(id)),
+            (_, None, _) => format!("var.{}", snake(id)),
         }
     }
 
-    fn substituted(&self, pattern: &str) -> String {
-        let mut parts = pattern.split("${");
-        let first = hcl::literal(parts.next().unwrap_or_default());
-        parts.fold(first, |done, part| match (part.strip_prefix('!'), part.split_once('}')) {
-            (None, Some((name, rest))) => format!("{done}${{{}}}{}", self.reference(name), hcl::literal(rest)),
-            (escaped, _) => done + &hcl::literal(&format!("${{{}", escaped.unwrap_or(part))),
-        })
-    }
-}
-
-/// Escaped lines as one string. A heredoc would have its own rules for indentation and escapes.
-fn lines(escaped: impl Iterator<Item = String>) -> String {
-    let mut quoted: Vec<_> = escaped.map(|line| format!("\"{line}\"")).collect();
-    if quoted.len() > 1 {
-        format!("join(\"\", {})", hcl::list(quoted))
-    } else {
-        quoted.pop().unwrap_or_else(|| hcl::string(""))
+    /// A string, joined from its lines. A heredoc would have its own rules for indentation and escapes.
+    fn lines(&self, text: &str) -> String {
+        let quote = |line| spelled(&hcl::string(line), |name| self.reference(name));
+        match text.trim_end_matches('\n').contains('\n') {
+            true => format!("join(\"\", {})", hcl::list(text.split_inclusive('\n').map(quote).collect())),
+            false => quote(text),
+        }
     }
 }

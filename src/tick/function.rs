@@ -1,8 +1,9 @@
-//! The Lambda function: one invocation is a minute's ticks.
+//! The Lambda function, and `run --loop`: one invocation is a minute's ticks.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
@@ -29,11 +30,21 @@ const SHORTEST_TICK: f64 = 1.0;
 /// The error names every failure, but spells out only this many. The log has them all.
 const MOST_DETAILS: usize = 50;
 
+/// The timeout that the templates give the function, in seconds.
+const TIMEOUT: f64 = 59.0;
+
+/// Held during a tick, so that a stop can wait for its end.
+static TICKING: Mutex<()> = Mutex::const_new(());
+
+/// An environment variable, unless it is blank.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 /// Serves invocations until Lambda ends the process.
 pub async fn serve() -> Result<(), lambda_runtime::Error> {
-    start_logging();
-    let engine = Engine::new(Services::new(Aws::connect(aws_config::from_env()).await?));
-    let function = Mutex::new(Function { engine, loader: Loader::new(Origin::from_environment()), loaded: None });
+    let services = Services::new(Aws::connect(aws_config::from_env()).await?);
+    let function = Mutex::new(Function::start(services, Origin::from_environment(), None, false));
     let handler = async |event: LambdaEvent<IgnoredAny>| {
         let mut function = function.lock().await;
         function.engine.services.aws.note_own_arn(&event.context.invoked_function_arn);
@@ -53,13 +64,35 @@ fn start_logging() {
     tracing_subscriber::registry().with(ours).with(lines).init();
 }
 
-struct Function {
+pub struct Function {
     engine: Engine,
     loader: Loader,
     loaded: Option<(Time, Rc<Config>)>,
+    /// The one scaler to run, if not all.
+    only: Option<String>,
+    dry_run: bool,
 }
 
 impl Function {
+    pub fn start(services: Services, origin: Origin, only: Option<String>, dry_run: bool) -> Self {
+        start_logging();
+        Self { engine: Engine::new(services), loader: Loader::new(origin), loaded: None, only, dry_run }
+    }
+
+    /// Invokes itself each minute, as the schedule would. After `stop`, it ends once no tick is under way.
+    pub async fn repeat(mut self, stop: impl Future) {
+        let minutes = async {
+            loop {
+                // Each failure is in the log already.
+                _ = tokio::join!(self.invoke(clock::now() + TIMEOUT), tokio::time::sleep(clock::span(60.0)));
+            }
+        };
+        tokio::select! {
+            () = minutes => {}
+            _ = stop.then(|_| TICKING.lock()) => {}
+        }
+    }
+
     async fn invoke(&mut self, deadline: Time) -> Result<Report, Diagnostic> {
         // The system clock is read once. It may step, so all that follows goes by the monotonic one.
         let (start, started) = (clock::now(), Instant::now());
@@ -84,8 +117,9 @@ impl Function {
                 }
                 tokio::time::sleep_until(started + clock::span(due)).await;
             }
+            let _ticking = TICKING.lock().await;
             let seconds = ((end - elapsed()) * USABLE).min(LONGEST);
-            report = self.engine.tick(&config, Options { seconds, dry_run: false }).await;
+            report = self.engine.tick(&config, Options { seconds, dry_run: self.dry_run }).await;
             report.log();
             for outcome in report.outcomes().filter(|outcome| !outcome.errors.is_empty()) {
                 failures.insert(format!("{:?}", outcome.name), outcome.errors.clone());
@@ -101,11 +135,12 @@ impl Function {
             return Ok(());
         }
         // With a configuration in hand, most of the first tick's time is kept for the tick.
-
         let patience = self.loaded.as_ref().map_or(time_left / 2.0, |(_, config)| time_left.min(config.interval) / 3.0);
         let aws = &self.engine.services.aws;
         let load = Box::pin(self.loader.load(async || Ok(Rc::clone(aws))));
-        let config = Deadline::after(patience).limit("reading the configuration", "CONFIG", load).await?;
+        let config =
+            Deadline::after(patience).limit("reading the configuration", "CONFIG", load).await?.filled(&variable);
+        let config = self.only.iter().try_fold(config, |config, name| config.only(name))?;
         self.loaded = Some((now, Rc::new(config)));
         Ok(())
     }

@@ -115,22 +115,6 @@ impl Node {
     }
 }
 
-/// A tree that was never text, and so has no lines.
-impl From<serde_json::Value> for Node {
-    fn from(json: serde_json::Value) -> Self {
-        let value = match json {
-            serde_json::Value::Null => Value::Null,
-            serde_json::Value::String(text) => Value::Text(text),
-            serde_json::Value::Array(items) => Value::List(items.into_iter().map(Self::from).collect()),
-            serde_json::Value::Object(map) => {
-                Value::Map(map.into_iter().map(|(key, item)| (key, item.into())).collect())
-            }
-            scalar => Value::Text(scalar.to_string()),
-        };
-        Self { line: 0, value }
-    }
-}
-
 impl Serialize for Node {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match &self.value {

@@ -9,6 +9,7 @@ use super::cluster::ClusterKeys;
 use super::document::Node;
 use super::gauge::GaugeKeys;
 use super::problem::{Problem, require};
+use super::reference::{STAND_INS, Values};
 use super::scaler::ScalerKeys;
 use super::series::check_namespace;
 use super::{Config, Entry, MOST_ENTRIES, holds};
@@ -86,7 +87,7 @@ impl Draft {
     pub fn add_document(&mut self, origin: &str, document: &Node) -> Result<(), Problem> {
         self.add_header(document).map_err(|problem| problem.located(origin, document))?;
         for section in SECTIONS {
-            for node in document.get(section).map_or(&[][..], Node::items) {
+            for node in document.get(section).into_iter().flat_map(Node::items) {
                 self.add_entry(section, origin, node.clone());
             }
         }
@@ -124,7 +125,7 @@ impl Draft {
         self.entries.push(Entry { section, name, node, origin: origin.to_owned() });
     }
 
-    pub fn finish(self) -> Result<Config, Problem> {
+    pub fn finish(mut self) -> Result<Config, Problem> {
         let count = self.entries.len() + self.rejected.len();
         require(count > 0, "scalers", "there is nothing to do; list at least one scaler, cluster or gauge")?;
         let too_many =
@@ -132,47 +133,56 @@ impl Draft {
         require(count <= MOST_ENTRIES, "scalers", too_many)?;
         let namespace = self.header.namespace.unwrap_or_else(|| "BacklogScaler".to_owned());
         let holds = self.header.holds.unwrap_or_else(|| holds::usual_path(&namespace));
-        let mut config = Config {
+        for entry in self.entries.iter_mut().filter(|entry| entry.section == "scalers") {
+            self.defaults.iter().for_each(|defaults| entry.node.fill_from(defaults));
+        }
+        let config = Config {
             account: self.header.account,
             namespace,
             interval: self.header.interval.map_or(60.0, |interval| interval.0),
             holds: (!is_one_of(&holds, OFF)).then_some(holds),
             rejected: self.rejected,
+            entries: self.entries,
             ..Config::default()
         };
-        let mut claims = Claims::default();
-        for mut entry in self.entries {
-            if let Some(defaults) = self.defaults.as_ref().filter(|_| entry.section == "scalers") {
-                entry.node.fill_from(defaults);
-            }
-            match admit(&mut config, &entry, &mut claims) {
-                Ok(()) => config.entries.push(entry),
-                Err(problem) => config.rejected.push((entry.name, problem.located(&entry.origin, &entry.node))),
-            }
-        }
-        Ok(config)
+        Ok(config.filled(STAND_INS))
     }
 }
 
-fn admit(config: &mut Config, entry: &Entry, claims: &mut Claims) -> Result<(), Problem> {
-    match entry.section {
-        "scalers" => {
-            let scaler = ScalerKeys::deserialize(&entry.node)?.resolve(&config.namespace, config.interval)?;
-            claims.for_scaler(&scaler)?;
-            config.scalers.push(scaler);
+impl Config {
+    /// Reads the entries with these values for their references. An entry that lacks one is refused.
+    pub fn filled(mut self, values: Values) -> Self {
+        (self.scalers, self.clusters, self.gauges) = Default::default();
+        let mut claims = Claims::default();
+        for entry in std::mem::take(&mut self.entries) {
+            match entry.filled(values).and_then(|node| self.admit(entry.section, &node, &mut claims)) {
+                Ok(()) => self.entries.push(entry),
+                Err(problem) => self.rejected.push((entry.name, problem.located(&entry.origin, &entry.node))),
+            }
         }
-        "clusters" => {
-            let cluster = ClusterKeys::deserialize(&entry.node)?.resolve(&config.namespace)?;
-            claims.for_cluster(&cluster)?;
-            config.clusters.push(cluster);
-        }
-        _ => {
-            let gauge = GaugeKeys::deserialize(&entry.node)?.resolve(&config.namespace)?;
-            claims.for_gauge(&gauge)?;
-            config.gauges.push(gauge);
-        }
+        self
     }
-    Ok(())
+
+    fn admit(&mut self, section: &str, node: &Node, claims: &mut Claims) -> Result<(), Problem> {
+        match section {
+            "scalers" => {
+                let scaler = ScalerKeys::deserialize(node)?.resolve(&self.namespace, self.interval)?;
+                claims.for_scaler(&scaler)?;
+                self.scalers.push(scaler);
+            }
+            "clusters" => {
+                let cluster = ClusterKeys::deserialize(node)?.resolve(&self.namespace)?;
+                claims.for_cluster(&cluster)?;
+                self.clusters.push(cluster);
+            }
+            _ => {
+                let gauge = GaugeKeys::deserialize(node)?.resolve(&self.namespace)?;
+                claims.for_gauge(&gauge)?;
+                self.gauges.push(gauge);
+            }
+        }
+        Ok(())
+    }
 }
 
 fn is_document(node: &Node) -> bool {

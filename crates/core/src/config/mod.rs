@@ -14,6 +14,7 @@ mod one_or_more;
 mod plain;
 mod problem;
 mod purchase;
+pub mod reference;
 mod scaler;
 mod schedule;
 mod series;
@@ -25,8 +26,9 @@ mod typing;
 pub use self::control::step_rule;
 use self::document::Node;
 use self::draft::Draft;
-pub use self::problem::Problem;
 use self::problem::require;
+pub use self::problem::{Problem, suggestion};
+use self::reference::{STAND_INS, Values};
 use crate::model::{Cluster, Fleet, Gauge, ScaleIn, Scaler, Secret, Source};
 
 /// Scalers, clusters and gauges together.
@@ -62,21 +64,23 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// With a stand-in for each reference.
     pub fn as_written(&self) -> serde_json::Value {
-        serde_json::json!(self.node)
+        serde_json::json!(self.filled(STAND_INS).ok())
+    }
+
+    fn filled(&self, values: Values) -> Result<Node, Problem> {
+        let mut node = self.node.clone();
+        node.fill_names(false, values).map(|()| node)
     }
 }
 
 impl Config {
-    /// One document. `origin` names it in errors.
+    /// One document. `origin` names it in errors. References have stand-ins until [`Self::filled`] gives their values.
     pub fn parse(origin: &str, text: &str) -> Result<Self, Problem> {
-        check_size(text.len()).map_err(|problem| problem.within(origin))?;
-        Self::from_tree(origin, &Node::parse(text).map_err(|problem| problem.within(origin))?)
-    }
-
-    fn from_tree(origin: &str, root: &Node) -> Result<Self, Problem> {
         let mut draft = Draft::default();
-        draft.add_document(origin, root)?;
+        let root = check_size(text.len()).and_then(|()| Node::parse(text)).map_err(|problem| problem.within(origin))?;
+        draft.add_document(origin, &root)?;
         draft.finish().map_err(|problem| problem.within(origin))
     }
 
@@ -105,7 +109,7 @@ impl Config {
         self = self.strict()?;
         if !self.entries.iter().any(|entry| entry.name == name) {
             let names: Vec<_> = self.entries.iter().map(|entry| entry.name.as_str()).collect();
-            return Err(Problem::new(format!("no scaler is named {name:?}; {}", problem::suggestion(name, &names))));
+            return Err(Problem::new(format!("no scaler is named {name:?}; {}", suggestion(name, &names))));
         }
         self.entries.retain(|entry| entry.name == name);
         self.set_aside.extend(self.scalers.extract_if(.., |scaler| scaler.name != name));

@@ -1,4 +1,4 @@
-//! The variables of the well-known Python publisher, as one scaler.
+//! `QUEUE_NAME` and `ASG_NAME` as one scaler: `template.yaml`'s, or the well-known Python publisher's.
 
 use super::{Config, Problem};
 use crate::model::SqsAddress;
@@ -11,21 +11,24 @@ impl Config {
             ));
         };
         let name = queue.parse::<SqsAddress>().map_err(|cause| Problem::new(cause).under("QUEUE_NAME"))?.name;
+        let (namespace, metric) = (variable("CUSTOM_NAMESPACE"), variable("METRIC_NAME"));
+        // Whoever names the publisher's metric has a policy on its number, which leaves out running messages.
+        let count = namespace.as_ref().or(metric.as_ref()).and(Some("waiting"));
         let document = serde_json::json!({
-            "namespace": variable("CUSTOM_NAMESPACE"),
+            "namespace": namespace,
             "scalers": [{
                 "name": name,
                 "sources": [{"sqs": {"queue": queue}}],
                 "fleet": {"asg": {"name": group}},
-                "count": ["waiting"],
+                "count": count,
                 "concurrency": variable("CONCURRENCY"),
                 "metric": {
-                    "name": variable("METRIC_NAME"),
+                    "name": metric,
                     "dimensions": {"QueueName": name, "AutoScalingGroupName": group},
                 },
             }],
         });
         let origin = "the variables QUEUE_NAME, ASG_NAME, CUSTOM_NAMESPACE, METRIC_NAME and CONCURRENCY";
-        Self::from_tree(origin, &document.into()).and_then(Self::strict).map_err(|problem| problem.within(origin))
+        Self::parse(origin, &document.to_string()).and_then(Self::strict).map_err(|problem| problem.within(origin))
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use super::document::Node;
+use super::reference::as_typed;
 use crate::model::{Failure, excerpt};
 
 /// In characters. Both may repeat what was typed.
@@ -21,7 +22,12 @@ pub struct Problem {
 
 impl Problem {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { origin: None, line: None, key: String::new(), message: excerpt(&message.into(), LONGEST_MESSAGE) }
+        Self {
+            origin: None,
+            line: None,
+            key: String::new(),
+            message: excerpt(&as_typed(&message.into()), LONGEST_MESSAGE),
+        }
     }
 
     /// Several as one, a line each.
