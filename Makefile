@@ -11,7 +11,7 @@ CARGO_DENY := 0.19.0
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-guard test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-guard compare-guard test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 demo: $(call tools,sam ministack dev)
 	$(WITH_SAM) $(DEV)/python scripts/demo.py
@@ -31,7 +31,11 @@ test-terraform: cli $(call tools,tofu moto dev)
 
 # SEED=n is the first round's. With UNGUARDED=1 the workers run alone, and it fails.
 test-guard: cli $(call tools,ministack dev node)
-	$(DEV)/python scripts/guard_rounds.py $(CLI) --rounds $(or $(ROUNDS),500) --seed $(or $(SEED),0) $(if $(UNGUARDED),--unguarded)
+	$(DEV)/python scripts/guard_rounds.py $(CLI) --rounds $(or $(ROUNDS),300) --seed $(or $(SEED),0) $(if $(UNGUARDED),--unguarded)
+
+# With SEED=n, it replays that one scenario.
+compare-guard:
+	$(if $(SEED),SEED=$(SEED),SEEDS=20000) cargo test --locked --package backlog-scaler-guard --test comparison -- --nocapture
 
 test-install:
 	tests/install.sh $(abspath $(TARGET))

@@ -10,14 +10,16 @@ export AWS_ACCESS_KEY_ID=made-up AWS_SECRET_ACCESS_KEY=made-up
 
 cargo package --workspace --locked --no-verify --allow-dirty
 version=$(cargo pkgid -p backlog-scaler | sed 's/.*[@#]//')
-for crate in backlog-scaler backlog-scaler-core; do
+for crate in backlog-scaler backlog-scaler-{core,guard}; do
     tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$scratch"
 done
-# The core crate is in no registry yet, so its own package stands in.
+# The other crates are in no registry yet, so their own packages stand in.
 core="patch.crates-io.backlog-scaler-core.path='$scratch/backlog-scaler-core-$version'"
+guard="patch.crates-io.backlog-scaler-guard.path='$scratch/backlog-scaler-guard-$version'"
 # With --debug and the setting from .cargo/config.toml, the dependencies that the tests have built are reused.
 export AWS_LC_SYS_NO_JITTER_ENTROPY=1
-cargo install --locked --debug --config "$core" --root "$scratch/package" --path "$scratch/backlog-scaler-$version"
+cargo install --locked --debug --config "$core" --config "$guard" \
+    --root "$scratch/package" --path "$scratch/backlog-scaler-$version"
 cargo install --locked --debug --root "$scratch/git" --git "file://$checkout" backlog-scaler
 
 cd "$scratch"
