@@ -25,6 +25,7 @@ from bench_endpoint import Headers, listen
 from loopback import aws_variables, free_port, server, wait_for
 
 QUEUE = "https://sqs.us-east-1.amazonaws.com/123456789012/jobs"
+SIGNATURE = "AWS4-HMAC-SHA256 Credential=made-up/20270101/us-east-1/sqs/aws4_request, SignedHeaders=host, Signature=0"
 TIMED_MESSAGES, RATE, SECONDS, CONNECTIONS = 3000, 1000, 30, 10
 MOST_MS, MOST_MIB = 1.0, 20.0
 
@@ -50,7 +51,7 @@ def serve(sqs_port: int, host_port: int, folder: str) -> None:
 
 
 class Client:
-    """A worker with no SDK, whose own time would hide the guard's. It signs nothing, even when it calls directly."""
+    """A worker with no SDK, whose own time would hide the guard's. Its signature is only the shape of one."""
 
     def __init__(self, port: int, tls: ssl.SSLContext | None = None) -> None:
         plain = socket.create_connection(("127.0.0.1", port))
@@ -61,7 +62,8 @@ class Client:
 
     def call(self, action: str, **fields: str) -> dict[str, Any]:
         body = json.dumps({"QueueUrl": QUEUE, **fields})
-        request = f"POST / HTTP/1.1\r\nx-amz-target: AmazonSQS.{action}\r\ncontent-length: {len(body)}\r\n\r\n{body}"
+        head = f"authorization: {SIGNATURE}\r\nx-amz-target: AmazonSQS.{action}"
+        request = f"POST / HTTP/1.1\r\n{head}\r\ncontent-length: {len(body)}\r\n\r\n{body}"
         start = time.perf_counter()
         self.socket.sendall(request.encode())
         status, length = self.replies.readline(), 0

@@ -15,12 +15,12 @@ const SIDECAR_PORT: u16 = 8477;
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler guard --queue jobs -- python worker.py
-  backlog-scaler guard --queue jobs --queue results --publish jobs --latency 5m -- node worker.js
+  backlog-scaler guard --queue jobs --queue reports --publish jobs --latency 5m -- node worker.js
   backlog-scaler guard --queue jobs        as a sidecar; give the worker AWS_ENDPOINT_URL_SQS=http://127.0.0.1:8477
 
 It exits with the worker's status.")]
 pub struct Guard {
-    /// A queue that the worker receives from or sends to: its name, URL or ARN
+    /// A queue that the worker receives from: its name, URL or ARN
     #[arg(long = "queue", value_name = "QUEUE", required = true, value_delimiter = ',')]
     queues: Vec<SqsAddress>,
     /// A loopback address and port [default: 127.0.0.1:8477 for a sidecar, and any free port with a command]
@@ -29,7 +29,7 @@ pub struct Guard {
     /// The group's termination hook, where it has several
     #[arg(long, value_name = "NAME")]
     hook: Option<String>,
-    /// How long after a stop signal the guard is killed. What cannot finish by then is handed back
+    /// How long after a stop signal the guard is killed. Left out, 30s are assumed and nothing is killed
     #[arg(long, value_name = "TIME")]
     stop_timeout: Option<Seconds>,
     /// A worker that is never idle lets AWS stop it this often, for a twelfth of that time
@@ -56,7 +56,7 @@ fn loopback(text: &str) -> Result<SocketAddr, String> {
         Ok(port) => Some((Ipv4Addr::LOCALHOST, port).into()),
         Err(_) => text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6)),
     };
-    let why = "expected a loopback address and a port, such as 127.0.0.1:8477: the guard lends its role to any caller";
+    let why = "expected a loopback address and a port, such as 127.0.0.1:8477: the guard lends its role to its callers";
     address.filter(|address| address.ip().is_loopback()).ok_or_else(|| why.to_owned())
 }
 

@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::log::warn;
+use backlog_scaler_guard::{self as machine, Event};
+
+use super::log::{failed, warn};
 use crate::io::aws::{Aws, Explain};
 use crate::model::{GUARD_HOOK, Result};
 
@@ -13,14 +15,14 @@ pub struct Group {
     aws: Rc<Aws>,
     name: String,
     instance: String,
-    pub was_protected: bool,
-    pub hook: Option<Hook>,
+    was_protected: bool,
+    hook: Option<Hook>,
 }
 
-pub struct Hook {
+struct Hook {
     name: String,
     /// The seconds between heartbeats. AWS allows a hundred timeouts in all, however often it hears one.
-    pub beat: f64,
+    beat: f64,
 }
 
 impl Group {
@@ -35,11 +37,12 @@ impl Group {
         }))
     }
 
-    /// The termination hook of that name; else the one that `stack` writes, or the only one. Others are other people's.
-    pub async fn with_hook(self, named: Option<&str>) -> Result<Self> {
-        let reply = self.aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(&self.name).send().await;
+    /// With the termination hook of that name; else the one that `stack` writes, or the only one. Others are other people's.
+    pub async fn with_hook(aws: &Rc<Aws>, instance: &str, named: Option<&str>) -> Result<Option<Self>> {
+        let Some(group) = Self::of(aws, instance).await? else { return Ok(None) };
+        let reply = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(&group.name).send().await;
         let mut hooks =
-            reply.explain("autoscaling:DescribeLifecycleHooks", &self.name)?.lifecycle_hooks.unwrap_or_default();
+            reply.explain("autoscaling:DescribeLifecycleHooks", &group.name)?.lifecycle_hooks.unwrap_or_default();
         hooks.retain(|hook| hook.lifecycle_transition() == Some("autoscaling:EC2_INSTANCE_TERMINATING"));
         let is_ours = |name: &str| named.map_or(hooks.len() == 1 || name == GUARD_HOOK, |named| named == name);
         let hook = hooks.iter().find_map(|hook| {
@@ -51,11 +54,18 @@ impl Group {
             warn(format!(
                 "The group {:?} has no termination hook named {:?}, so a job is NOT GUARDED once AWS has picked this \
                  instance. Add the hook that `stack --guard` writes, or name yours with --hook.",
-                self.name,
+                group.name,
                 named.unwrap_or(GUARD_HOOK)
             ));
         }
-        Ok(Self { hook, ..self })
+        Ok(Some(Self { hook, ..group }))
+    }
+
+    pub fn describe(&self) -> Event {
+        Event::Group(Some(machine::Group {
+            beat: self.hook.as_ref().map(|hook| hook.beat),
+            is_protected: self.was_protected,
+        }))
     }
 
     pub async fn protect(&self, protects: bool) -> Result<()> {
@@ -64,16 +74,23 @@ impl Group {
         reply.explain("autoscaling:SetInstanceProtection", &self.name).map(drop)
     }
 
-    pub async fn beat(&self, hook: &Hook) -> Result<()> {
-        let request = self.aws.autoscaling().record_lifecycle_action_heartbeat().auto_scaling_group_name(&self.name);
-        let reply = request.lifecycle_hook_name(&hook.name).instance_id(&self.instance).send().await;
-        reply.explain("autoscaling:RecordLifecycleActionHeartbeat", &self.name).map(drop)
-    }
-
-    pub async fn complete(&self, hook: &Hook) -> Result<()> {
-        let request = self.aws.autoscaling().complete_lifecycle_action().auto_scaling_group_name(&self.name);
-        let request = request.lifecycle_hook_name(&hook.name).instance_id(&self.instance);
-        let reply = request.lifecycle_action_result("CONTINUE").send().await;
-        reply.explain("autoscaling:CompleteLifecycleAction", &self.name).map(drop)
+    /// Completes the hook, or sends it a heartbeat. Returns whether that succeeded.
+    pub async fn call_hook(&self, completes: bool) -> bool {
+        let Self { aws, name, instance, hook: Some(hook), .. } = self else { return false };
+        let reply = if completes {
+            let request = aws.autoscaling().complete_lifecycle_action().auto_scaling_group_name(name);
+            let request = request.lifecycle_hook_name(&hook.name).instance_id(instance);
+            let reply = request.lifecycle_action_result("CONTINUE").send().await;
+            reply.explain("autoscaling:CompleteLifecycleAction", name).map(drop)
+        } else {
+            let request = aws.autoscaling().record_lifecycle_action_heartbeat().auto_scaling_group_name(name);
+            let reply = request.lifecycle_hook_name(&hook.name).instance_id(instance).send().await;
+            reply.explain("autoscaling:RecordLifecycleActionHeartbeat", name).map(drop)
+        };
+        reply
+            .inspect_err(|failure| {
+                failed(failure, "Unless a later try works, the instance ends when the hook runs out.")
+            })
+            .is_ok()
     }
 }

@@ -1,9 +1,19 @@
 //! The guard's own lines, on standard error beside the worker's. None holds a message's body or receipt.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Write;
 
-use crate::model::Failure;
+use crate::io::clock;
+use crate::model::{Failure, Time};
+
+/// The seconds before a warning is given again.
+const REPEAT: f64 = 600.0;
+
+thread_local! {
+    static WARNED: RefCell<HashMap<String, Time>> = RefCell::default();
+}
 
 pub fn say(text: impl Display) {
     // In one write, or the worker's lines would land inside it. A log that has gone away must not end the guard.
@@ -11,7 +21,14 @@ pub fn say(text: impl Display) {
 }
 
 pub fn warn(text: impl Display) {
-    say(format_args!("WARNING: {text}"));
+    WARNED.with_borrow_mut(|warned| {
+        let now = clock::now();
+        warned.retain(|_, then| now - *then < REPEAT);
+        warned.entry(text.to_string()).or_insert_with(|| {
+            say(format_args!("WARNING: {text}"));
+            now
+        });
+    });
 }
 
 /// The usual advice speaks of the function's next tick, so only a refusal keeps its own.

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 
 use aws_sdk_cloudwatch::types::{MetricDatum, StandardUnit, StatisticSet};
 
-use super::held::Message;
 use super::log::failed;
 use crate::io::aws::{Aws, Explain, cloudwatch};
+use crate::io::clock;
 use crate::model::{Time, dimension};
 
 /// The messages that were finished since the last were published.
@@ -27,12 +27,11 @@ impl Tally {
         Self { scaler, namespace, latency, ..Self::default() }
     }
 
-    pub fn add(&mut self, message: &Message, now: Time) {
-        let took = (now - message.taken).max(0.0);
+    pub fn add(&mut self, sent: Option<Time>, took: f64) {
         let [sum, least, most] = self.seconds.unwrap_or([0.0, took, took]);
         self.seconds = Some([sum + took, least.min(took), most.max(took)]);
         self.finished += 1.0;
-        self.late += f64::from(self.latency.zip(message.sent).is_some_and(|(latency, sent)| now - sent > latency));
+        self.late += f64::from(self.latency.zip(sent).is_some_and(|(latency, sent)| clock::now() - sent > latency));
     }
 }
 

@@ -1,10 +1,13 @@
 //! The SQS endpoint that the worker sees.
 
+use std::cell::OnceCell;
 use std::net::SocketAddr;
 use std::rc::Rc;
 
+use backlog_scaler_guard::Event;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
+use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Request, Response};
@@ -12,64 +15,58 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::ecs::Task;
-use super::held::Message;
+use super::caller::{Signature, header};
 use super::log::warn;
-use super::state::{Closure, GLANCE, State};
-use super::upstream::LONGEST_CALL;
+use super::upstream::Queue;
 use super::wire::{Call, Reply, TRACE};
+use super::{Guard, TICK};
 use crate::io::clock;
+use crate::model::excerpt;
 
 /// In bytes: SQS's largest batch, with every byte of it escaped.
 const LONGEST_REQUEST: usize = 8 * 1024 * 1024;
 
-/// While it is closed, even a short poll waits this many seconds, or the worker would spin.
-const SHORTEST_WAIT: f64 = 1.0;
-
-pub struct Proxy {
-    pub state: Rc<State>,
-    pub task: Option<Rc<Task>>,
-    pub address: SocketAddr,
+struct Connection {
+    guard: Rc<Guard>,
+    peer: SocketAddr,
+    /// Whether one of the worker's processes opened it.
+    is_workers: OnceCell<bool>,
 }
 
-impl Proxy {
-    /// Some SDKs call the host in a queue's URL whatever their endpoint, so the worker is given only these.
-    pub fn url(&self, place: usize) -> String {
-        let queue = &self.state.upstream.queues[place];
-        format!("http://{}/{}/{}", self.address, queue.account, queue.name)
+pub async fn serve(guard: Rc<Guard>, listener: TcpListener) {
+    loop {
+        let Ok((stream, peer)) = listener.accept().await else {
+            sleep(TICK).await;
+            continue;
+        };
+        _ = stream.set_nodelay(true);
+        let connection = Rc::new(Connection { guard: Rc::clone(&guard), peer, is_workers: OnceCell::new() });
+        let service = service_fn(move |request| Rc::clone(&connection).respond(request));
+        spawn_local(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     }
+}
 
-    pub async fn serve(self: Rc<Self>, listener: TcpListener) {
-        loop {
-            let Ok((stream, _)) = listener.accept().await else {
-                sleep(GLANCE).await;
-                continue;
-            };
-            _ = stream.set_nodelay(true);
-            let proxy = Rc::clone(&self);
-            let service = service_fn(move |request| Rc::clone(&proxy).respond(request));
-            spawn_local(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-        }
-    }
+fn refuse(call: &Call, why: &str) -> Reply {
+    warn(format!("A call is refused: {why}."));
+    call.refuse(403, "AccessDenied", why)
+}
 
+impl Connection {
     async fn respond(self: Rc<Self>, request: Request<Incoming>) -> hyper::http::Result<Response<Full<Bytes>>> {
         let (head, body) = request.into_parts();
-        let body = Limited::new(body, LONGEST_REQUEST).collect().await.map(|body| body.to_bytes());
-        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
-        let target = header("x-amz-target");
-        let Some(mut call) =
-            body.ok().and_then(|body| Call::parse(target, head.uri.query().unwrap_or_default(), &body))
+        let body = Limited::new(body, LONGEST_REQUEST).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+        let Some(mut call) = Call::parse(header(&head, "x-amz-target"), head.uri.query().unwrap_or_default(), &body)
         else {
             return Response::builder()
                 .status(400)
                 .body("backlog-scaler guard: this is no SQS call of up to 8 MiB\n".into());
         };
-        call.trace = header(TRACE).map(str::to_owned);
+        call.trace = header(&head, TRACE).map(str::to_owned);
         // A worker that hangs up must not break off the call, whose outcome the guard needs to know.
         let (sender, reply) = oneshot::channel();
-        spawn_local(async move { self.answer(call, head.uri.path(), sender).await });
+        spawn_local(async move { self.answer(call, &head, &body, sender).await });
         let Ok(Reply { status, headers, body }) = reply.await else {
             return Response::builder().status(500).body(Full::default());
         };
@@ -79,126 +76,107 @@ impl Proxy {
             .body(body.into())
     }
 
-    async fn answer(&self, call: Call, path: &str, worker: oneshot::Sender<Reply>) {
-        let queues = &self.state.upstream.queues;
-        let named = |is: &dyn Fn(&str) -> bool| -> Vec<_> {
-            (0..queues.len()).filter(|&place| is(&queues[place].name)).map(|place| self.url(place)).collect()
+    async fn answer(&self, call: Call, head: &Parts, body: &[u8], worker: oneshot::Sender<Reply>) {
+        let Some(signature) = Signature::of(head) else {
+            return drop(worker.send(refuse(&call, "it is not signed")));
         };
-        let place = self.state.upstream.place_of(call.text("QueueUrl").unwrap_or(path));
-        let reply = match (call.action.as_str(), place) {
-            ("ListQueues", _) => {
-                call.answer(&named(&|name| name.starts_with(call.text("QueueNamePrefix").unwrap_or_default())))
-            }
-            ("GetQueueUrl" | "CreateQueue", _) => match &named(&|name| call.text("QueueName") == Some(name))[..] {
-                [] => self.refuse(&call),
-                urls => call.answer(urls),
-            },
-            ("ReceiveMessage", Some(place)) => return self.receive(place, call, worker).await,
-            // Other calls name their queue in other ways, or none.
-            (action, Some(place)) if !action.contains("MoveTask") => self.pass_on(place, call).await,
-            _ => self.refuse(&call),
+        let upstream = &self.guard.upstream;
+        let region = signature.region.unwrap_or(upstream.aws.region());
+        // These name their queues in other ways, whatever URL they carry.
+        let has_url =
+            !["MoveTask", "GetQueueUrl", "CreateQueue", "ListQueues"].iter().any(|it| call.action.contains(it));
+        let url = if has_url { call.text("QueueUrl").unwrap_or(head.uri.path()) } else { "" }.to_owned();
+        let reply = match upstream.guarded(&url, region) {
+            Some(queue) if call.action == "ReceiveMessage" => return self.poll(queue, call, worker).await,
+            Some(queue) => self.pass_on(queue, call).await,
+            None => self.answer_unguarded(call, &url, region, self.is_trusted(&signature, body)).await,
         };
         _ = worker.send(reply);
     }
 
-    fn refuse(&self, call: &Call) -> Reply {
-        let queue =
-            call.text("QueueName").or(call.text("QueueUrl")).and_then(|url| url.rsplit('/').next()).unwrap_or_default();
-        let (queue, action) = (format!("{queue:.80}"), format!("{:.40}", call.action));
-        let why = format!("the queue {queue:?} is not guarded; name each queue that the worker uses with --queue");
-        self.state.suspicion.once("refusal", || warn(format!("{action:?} is refused: {why}.")));
-        call.refuse(403, "AccessDenied", &why)
+    /// Whether the caller has the guard's role anyway, or is the worker that the guard was told to run.
+    async fn is_trusted(&self, signature: &Signature<'_>, body: &[u8]) -> bool {
+        let Guard { upstream, worker, .. } = &*self.guard;
+        let is_workers = || worker.as_ref().is_some_and(|worker| worker.owns(self.peer, upstream.address));
+        self.is_workers.get() == Some(&true)
+            || upstream.has_signed(signature, body).await
+            || *self.is_workers.get_or_init(is_workers)
     }
 
-    async fn send(&self, place: usize, call: &mut Call) -> Reply {
-        self.state
-            .upstream
-            .send(place, call)
-            .await
-            .unwrap_or_else(|cause| call.refuse(503, "ServiceUnavailable", &cause))
+    async fn answer_unguarded(
+        &self,
+        mut call: Call,
+        url: &str,
+        region: &str,
+        is_trusted: impl Future<Output = bool>,
+    ) -> Reply {
+        let Guard { driver, upstream, .. } = &*self.guard;
+        let (known, is_list) = (upstream.urls_asked_for(&call, region).await, call.action == "ListQueues");
+        if (is_list || known.is_empty()) && is_trusted.await {
+            // The guard must not end under it.
+            driver.tell(Event::CallBegan(Vec::new()));
+            let reply = upstream.send_elsewhere(&mut call, url, region).await;
+            driver.tell(Event::CallEnded { began: clock::now(), changes: Vec::new() });
+            // The workers' policy does not allow ListQueues, by which Celery finds its queues.
+            if !is_list || reply.status == 200 {
+                return reply;
+            }
+        }
+        if is_list || !known.is_empty() {
+            return call.answer(&known);
+        }
+        let name = call.text("QueueName").or(url.rsplit('/').next()).unwrap_or_default();
+        let why = format!(
+            "the queue {:?} is not guarded, and the caller is neither the guard's worker nor has its credentials; name \
+             the queue with --queue",
+            excerpt(name, 80)
+        );
+        refuse(&call, &why)
     }
 
-    async fn pass_on(&self, place: usize, mut call: Call) -> Reply {
-        let state = &self.state;
-        let hides = call.action.starts_with("ChangeMessageVisibility");
-        if hides && call.entries().iter().any(|entry| state.disowned.borrow().contains(&entry.receipt)) {
-            return call.refuse(
-                400,
-                "MessageNotInflight",
-                "the message was handed back, since its job cannot end in time",
-            );
-        }
-        let asked = clock::now();
-        // A message whose timeout is being extended must not count as timed out before SQS has answered.
-        for entry in if hides { call.entries() } else { Vec::new() } {
-            let seconds = entry.seconds.unwrap_or(0.0).min(LONGEST_CALL.as_secs_f64());
-            state.held.borrow_mut().keep_until(&entry.receipt, asked + seconds);
-        }
-        state.calls.update(|calls| calls + 1);
-        let reply = self.send(place, &mut call).await;
-        state.calls.update(|calls| calls - 1);
-        let now = clock::now();
-        if hides {
-            for entry in call.succeeded(&reply) {
-                state.held.borrow_mut().hide_until(&entry.receipt, now + entry.seconds.unwrap_or(0.0));
-            }
-        } else if call.action.starts_with("DeleteMessage") {
-            for entry in call.succeeded(&reply) {
-                let finished = state.held.borrow_mut().finish(&entry.receipt, now);
-                if !state.disowned.borrow().contains(&entry.receipt) {
-                    let was_held = finished.is_some_and(|message| message.visible_again > asked);
-                    state.suspicion.note_deletion(&entry.receipt, was_held, asked);
-                }
-                state.tally.as_ref().zip(finished).inspect(|(tally, message)| tally.borrow_mut().add(message, now));
-            }
-        }
+    async fn pass_on(&self, queue: &Queue, mut call: Call) -> Reply {
+        let (driver, began) = (&self.guard.driver, clock::now());
+        queue.is_used.update(|is_used| is_used || call.action.starts_with("Send"));
+        let extensions = call.entries().into_iter().filter_map(|entry| Some((entry.receipt, entry.seconds?)));
+        driver.tell(Event::CallBegan(extensions.collect()));
+        let reply = self.guard.upstream.send(queue, &mut call).await;
+        let changes = call.succeeded(&reply).into_iter().map(|entry| (entry.receipt, entry.seconds));
+        driver.tell(Event::CallEnded { began, changes: changes.collect() });
         reply
     }
 
-    async fn receive(&self, place: usize, mut call: Call, worker: oneshot::Sender<Reply>) {
-        let (state, queue, nothing) = (&self.state, &self.state.upstream.queues[place], call.answer(&[]));
-        state.suspicion.note_receive();
-        state.held.borrow_mut().last_asked = clock::now();
-        let mut closures = state.closures.subscribe();
-        if !closures.borrow().is_empty() {
-            // A worker that is to be stopped must get back to its own loop.
-            let wait = call.number("WaitTimeSeconds").unwrap_or(queue.wait.get()).clamp(SHORTEST_WAIT, 20.0);
-            let wait = if state.is(Closure::Leaving) { SHORTEST_WAIT } else { wait };
-            _ = timeout(clock::span(wait), closures.changed()).await;
-            _ = worker.send(nothing);
-            return;
+    async fn poll(&self, queue: &Queue, mut call: Call, mut worker: oneshot::Sender<Reply>) {
+        let Guard { driver, upstream, tally, .. } = &*self.guard;
+        let (id, nothing) = (driver.new_poll(), call.answer(&[]));
+        queue.is_used.set(true);
+        let may_ask = driver.word_on(id);
+        driver.tell(Event::Polled(id, call.number("WaitTimeSeconds").unwrap_or(queue.wait.get())));
+        if !may_ask.await {
+            return drop(worker.send(nothing));
         }
-        if state.tally.is_some() {
+        if tally.is_some() {
             call.ask_when_sent();
         }
-        state.polls.update(|polls| polls + 1);
-        let visibility = call.number("VisibilityTimeout").unwrap_or(queue.visibility.get());
-        let reply = self.send(place, &mut call).await;
-        self.deliver(place, &call, reply, visibility, worker).await;
-        state.polls.update(|polls| polls - 1);
-    }
-
-    /// What an open poll brings goes to the worker, protected or not: each hand-back would spend a receive.
-    async fn deliver(&self, queue: usize, call: &Call, reply: Reply, visibility: f64, worker: oneshot::Sender<Reply>) {
-        let (state, now) = (&self.state, clock::now());
-        let Some(messages) = (if reply.status == 200 { call.received(&reply) } else { Some(Vec::new()) }) else {
-            _ = worker.send(call.refuse(502, "ServiceUnavailable", "SQS's reply cannot be read"));
-            return;
+        let (may_deliver, (sender, reply)) = (driver.word_on(id), oneshot::channel());
+        let ask = async {
+            let reply = upstream.send(queue, &mut call).await;
+            let (messages, reply) = match call.received(&reply, queue.index) {
+                Some(messages) => (messages, reply),
+                None => (Vec::new(), call.refuse(502, "ServiceUnavailable", "SQS's reply cannot be read")),
+            };
+            _ = sender.send(reply);
+            driver.tell(Event::Received(
+                id,
+                messages,
+                call.number("VisibilityTimeout").unwrap_or(queue.visibility.get()),
+            ));
         };
-        let was_idle = state.idle_for().is_some();
-        for message in &messages {
-            let held = Message { queue, sent: message.sent, taken: now, visible_again: now + visibility };
-            state.held.borrow_mut().take(message.receipt.clone(), held);
-        }
-
-        if let Some(task) = self.task.as_ref().filter(|_| !messages.is_empty() && !worker.is_closed()) {
-            task.protect().await;
-        }
-        if worker.send(reply).is_ok() {
-            state.suspicion.note_delivery(&messages, was_idle);
-        } else {
-            let unseen = state.held.borrow_mut().give_up(|receipt, _| messages.iter().any(|it| it.receipt == receipt));
-            state.upstream.hand_back(unseen, "the worker has hung up").await;
-        }
+        let deliver = async {
+            tokio::select! {
+                () = worker.closed() => driver.tell(Event::HungUp(id)),
+                may = may_deliver => drop(worker.send(if may { reply.await.unwrap_or(nothing) } else { nothing })),
+            }
+        };
+        tokio::join!(biased; deliver, ask);
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::HashSet;
 
+use backlog_scaler_guard::Message;
 use maud::html;
 use roxmltree::{Document, Node};
 use serde_json::{Map, Value, json};
 use url::form_urlencoded;
-
-use crate::model::Time;
 
 const JSON: &str = "application/x-amz-json-1.0";
 const FORM: &str = "application/x-www-form-urlencoded; charset=utf-8";
@@ -33,16 +32,18 @@ pub struct Entry {
     pub seconds: Option<f64>,
 }
 
-pub struct Received {
-    pub receipt: String,
-    pub sent: Option<Time>,
-    pub is_celerys: bool,
-}
-
 pub struct Reply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     pub body: hyper::body::Bytes,
+}
+
+impl Reply {
+    /// Where the URL is a whole value, in either protocol.
+    pub fn replace_url(&mut self, old: &str, new: &str) {
+        let replace = |text: String, end| text.replace(&format!("{old}{end}"), &format!("{new}{end}"));
+        self.body = ['"', '<'].into_iter().fold(String::from_utf8_lossy(&self.body).into_owned(), replace).into();
+    }
 }
 
 impl Call {
@@ -118,10 +119,13 @@ impl Call {
     }
 
     /// The messages in the reply to a receive. `None` if it cannot be read.
-    pub fn received(&self, reply: &Reply) -> Option<Vec<Received>> {
+    pub fn received(&self, reply: &Reply, queue: usize) -> Option<Vec<Message>> {
+        if reply.status != 200 {
+            return Some(Vec::new());
+        }
         let message = |receipt: Option<&str>, sent: Option<&str>, body: Option<&str>| {
             let sent = sent.and_then(|milliseconds| milliseconds.parse::<f64>().ok()).map(|it| it / 1000.0);
-            Some(Received { receipt: receipt?.to_owned(), sent, is_celerys: body.is_some_and(is_celerys) })
+            Some(Message { receipt: receipt?.to_owned(), queue, sent, is_celerys: body.is_some_and(is_celerys) })
         };
         if self.is_json {
             let reply: Value = serde_json::from_slice(&reply.body).ok()?;

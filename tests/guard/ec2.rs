@@ -72,28 +72,88 @@ fn after_a_spot_notice_a_job_that_has_time_is_finished() {
 #[test]
 fn a_job_that_runs_into_a_spot_reclaim_is_ended_and_handed_back() {
     let host = Host::ec2(&[HOOK]);
-    let mut guard = host.send(1, "job").guard("");
+    let mut guard = host.send(1, "job").guard_sleeper("");
     guard.take();
     host.state().reclaim = Some(now() + 4.0);
-    assert_eq!((guard.status(), host.counts()), (137, [1, 0]));
+    assert_eq!(guard.status(), 137);
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
 }
 
 #[test]
-fn a_job_that_cannot_end_before_a_spot_reclaim_is_handed_back_at_once() {
+fn after_a_spot_notice_a_long_job_has_time_to_save() {
     let host = Host::ec2(&[HOOK]);
-    let mut guard = host.send(6, "job").guard("");
-    let earlier = guard.call("ReceiveMessage", json!({"MaxNumberOfMessages": 5})).receipts();
-    pause(6.0);
-    earlier.iter().for_each(|receipt| guard.delete(receipt));
-    guard.have_worker_run("trap 'again=1' TERM; echo trap is set");
+    let mut guard = host.send(1, "job").guard("");
+    guard.take();
+    guard.have_worker_run("trap 'sleep 2; exit 0' TERM; echo trap is set");
     guard.await_log("trap is set");
-    let reclaim = now() + 8.0;
-    let receipt = guard.take();
-    host.state().reclaim = Some(reclaim);
-    guard.await_log("cannot end in the time that is left");
-    assert_mentions(guard.hide(&receipt, 900).reply().1, &["MessageNotInflight"]);
-    guard.have_worker_run("exit 0");
+    host.state().reclaim = Some(now() + 12.0);
     assert_eq!((guard.status(), host.counts()), (0, [1, 0]));
+}
+
+#[test]
+fn after_a_spot_notice_a_job_that_seems_too_slow_is_left_to_its_worker() {
+    let host = Host::ec2(&[HOOK]);
+    let mut guard = host.send(6, "job").guard_sleeper("");
+    let earlier = guard.call("ReceiveMessage", json!({"MaxNumberOfMessages": 5})).receipts();
+    pause(9.0);
+    earlier.iter().for_each(|receipt| guard.delete(receipt));
+    let receipt = guard.take();
+    host.state().reclaim = Some(now() + 9.0);
+    guard.await_log("Spot is taking the instance back");
+    guard.finish(&receipt);
+    guard.status();
+    assert_eq!((host.counts(), host.count("ChangeMessageVisibility")), ([0, 0], 0));
+}
+
+#[test]
+fn a_failed_job_does_not_keep_the_hook_alive() {
+    let host = Host::ec2(&[HOOK]);
+    host.send(1, "job").state().visibility = 43_200;
+    let guard = host.guard("");
+    guard.take();
+    host.state().heading = "Terminated";
+    // It asks for more until just after the guard may conclude that the job has failed.
+    guard.await_log("The worker holds 1.");
+    guard.assert_gives_nothing();
+    pause(15.0);
+    let _poll = guard.poll();
+    eventually("the hook", || completed(&host).pop());
+    assert_eq!(host.counts(), [0, 1]);
+}
+
+#[test]
+fn a_token_that_the_metadata_no_longer_takes_is_replaced() {
+    let host = Host::ec2(&[HOOK]);
+    let mut guard = host.guard("");
+    host.state().token += 1;
+    host.state().heading = "Terminated";
+    assert_eq!((guard.status(), completed(&host)), (7, vec![HOOK.to_owned()]));
+}
+
+#[test]
+fn a_new_instance_waits_for_its_state() {
+    for status in [404, 503] {
+        let host = Host::ec2(&[HOOK]);
+        host.send(1, "job").state().state_status = Some(status);
+        host.state().heading = "Warmed:Stopped";
+        let guard = host.guard("");
+        guard.assert_gives_nothing();
+        host.state().state_status = None;
+        guard.await_log("is for the warm pool");
+        guard.assert_gives_nothing();
+        host.state().heading = "InService";
+        guard.take();
+        assert!(completed(&host).is_empty());
+    }
+}
+
+#[test]
+fn an_instance_in_no_group_has_no_state_and_works() {
+    let host = Host::ec2(&[]);
+    host.aws.on("DescribeAutoScalingInstances", |call| Some(call.xml("<AutoScalingInstances/>")));
+    host.send(1, "job").state().state_status = Some(404);
+    host.guard("").take();
+    assert_eq!(host.aws.inputs("DescribeAutoScalingInstances").len(), 1);
 }
 
 #[test]
@@ -107,7 +167,7 @@ fn an_instance_takes_nothing_in_the_warm_pool_and_finishes_before_it_returns_the
     host.state().heading = "Warmed:Hibernated";
     eventually("a heartbeat", || host.aws.inputs("RecordLifecycleActionHeartbeat").pop());
     assert!(completed(&host).is_empty());
-    guard.delete(&receipt);
+    guard.finish(&receipt);
     guard.await_log("hook is complete");
     guard.assert_worker_is_left_alone();
     host.state().heading = "InService";
@@ -119,7 +179,7 @@ fn an_instance_takes_nothing_in_the_warm_pool_and_finishes_before_it_returns_the
 fn an_instance_is_protected_until_its_jobs_are_known_to_be_short() {
     let host = Host::ec2(&[HOOK]);
     let (guard, receipt) = protected_and_busy(&host, "");
-    guard.delete(&receipt);
+    guard.finish(&receipt);
     host.await_protection(false);
     host.send(1, "job");
     guard.take();
@@ -143,7 +203,7 @@ fn a_protection_whose_call_seemed_to_fail_is_lifted() {
     let host = Host::ec2(&[HOOK]);
     host.state().failing = vec!["protect"];
     let (guard, receipt) = protected_and_busy(&host, "");
-    guard.delete(&receipt);
+    guard.finish(&receipt);
     host.await_protection(false);
 }
 

@@ -44,6 +44,15 @@ pub struct State {
     pub heading: &'static str,
     /// When Spot takes the instance.
     pub reclaim: Option<f64>,
+    /// What the metadata answers for the instance's state, in place of it.
+    pub state_status: Option<u16>,
+    /// The metadata takes only the token with this number.
+    pub token: u32,
+    /// The agent passes on ECS's throttling for so many more calls.
+    pub throttles: u32,
+    pub redrive: Option<&'static str>,
+    /// The queue of each send.
+    pub sends: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -118,6 +127,11 @@ impl Host {
         Guard::around_worker(&mut self.command(arguments))
     }
 
+    /// Around a worker that has no handler for the stop signal.
+    pub fn guard_sleeper(&self, arguments: &str) -> Guard {
+        Guard::start(self.command(arguments).args(["--", "sh", "-c", "read -r line"]))
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
@@ -164,10 +178,14 @@ impl Host {
             "/task-protection/v1/state" => self.agent(&serde_json::from_slice(&request.body).unwrap()),
             "/latest/api/token" => {
                 let headers = vec![("x-aws-ec2-metadata-token-ttl-seconds", "21600".to_owned())];
-                Reply::Http { status: 200, headers, body: "made-up".into() }
+                Reply::Http { status: 200, headers, body: self.state().token.to_string().into() }
             }
+            _ if request.header("x-aws-ec2-metadata-token") != self.state().token.to_string() => Reply::status(401, ""),
             "instance-id" => Reply::ok("i-1"),
-            "autoscaling/target-lifecycle-state" => Reply::ok(self.state().heading),
+            "autoscaling/target-lifecycle-state" => {
+                let state = self.state();
+                state.state_status.map_or(Reply::ok(state.heading), |status| Reply::status(status, ""))
+            }
             "spot/instance-action" => self.state().reclaim.map_or(Reply::status(404, ""), |time| {
                 Reply::ok(json!({"action": "terminate", "time": jiff::Timestamp::from_second(time as i64).unwrap()}))
             }),
@@ -186,6 +204,10 @@ impl Host {
         assert!(!protects || input["ExpiresInMinutes"] == 60, "a protection must run out by itself");
         self.stall(if protects { "protect" } else { "release" });
         let mut state = self.state();
+        if state.throttles > 0 {
+            state.throttles -= 1;
+            return Reply::status(400, json!({"error": {"Code": "ThrottlingException"}}));
+        }
         match state.refusal.filter(|_| protects) {
             Some(reason) => Reply::ok(json!({"failure": {"Reason": reason}})),
             None if state.protect(protects) => Reply::ok(json!({"protection": input})),
@@ -209,9 +231,12 @@ impl Host {
             return Reply::status(400, json!({"__type": "InvalidParameterValue", "message": message}));
         }
         assert!(
-            action == "GetQueueUrl" || text(&input["QueueUrl"]).contains(&format!("sqs.{}.", region(request))),
+            input["QueueUrl"].is_null() || text(&input["QueueUrl"]).contains(&format!("sqs.{}.", region(request))),
             "{input}"
         );
+        if action == "SendMessage" {
+            self.state().sends.push(text(&input["QueueUrl"]));
+        }
         let result = self.state().carry_out(&action, &input);
         if target.is_some() {
             return Reply::ok(result);
@@ -233,8 +258,14 @@ impl State {
 
     fn carry_out(&mut self, action: &str, input: &Value) -> Value {
         match action {
-            "GetQueueUrl" => json!({"QueueUrl": QUEUE}),
-            "GetQueueAttributes" => json!({"Attributes": {"VisibilityTimeout": self.visibility.to_string()}}),
+            "GetQueueUrl" => {
+                let url = QUEUE.replace("jobs", &text(&input["QueueName"]));
+                json!({"QueueUrl": input["QueueOwnerAWSAccountId"].as_str().map_or(url.clone(), |it| url.replace("123456789012", it))})
+            }
+            "ListQueues" => json!({"QueueUrls": [QUEUE, QUEUE.replace("jobs", "jobs-2")]}),
+            "GetQueueAttributes" => {
+                json!({"Attributes": {"VisibilityTimeout": self.visibility.to_string(), "RedrivePolicy": self.redrive}})
+            }
             "ReceiveMessage" => json!({"Messages": self.receive(input)}),
             "SendMessage" => {
                 self.messages.push(Message { body: text(&input["MessageBody"]), ..Message::default() });

@@ -13,6 +13,9 @@ use std::time::Duration;
 use self::host::{Host, QUEUE};
 use crate::support::{Reply, assert_mentions, eventually, json};
 
+/// The start of Celery's envelope, in base64.
+const CELERY: &str = "eyJib2R5IjogIlcxMD0i";
+
 /// Time enough for the guard to do what it must not. A slow machine can only make such a test miss a fault.
 fn pause(seconds: f64) {
     std::thread::sleep(Duration::from_secs_f64(seconds));

@@ -1,8 +1,12 @@
 //! Which calls are passed on, and which messages then count as held. The mock checks every signature.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use super::running::Guard;
 use super::*;
-use crate::support::process::Output;
+use crate::support::http;
+use crate::support::process::{Output, PYTHON};
 
 #[test]
 fn calls_pass_in_both_protocols_and_no_body_or_receipt_is_logged() {
@@ -27,7 +31,7 @@ fn calls_pass_in_both_protocols_and_no_body_or_receipt_is_logged() {
 }
 
 #[test]
-fn only_the_named_queues_are_served() {
+fn a_stranger_is_served_only_the_named_queues() {
     let host = Host::plain();
     let guard = host.guard("");
     let (own, calls) = (format!("http://{}/123456789012/jobs", guard.address), host.state().calls.len());
@@ -51,6 +55,79 @@ fn only_the_named_queues_are_served() {
 }
 
 #[test]
+fn a_call_that_is_not_signed_is_refused() {
+    let host = Host::plain();
+    let (guard, calls) = (host.guard(""), host.state().calls.len());
+    for headers in ["", "authorization: Basic eA==\r\n"] {
+        let (status, body) = guard.post_as_is("/123456789012/jobs?Action=PurgeQueue", headers, "").reply();
+        assert_eq!((status, body.contains("not signed")), (403, true));
+    }
+    assert_eq!(host.state().calls.len(), calls);
+}
+
+#[test]
+fn a_call_for_another_queue_goes_to_that_queue_if_the_guards_credentials_signed_it() {
+    let host = Host::plain();
+    let guard = Guard::start(&mut host.command("--listen localhost:0"));
+    let call = |action, input| guard.signed("made-up", "us-east-1", action, input);
+    let (results, foreign) = (QUEUE.replace("jobs", "results"), QUEUE.replace("123456789012", "210987654321"));
+    assert_mentions(call("GetQueueUrl", json!({"QueueName": "results"})).ok(), &[&results]);
+    let input = json!({"QueueName": "jobs", "QueueOwnerAWSAccountId": "210987654321"});
+    assert_mentions(call("GetQueueUrl", input).ok(), &[&foreign]);
+    for url in [&results, &foreign] {
+        call("SendMessage", json!({"QueueUrl": url, "MessageBody": "result"})).ok();
+    }
+    let forged = guard.signed("guessed", "us-east-1", "SendMessage", json!({"QueueUrl": results, "MessageBody": "x"}));
+    assert_eq!(forged.reply().0, 403);
+    assert_eq!(host.state().sends, [&results[..], &foreign]);
+
+    let own = format!("\"http://{}/123456789012/jobs\"", guard.address);
+    assert_mentions(call("ListQueues", json!({})).ok(), &[&own, &QUEUE.replace("jobs", "jobs-2")]);
+    host.state().failing = vec!["ListQueues"];
+    assert_mentions(call("ListQueues", json!({})).ok(), &[&own]);
+    call("ReceiveMessage", json!({"QueueUrl": results})).ok();
+    assert_mentions(guard.log(), &["\"results\", which is NOT GUARDED"]);
+}
+
+#[test]
+fn a_namesake_in_another_region_is_not_taken_for_the_guarded_queue() {
+    let host = Host::plain();
+    let (guard, calls) = (host.guard(""), host.state().calls.len());
+    for (region, action, input) in [
+        ("eu-west-1", "GetQueueUrl", json!({"QueueName": "jobs"})),
+        ("eu-west-1", "CreateQueue", json!({"QueueName": "jobs"})),
+        ("eu-west-1", "SendMessage", json!({"QueueUrl": "http://localhost:1/123456789012/jobs"})),
+        ("us-east-1", "SendMessage", json!({"QueueUrl": QUEUE.replace("us-east-1", "eu-west-1")})),
+    ] {
+        assert_mentions(guard.signed("made-up", region, action, input).reply().1, &["does not serve that region"]);
+    }
+    assert_eq!(host.state().calls.len(), calls);
+}
+
+#[test]
+fn a_worker_with_its_own_credentials_and_a_proxy_reaches_every_queue_through_the_guard() {
+    const WORKER: &str = "import boto3, os
+sqs = boto3.client('sqs', aws_access_key_id='other', aws_secret_access_key='other')
+url = lambda name: sqs.get_queue_url(QueueName=name)['QueueUrl']
+message = sqs.receive_message(QueueUrl=url('jobs'))['Messages'][0]
+sqs.send_message(QueueUrl=url('results'), MessageBody='result')
+sqs.delete_message(QueueUrl=url('jobs'), ReceiptHandle=message['ReceiptHandle'])
+print(os.environ['NO_PROXY'], os.environ['no_proxy'])";
+    let (host, proxied) = (Host::ecs(), Arc::new(AtomicBool::new(false)));
+    let is_used = Arc::clone(&proxied);
+    let port = http::serve(move |_| {
+        is_used.store(true, Ordering::Relaxed);
+        Reply::status(502, "")
+    });
+    let mut command = host.send(1, "job").command("--");
+    command.envs(["HTTP_PROXY", "http_proxy", "ALL_PROXY"].map(|name| (name, format!("http://127.0.0.1:{port}"))));
+    command.env("NO_PROXY", "shop.example").env_remove("no_proxy").args([PYTHON, "-c", WORKER]);
+    assert_eq!(Output::of(&mut command).ok().stdout, "shop.example,127.0.0.1 shop.example,127.0.0.1\n");
+    assert_eq!(host.state().sends, [QUEUE.replace("jobs", "results")]);
+    assert_eq!((host.count("protect"), proxied.load(Ordering::Relaxed)), (1, false));
+}
+
+#[test]
 fn a_bad_start_is_explained() {
     let host = Host::plain();
     let assert_refused = |command: &mut std::process::Command, words| {
@@ -66,6 +143,12 @@ fn a_bad_start_is_explained() {
     let own = format!("127.0.0.1:{}", crate::support::process::free_port());
     let mut looped = host.command(&format!("--listen {own}"));
     assert_refused(looped.env("AWS_ENDPOINT_URL_SQS", format!("http://{own}")), "for the worker alone");
+    for name in ["AWS_USE_FIPS_ENDPOINT", "AWS_USE_DUALSTACK_ENDPOINT"] {
+        assert_refused(host.command("-- true").env(name, "true"), name);
+    }
+    let profile = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&profile, "[default]\nuse_fips_endpoint = true\n").unwrap();
+    assert_refused(host.command("-- true").env("AWS_CONFIG_FILE", profile.path()), "in the profile too");
     let twin = QUEUE.replace("us-east-1", "eu-west-1");
     assert_refused(&mut host.command(&format!("--queue {twin} -- true")), "two regions");
     host.state().failing = vec!["GetQueueAttributes"];
@@ -116,6 +199,9 @@ fn a_message_is_held_for_its_visibility_timeout_however_that_is_set() {
     guard.form("ChangeMessageVisibility", &[("ReceiptHandle", &handed_back), ("VisibilityTimeout", "0")]).ok();
     host.state().failing = vec!["DeleteMessage"];
     assert_eq!(guard.call("DeleteMessage", json!({"ReceiptHandle": undeleted})).reply().0, 400);
+    // Until the worker asks for more, it is taken to be working on what has timed out.
+    host.state().failing = vec!["ReceiveMessage"];
+    guard.poll().reply();
     pause(1.1);
     guard.stop();
     guard.await_log("The worker holds 1.");

@@ -3,7 +3,11 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
+use aws_sdk_sqs::config::Credentials;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
+use aws_sigv4::sign::v4;
 use tempfile::NamedTempFile;
 
 use super::{QUEUE, pause};
@@ -86,9 +90,29 @@ impl Guard {
 
     /// `headers` end in a line break. The signature is not the guard's, and is long out of date.
     pub fn post(&self, path: &str, headers: &str, body: &str) -> Pending {
+        let signature = "authorization: AWS4-HMAC-SHA256 Credential=worker\r\nx-amz-date: 20200101T000000Z\r\n";
+        self.post_as_is(path, &format!("{headers}{signature}"), body)
+    }
+
+    /// As an SDK would, with the guard's own key and this secret.
+    pub fn signed(&self, secret: &str, region: &str, action: &str, input: Value) -> Pending {
+        let (target, body, url) =
+            (format!("AmazonSQS.{action}"), input.to_string(), format!("http://{}/", self.address));
+        let identity = Credentials::new("made-up", secret, Some("token".into()), None, "").into();
+        let signer =
+            v4::SigningParams::builder().identity(&identity).region(region).name("sqs").time(SystemTime::now());
+        let signer = signer.settings(SigningSettings::default()).build().unwrap().into();
+        let headers = [("host", &self.address[..]), ("x-amz-target", &target)];
+        let request = SignableRequest::new("POST", url, headers.into_iter(), SignableBody::Bytes(body.as_bytes()));
+        let (signature, _) = sign(request.unwrap(), &signer).unwrap().into_parts();
+        let headers: String =
+            headers.into_iter().chain(signature.headers()).map(|(name, it)| format!("{name}: {it}\r\n")).collect();
+        self.post_as_is("/", &headers, &body)
+    }
+
+    pub fn post_as_is(&self, path: &str, headers: &str, body: &str) -> Pending {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        let signature = "authorization: AWS4-HMAC-SHA256 Credential=worker\r\nx-amz-date: 20200101T000000Z";
-        let head = format!("{headers}{signature}\r\nconnection: close\r\ncontent-length: {}", body.len());
+        let head = format!("{headers}connection: close\r\ncontent-length: {}", body.len());
         stream.write_all(format!("POST {path} HTTP/1.1\r\n{head}\r\n\r\n{body}").as_bytes()).unwrap();
         Pending(stream)
     }
@@ -117,6 +141,13 @@ impl Guard {
     #[track_caller]
     pub fn delete(&self, receipt: &str) {
         self.call("DeleteMessage", json!({"ReceiptHandle": receipt})).ok();
+    }
+
+    /// As a worker that deletes a message after its job.
+    #[track_caller]
+    pub fn finish(&self, receipt: &str) {
+        pause(0.6);
+        self.delete(receipt);
     }
 
     pub fn hide(&self, receipt: &str, seconds: u32) -> Pending {

@@ -43,6 +43,17 @@ fn a_worker_that_ends_gives_its_status_and_its_messages_go_back() {
 }
 
 #[test]
+fn beside_a_dead_letter_queue_messages_go_back_only_once_open_polls_have_ended() {
+    let host = Host::plain();
+    host.state().redrive = Some("{}");
+    let mut guard = host.send(1, "job").guard("");
+    guard.call("ReceiveMessage", json!({"WaitTimeSeconds": 10})).ok();
+    guard.have_worker_run("exit 1");
+    assert_eq!((guard.status(), host.counts()), (1, [0, 1]));
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
+}
+
+#[test]
 fn a_deletion_under_way_when_the_worker_ends_is_not_undone() {
     let host = Host::plain();
     let mut guard = host.send(1, "job").guard("");
@@ -58,25 +69,72 @@ fn a_deletion_under_way_when_the_worker_ends_is_not_undone() {
 #[test]
 fn what_a_poll_under_way_at_a_stop_brings_is_run() {
     let host = Host::plain();
-    let mut guard = host.send(1, "job").guard("");
+    let mut guard = host.send(1, "job").guard_sleeper("");
     host.state().stalled = vec!["ReceiveMessage"];
     let poll = guard.poll();
     host.await_calls("ReceiveMessage", 1);
     guard.stop();
     pause(0.5);
-    guard.assert_silent_on("worker got");
     host.state().stalled.clear();
-    guard.delete(&poll.receipts()[0]);
-    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (7, [0, 0], 0));
+    guard.finish(&poll.receipts()[0]);
+    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (143, [0, 0], 0));
 }
 
 #[test]
 fn what_outlasts_the_stop_timeout_is_ended_and_handed_back() {
     let host = Host::plain();
-    let mut guard = host.send(1, "job").guard("--stop-timeout 4s");
+    let mut guard = host.send(1, "job").guard_sleeper("--stop-timeout 4s");
     guard.take();
     guard.stop();
-    assert_eq!((guard.status(), host.counts()), (137, [1, 0]));
+    host.await_calls("ChangeMessageVisibility", 1);
+    assert_eq!(guard.status(), 137);
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
+}
+
+#[test]
+fn a_worker_that_handles_the_signal_has_time_to_save_a_long_job() {
+    let host = Host::plain();
+    let mut guard = host.send(1, "job").guard("--stop-timeout 8s");
+    guard.take();
+    guard.have_worker_run("trap 'sleep 2; exit 0' TERM; echo trap is set");
+    guard.await_log("trap is set");
+    guard.stop();
+    assert_eq!((guard.status(), host.counts()), (0, [1, 0]));
+}
+
+#[test]
+fn a_worker_that_may_have_more_jobs_to_begin_gets_the_signal_at_once() {
+    for (count, body) in [(4, "job"), (1, CELERY)] {
+        let host = Host::plain();
+        let mut guard = host.send(count, body).guard("--stop-timeout 1h");
+        guard.call("ReceiveMessage", json!({"MaxNumberOfMessages": 10})).ok();
+        guard.stop();
+        assert_eq!((guard.status(), host.counts()), (7, [count, 0]));
+    }
+}
+
+#[test]
+fn a_retry_that_the_worker_has_put_off_stays_put_off() {
+    let host = Host::plain();
+    let mut guard = host.send(1, "job").guard("");
+    guard.hide(&guard.take(), 3600).ok();
+    guard.have_worker_run("exit 0");
+    assert_eq!((guard.status(), host.counts(), host.count("ChangeMessageVisibility")), (0, [0, 1], 1));
+}
+
+#[test]
+fn a_job_that_outlasts_its_visibility_timeout_is_waited_for_with_a_warning() {
+    let host = Host::plain();
+    host.state().visibility = 1;
+    let mut guard = host.send(1, "job").guard_sleeper("");
+    let receipt = guard.take();
+    guard.await_log("may run twice");
+    guard.stop();
+    pause(2.5);
+    assert_mentions(guard.log(), &["The worker holds 1."]);
+    assert!(guard.is_running());
+    guard.delete(&receipt);
+    assert_eq!(guard.status(), 143);
 }
 
 #[test]
@@ -89,7 +147,7 @@ fn a_sidecar_stays_until_its_worker_has_finished_and_sent_its_result() {
     host.state().stalled = vec!["SendMessage"];
     let result = guard.call("SendMessage", json!({"MessageBody": "result"}));
     host.await_calls("SendMessage", 1);
-    guard.delete(&receipt);
+    guard.finish(&receipt);
     pause(2.3);
     host.state().stalled.clear();
     result.ok();

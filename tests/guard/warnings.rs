@@ -2,9 +2,6 @@
 
 use super::*;
 
-/// The start of Celery's envelope, in base64.
-const CELERY: &str = "eyJib2R5IjogIlcxMD0i";
-
 #[test]
 fn celery_that_deletes_before_it_works_is_told_what_to_set_however_slow_aws_is() {
     let host = Host::ecs();
@@ -64,6 +61,17 @@ fn what_finished_is_published_only_if_asked_for() {
     }
 }
 
+#[test]
+fn a_queue_that_is_called_directly_beside_a_guarded_one_is_warned_of() {
+    let host = Host::plain();
+    let guard = host.guard("--queue reports --queue results");
+    guard.assert_gives_nothing();
+    guard.call("SendMessage", json!({"QueueUrl": QUEUE.replace("jobs", "results"), "MessageBody": "result"})).ok();
+    guard.await_log("from \"reports\" in 20 s. Unless it is still starting, it calls SQS directly and is NOT GUARDED");
+    guard.assert_silent_on("\"jobs\"");
+    guard.assert_silent_on("\"results\"");
+}
+
 /// These share one test because each must wait.
 #[test]
 fn within_a_minute_a_bypass_is_warned_of_metrics_are_published_and_a_new_timeout_is_known() {
@@ -78,6 +86,7 @@ fn within_a_minute_a_bypass_is_warned_of_metrics_are_published_and_a_new_timeout
     used.call("GetQueueAttributes", json!({})).ok();
     pause(0.5);
     used.take();
+    used.assert_gives_nothing();
     pause(1.1);
     used.stop();
     used.await_log("The worker holds 1.");

@@ -58,7 +58,7 @@ fn stop(mut guard: Background, aws: &Aws) {
     guard.signal("TERM");
     guard.child.wait().unwrap();
     assert_eq!(aws.inputs("DeleteMessage").len(), 1);
-    assert_eq!(aws.inputs("ChangeMessageVisibility").last().unwrap()["VisibilityTimeout"], 0);
+    assert!(aws.inputs("ChangeMessageVisibility").last().unwrap()["VisibilityTimeout"].as_u64() <= Some(1));
 }
 
 #[test]

@@ -44,7 +44,7 @@ impl Request {
 impl Aws {
     pub(super) async fn send(&self, client: &Client, request: &Request) -> Result<(StatusCode, Vec<u8>), String> {
         let Request { service, method, path, headers, body, patience } = request;
-        let url = format!("{}/{path}", self.endpoint(service).trim_end_matches('/'));
+        let url = format!("{}/{path}", self.endpoint_in(service, self.region()).trim_end_matches('/'));
         let signable =
             SignableRequest::new(method.as_str(), &url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()));
         let signable = signable.map_err(|error| causes(&error))?;
@@ -83,8 +83,12 @@ impl Aws {
         Err(refusal(call, resource, code, error["message"].as_str().or(error["Message"].as_str())))
     }
 
-    fn endpoint(&self, service: &str) -> String {
-        let region = self.region();
+    /// Whether FIPS or dual-stack endpoints are switched on.
+    pub fn wants_endpoint_variant(&self) -> bool {
+        [self.config.use_fips(), self.config.use_dual_stack()].contains(&Some(true))
+    }
+
+    pub fn endpoint_in(&self, service: &str, region: &str) -> String {
         let domain = match region {
             _ if region.starts_with("cn-") => "amazonaws.com.cn",
             _ if region.starts_with("eusc-") => "amazonaws.eu",
