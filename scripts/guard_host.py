@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from urllib.parse import parse_qs
 
-from bench_endpoint import Headers
+from bench_endpoint import Headers, Throttled
 
 GROUP = (
     "<AutoScalingInstances><member><AutoScalingGroupName>workers</AutoScalingGroupName></member></AutoScalingInstances>"
@@ -17,7 +17,7 @@ HOOK = (
 
 def variables(platform: str, port: int) -> dict[str, str]:
     url = f"http://127.0.0.1:{port}"
-    if platform == "ecs":
+    if platform.startswith("ecs"):
         own = {"ECS_AGENT_URI": url, "ECS_CONTAINER_METADATA_URI_V4": url, "AWS_EC2_METADATA_DISABLED": "true"}
     else:
         own = {"AWS_EC2_METADATA_SERVICE_ENDPOINT": url, "AWS_EC2_METADATA_DISABLED": "false"}
@@ -32,11 +32,21 @@ class Host:
     is_outdated: bool = False
     heading: str = "InService"
     is_hook_complete: bool = False
+    # So many of the next calls to the agent, ECS or Auto Scaling are throttled.
+    throttles: int = 0
+    throttled: int = 0
+    is_owed_protection: bool = False
 
     async def answer(self, path: str, headers: Headers, body: bytes) -> tuple[Headers, bytes]:
         if path.startswith("/latest/"):
             known = {"token": "made-up", "instance-id": "i-1", "target-lifecycle-state": self.heading}
             return {"x-aws-ec2-metadata-token-ttl-seconds": "21600"}, known.get(path.split("/")[-1], "").encode()
+        if self.throttles and path != "/task":
+            self.throttles, self.throttled = self.throttles - 1, self.throttled + 1
+            if path == "/":
+                raise Throttled
+            self.is_owed_protection = json.loads(body)["ProtectionEnabled"]
+            return {}, b'{"error": {"Code": "ThrottlingException"}}'
         if path == "/" and "x-amz-target" not in headers:
             return {}, self.auto_scaling(parse_qs(body.decode())["Action"][0]).encode()
         return {}, json.dumps(self.ecs(headers.get("x-amz-target", path), body)).encode()
@@ -57,4 +67,5 @@ class Host:
         if self.is_stopping:
             return {"failure": {"Reason": "TASK_STOPPING_OR_STOPPED"}}
         self.is_protected = json.loads(body)["ProtectionEnabled"]
+        self.is_owed_protection &= not self.is_protected
         return {"protection": {"ProtectionEnabled": self.is_protected}}

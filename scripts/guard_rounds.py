@@ -1,21 +1,25 @@
 """Runs unchanged workers through `guard` against the emulator, in seeded rounds of scale-in, deployments and stops.
 
-Each round sends jobs, strikes the host at a drawn moment, and lets a replacement empty the queue. Every job must have
-begun once and ended once. The seed fixes the events, jobs and moments, but not how processes interleave. Needs Linux.
+Each round sends jobs, strikes the host at a drawn moment, and lets a replacement empty the queue. Some first jobs fail
+once, and some calls to AWS are throttled. Every job must end once, with no run cut off, before its second receive is
+spent. The seed fixes the events, jobs and moments, but not how processes interleave. Needs Linux.
 """
 
 import argparse
 import asyncio
 import itertools
+import json
 import os
 import random
 import signal
 import sys
+import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import boto3
 import emulator
@@ -31,11 +35,13 @@ WORKERS = {
     "sqs-consumer": ["node", "tests/clients/sqs_consumer.js"],
 }
 EVENTS = {
-    "ecs": ["scale-in", "deployment", "stop signal", "scale-in called off"],
+    "ecs-tight": ["scale-in", "deployment", "scale-in called off"],
+    "ecs": ["scale-in", "deployment", "stop signal"],
     "ec2": ["scale-in", "stop signal", "warm pool"],
 }
-# In seconds. As where a guard is needed, jobs outlast the time that ECS gives between its two signals.
-STOP_TIMEOUT, JOB, VISIBILITY, PATIENCE = 0.1, (0.15, 0.6), 15, 90
+# In seconds. On "ecs-tight" jobs outlast the time between ECS's two signals, so only protection can save them.
+TIGHT_TIMEOUT, USUAL_TIMEOUT, JOB, VISIBILITY, PATIENCE = 0.1, 30, (0.15, 0.9), 15, 90
+FAILING_SHARE, THROTTLED_SHARE = 0.25, 0.3
 
 
 async def until(what: str, is_so: Callable[[], object]) -> None:
@@ -50,6 +56,8 @@ async def until(what: str, is_so: Callable[[], object]) -> None:
 class Tally:
     rounds: Counter[str] = field(default_factory=Counter)
     jobs: int = 0
+    failed: int = 0
+    throttled: int = 0
     struck_busy: int = 0
     spoiled: int = 0
     faults: Counter[str] = field(default_factory=Counter)
@@ -60,11 +68,18 @@ class Lane:
 
     def __init__(self, name: str, worker: str, platform: str, guard: list[str], sqs: BaseClient) -> None:
         self.name, self.worker, self.platform, self.guard, self.sqs = name, worker, platform, guard, sqs
-        self.url = sqs.create_queue(QueueName=name, Attributes={"VisibilityTimeout": str(VISIBILITY)})["QueueUrl"]
+        self.dead_url = sqs.create_queue(QueueName=f"{name}-dead")["QueueUrl"]
+        arn = sqs.get_queue_attributes(QueueUrl=self.dead_url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
+        redrive = json.dumps({"deadLetterTargetArn": arn, "maxReceiveCount": 2})
+        attributes = {"VisibilityTimeout": str(VISIBILITY), "RedrivePolicy": redrive}
+        self.url = sqs.create_queue(QueueName=name, Attributes=attributes)["QueueUrl"]
+        # A job fails if a file in here has its name.
+        self.failing = tempfile.TemporaryDirectory()
         self.celery = Celery(broker="sqs://", set_as_current=False)
         self.sent: list[str] = []
         self.began: Counter[str] = Counter()
         self.ended: Counter[str] = Counter()
+        self.failed: Counter[str] = Counter()
         self.log: deque[str] = deque(maxlen=30)
 
     async def launch(self) -> None:
@@ -73,7 +88,9 @@ class Lane:
         variables = guard_host.variables(self.platform, self.server.sockets[0].getsockname()[1])
         variables |= {"QUEUE_NAME": self.name, "QUEUE_URL": self.url, "PYTHONPATH": "tests/clients"}
         variables |= {"AWS_ENDPOINT_URL_SQS": os.environ["AWS_ENDPOINT_URL"], "NODE_PATH": ".tools/node/node_modules"}
-        guard = [*self.guard, "guard", "--queue", self.name, "--break-every", "2s", "--"] if self.guard else []
+        variables["FAILING"] = self.failing.name
+        flags = ["--break-every", "2s"] + ["--stop-timeout", f"{TIGHT_TIMEOUT}s"] * (self.platform == "ecs-tight")
+        guard = [*self.guard, "guard", "--queue", self.name, *flags, "--"] if self.guard else []
         self.process = await asyncio.create_subprocess_exec(
             *guard,
             *WORKERS[self.worker],
@@ -89,8 +106,10 @@ class Lane:
         async for line in self.process.stdout:
             self.log.append(line.decode().rstrip())
             word, _, job = self.log[-1].partition(" ")
-            if word in ("began", "ended"):
-                (self.began if word == "began" else self.ended)[job] += 1
+            {"began": self.began, "ended": self.ended, "failed": self.failed}.get(word, Counter())[job] += 1
+
+    def is_busy(self) -> bool:
+        return self.began != self.ended + self.failed
 
     async def power_off(self) -> None:
         while not self.reading.done():
@@ -118,25 +137,32 @@ class Lane:
     async def stop_task(self) -> None:
         self.host.is_stopping = True
         self.process.terminate()
-        await asyncio.sleep(STOP_TIMEOUT)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(
+                self.process.wait(), TIGHT_TIMEOUT if self.platform == "ecs-tight" else USUAL_TIMEOUT
+            )
 
     async def strike(self, event: str, draw: random.Random) -> bool:
         """Does what AWS would, up to the moment when the host goes. Returns whether it does."""
         host = self.host
         if event == "stop signal":
-            self.process.terminate()
-            await until("the worker to stop", lambda: self.process.returncode is not None)
+            await self.stop_task()
         elif self.platform == "ec2":
             host.heading, host.is_hook_complete = "Terminated" if event == "scale-in" else "Warmed:Hibernated", False
             # A group without a guard has no hook.
             await until("the hook", lambda: host.is_hook_complete or not self.guard)
             if event == "warm pool":
-                await asyncio.sleep(STOP_TIMEOUT)
+                await asyncio.sleep(TIGHT_TIMEOUT)
                 # An instance that sleeps with a job in hand has lost it.
-                if self.began == self.ended:
+                if not self.is_busy():
                     host.heading = "InService"
                     return False
         else:
+            if self.platform == "ecs-tight":
+                # Nothing could save a job from a stop that comes while its protection is being throttled.
+                await until(
+                    "the protection", lambda: not host.is_owed_protection or len(self.ended) == len(self.sent) > 1
+                )
             host.is_outdated, host.is_surplus = event == "deployment", event != "deployment"
             give_up = time.monotonic() + (0.5 if event == "scale-in called off" else PATIENCE)
             while host.is_protected and time.monotonic() < give_up:
@@ -166,25 +192,34 @@ class Lane:
     async def play(self, seed: int, tally: Tally) -> None:
         draw = random.Random(seed)
         event, moment = draw.choice(EVENTS[self.platform]), draw.uniform(0, 0.9)
-        self.sent, self.began, self.ended = [], Counter(), Counter()
+        self.sent, self.began, self.ended, self.failed = [], Counter(), Counter(), Counter()
+        if draw.random() < FAILING_SHARE:
+            Path(self.failing.name, "job-0").touch()
+        host = self.host
+        host.throttles, host.throttled = draw.randint(1, 2) * (draw.random() < THROTTLED_SHARE), 0
         await self.send(draw)
         await until("the first job", lambda: self.began)
         trickle = asyncio.create_task(self.trickle(random.Random(draw.random())))
         await asyncio.sleep(moment)
-        tally.struck_busy += self.began != self.ended
+        tally.struck_busy += self.is_busy()
         if await self.strike(event, draw):
             await self.power_off()
             await self.launch()
         await trickle
         await self.drain()
 
-        faults = Counter[str]()
+        dead = await asyncio.to_thread(
+            self.sqs.receive_message, QueueUrl=self.dead_url, MaxNumberOfMessages=10, VisibilityTimeout=43200
+        )
+        faults = Counter({"dead-lettered": len(dead.get("Messages", []))})
         for job in self.sent:
             faults["lost"] += self.ended[job] == 0
-            faults["killed"] += self.began[job] > self.ended[job]
-            faults["run twice"] += self.began[job] > 1
+            faults["killed"] += self.began[job] > self.ended[job] + self.failed[job]
+            faults["run twice"] += self.began[job] > 1 + self.failed[job]
         tally.rounds[f"{self.platform} {event}"] += 1
         tally.jobs += len(self.sent)
+        tally.failed += self.failed.total()
+        tally.throttled += host.throttled
         tally.faults.update(faults)
         if faults.total():
             tally.spoiled += 1
@@ -220,9 +255,9 @@ async def play_all(guard: list[str], seeds: range, lanes: int) -> Tally:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cli")
-    parser.add_argument("--rounds", type=int, default=500)
+    parser.add_argument("--rounds", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0, help="of the first round")
-    parser.add_argument("--lanes", type=int, default=2, help="rounds at once, for each worker on each platform")
+    parser.add_argument("--lanes", type=int, default=1, help="rounds at once, for each worker on each platform")
     parser.add_argument("--unguarded", action="store_true", help="run the workers alone, to see what they lose")
     options, start = parser.parse_args(), time.monotonic()
     os.environ.pop("ECS_AGENT_URI", None)
@@ -233,6 +268,7 @@ def main() -> None:
     print(
         f"{tally.rounds.total()} rounds in {time.monotonic() - start:.0f} s; {tally.struck_busy} struck during a job."
     )
+    print(f"{tally.failed} jobs failed once, and {tally.throttled} calls were throttled.")
     print(f"Of {tally.jobs} jobs:", ", ".join(f"{count} {fault}" for fault, count in tally.faults.items()))
     sys.exit(f"Jobs came to harm in {tally.spoiled} rounds." if tally.spoiled else 0)
 
