@@ -41,6 +41,8 @@ EVENTS = {
 }
 # In seconds. On "ecs-tight" jobs outlast the time between ECS's two signals, so only protection can save them.
 TIGHT_TIMEOUT, USUAL_TIMEOUT, JOB, VISIBILITY, PATIENCE = 0.1, 30, (0.15, 0.9), 15, 90
+# The workers' polls wait for a second.
+LONGEST_POLL = 1.5
 FAILING_SHARE, THROTTLED_SHARE = 0.25, 0.3
 
 
@@ -80,7 +82,7 @@ class Lane:
         self.began: Counter[str] = Counter()
         self.ended: Counter[str] = Counter()
         self.failed: Counter[str] = Counter()
-        self.log: deque[str] = deque(maxlen=30)
+        self.log: deque[str] = deque(maxlen=100)
 
     async def launch(self) -> None:
         self.host = Host()
@@ -104,8 +106,8 @@ class Lane:
     async def read(self) -> None:
         assert self.process.stdout
         async for line in self.process.stdout:
-            self.log.append(line.decode().rstrip())
-            word, _, job = self.log[-1].partition(" ")
+            self.log.append(f"{time.monotonic():.2f} {line.decode().rstrip()}")
+            word, _, job = line.decode().rstrip().partition(" ")
             {"began": self.began, "ended": self.ended, "failed": self.failed}.get(word, Counter())[job] += 1
 
     def is_busy(self) -> bool:
@@ -197,6 +199,7 @@ class Lane:
             Path(self.failing.name, "job-0").touch()
         host = self.host
         host.throttles, host.throttled = draw.randint(1, 2) * (draw.random() < THROTTLED_SHARE), 0
+        self.log.append(f"{time.monotonic():.2f} The round begins.")
         await self.send(draw)
         await until("the first job", lambda: self.began)
         trickle = asyncio.create_task(self.trickle(random.Random(draw.random())))
@@ -205,6 +208,8 @@ class Lane:
         if await self.strike(event, draw):
             await self.power_off()
             await self.launch()
+            # A killed host's poll stays open, and would spend a receive that the next round's failing job needs.
+            await asyncio.sleep(LONGEST_POLL)
         await trickle
         await self.drain()
 

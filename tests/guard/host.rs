@@ -264,7 +264,9 @@ impl State {
             }
             "ListQueues" => json!({"QueueUrls": [QUEUE, QUEUE.replace("jobs", "jobs-2")]}),
             "GetQueueAttributes" => {
-                json!({"Attributes": {"VisibilityTimeout": self.visibility.to_string(), "RedrivePolicy": self.redrive}})
+                let mut attributes = json!({"VisibilityTimeout": self.visibility.to_string()});
+                self.redrive.inspect(|policy| attributes["RedrivePolicy"] = json!(policy));
+                json!({"Attributes": attributes})
             }
             "ReceiveMessage" => json!({"Messages": self.receive(input)}),
             "SendMessage" => {

@@ -42,7 +42,11 @@ impl Guard {
         let [stdout, stderr] = [(); 2].map(|()| log.as_file().try_clone().unwrap());
         let process = Background::start(command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr));
         let mut guard = Self { process, log, address: String::new() };
-        guard.await_log("/123456789012/jobs\n");
+        eventually("the guard to start", || {
+            let (is_running, has_started) = (guard.is_running(), guard.log().contains("/123456789012/jobs\n"));
+            assert!(is_running || has_started, "the guard ended as it started");
+            has_started.then_some(())
+        });
         guard.address = guard.log().split_once("Guarding http://").unwrap().1.split('/').next().unwrap().to_owned();
         guard
     }

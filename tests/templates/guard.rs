@@ -58,7 +58,8 @@ fn stop(mut guard: Background, aws: &Aws) {
     guard.signal("TERM");
     guard.child.wait().unwrap();
     assert_eq!(aws.inputs("DeleteMessage").len(), 1);
-    assert!(aws.inputs("ChangeMessageVisibility").last().unwrap()["VisibilityTimeout"].as_u64() <= Some(1));
+    // It comes back once a long poll would have ended.
+    assert!(aws.inputs("ChangeMessageVisibility").last().unwrap()["VisibilityTimeout"].as_u64().unwrap() <= 21);
 }
 
 #[test]

@@ -208,9 +208,10 @@ impl Machine {
         }
     }
 
-    /// When a message may come back, if its worker stopped polling at `since`.
+    /// When a message may come back, if its worker stopped polling at `since`. An open poll would spend one of its
+    /// receives, or bring it to another host that is being stopped.
     fn safe_to_return(&self, since: Time) -> Time {
-        if self.settings.has_dead_letter_queue { self.polls.all_over(since) } else { since }
+        if self.settings.has_dead_letter_queue || self.stop.is_some() { self.polls.all_over(since) } else { since }
     }
 
     fn hand_back(&mut self, messages: Vec<Message>, then: Time, why: &str) {

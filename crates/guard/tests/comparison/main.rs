@@ -132,7 +132,7 @@ fn a_guarded_worker_fares_no_worse_than_a_bare_one() {
     let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(400), |seed| seed..seed + 1);
     let is_traced = number("SEED").is_some();
     let (mut totals, mut kinds) = ([Total::default(); 6], BTreeMap::<_, [Total; 6]>::new());
-    let (mut replayed, mut faults) = (0, Vec::new());
+    let (mut replayed, mut improved, mut faults) = (0, 0, Vec::new());
     for seed in seeds.clone() {
         let scenario = Scenario::draw(seed);
         if is_traced {
@@ -146,6 +146,7 @@ fn a_guarded_worker_fares_no_worse_than_a_bare_one() {
             of_kind.add(bare.harms[harm], guarded.harms[harm]);
         }
         replayed += u32::from(!worse(&guarded, bare.harms).is_empty());
+        improved += u32::from(!worse(&bare, guarded.harms).is_empty());
         let worst = worst_luck(&scenario, &guarded, bare.harms);
         let worse = worse(&guarded, worst).into_iter();
         let mut found: Vec<_> =
@@ -167,7 +168,8 @@ fn a_guarded_worker_fares_no_worse_than_a_bare_one() {
             worse.map(|(total, harm)| format!("{kind:?}: {} {harm} in all, against {}", total.guarded, total.bare)),
         );
     }
-    println!("{} seeds; {replayed} were played in other timings, and {spoiled} failed.", seeds.count());
+    println!("Of {} seeds, the first pair of plays had less of a harm guarded in {improved}.", seeds.count());
+    println!("It had more in {replayed}, which were played bare in other timings; {spoiled} seeds failed.");
     totals
         .iter()
         .zip(HARMS)
