@@ -45,7 +45,7 @@ class Host:
             self.throttles, self.throttled = self.throttles - 1, self.throttled + 1
             if path == "/":
                 raise Throttled
-            self.is_owed_protection = json.loads(body)["ProtectionEnabled"]
+            self.is_owed_protection |= json.loads(body)["ProtectionEnabled"]
             return {}, b'{"error": {"Code": "ThrottlingException"}}'
         if path == "/" and "x-amz-target" not in headers:
             return {}, self.auto_scaling(parse_qs(body.decode())["Action"][0]).encode()

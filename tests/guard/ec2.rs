@@ -87,7 +87,8 @@ fn after_a_spot_notice_a_long_job_has_time_to_save() {
     guard.have_worker_run("trap 'sleep 2; exit 0' TERM; echo trap is set");
     guard.await_log("trap is set");
     host.state().reclaim = Some(now() + 12.0);
-    assert_eq!((guard.status(), host.counts()), (0, [1, 0]));
+    assert_eq!(guard.status(), 0);
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
 }
 
 #[test]

@@ -99,7 +99,8 @@ fn a_worker_that_handles_the_signal_has_time_to_save_a_long_job() {
     guard.have_worker_run("trap 'sleep 2; exit 0' TERM; echo trap is set");
     guard.await_log("trap is set");
     guard.stop();
-    assert_eq!((guard.status(), host.counts()), (0, [1, 0]));
+    assert_eq!(guard.status(), 0);
+    eventually("the message", || (host.counts() == [1, 0]).then_some(()));
 }
 
 #[test]
