@@ -60,6 +60,7 @@ class Tally:
     jobs: int = 0
     failed: int = 0
     throttled: int = 0
+    repeated_by_celery: int = 0
     struck_busy: int = 0
     spoiled: int = 0
     faults: Counter[str] = field(default_factory=Counter)
@@ -82,6 +83,8 @@ class Lane:
         self.began: Counter[str] = Counter()
         self.ended: Counter[str] = Counter()
         self.failed: Counter[str] = Counter()
+        # Celery gives a message back as it shuts down, even one whose job it is just beginning. It does so alone too.
+        self.begun_in_shutdown: set[str] = set()
         self.log: deque[str] = deque(maxlen=100)
 
     async def launch(self) -> None:
@@ -105,10 +108,14 @@ class Lane:
 
     async def read(self) -> None:
         assert self.process.stdout
+        is_shutting_down = False
         async for line in self.process.stdout:
             self.log.append(f"{time.monotonic():.2f} {line.decode().rstrip()}")
             word, _, job = line.decode().rstrip().partition(" ")
             {"began": self.began, "ended": self.ended, "failed": self.failed}.get(word, Counter())[job] += 1
+            is_shutting_down |= b"Warm shutdown" in line
+            if is_shutting_down and word == "began":
+                self.begun_in_shutdown.add(job)
 
     def is_busy(self) -> bool:
         return self.began != self.ended + self.failed
@@ -195,6 +202,7 @@ class Lane:
         draw = random.Random(seed)
         event, moment = draw.choice(EVENTS[self.platform]), draw.uniform(0, 0.9)
         self.sent, self.began, self.ended, self.failed = [], Counter(), Counter(), Counter()
+        self.begun_in_shutdown.clear()
         if draw.random() < FAILING_SHARE:
             Path(self.failing.name, "job-0").touch()
         host = self.host
@@ -220,7 +228,9 @@ class Lane:
         for job in self.sent:
             faults["lost"] += self.ended[job] == 0
             faults["killed"] += self.began[job] > self.ended[job] + self.failed[job]
-            faults["run twice"] += self.began[job] > 1 + self.failed[job]
+            repeats = self.began[job] - 1 - self.failed[job]
+            faults["run twice"] += repeats > (job in self.begun_in_shutdown)
+            tally.repeated_by_celery += repeats > 0 and job in self.begun_in_shutdown
         tally.rounds[f"{self.platform} {event}"] += 1
         tally.jobs += len(self.sent)
         tally.failed += self.failed.total()
@@ -274,6 +284,7 @@ def main() -> None:
         f"{tally.rounds.total()} rounds in {time.monotonic() - start:.0f} s; {tally.struck_busy} struck during a job."
     )
     print(f"{tally.failed} jobs failed once, and {tally.throttled} calls were throttled.")
+    print(f"Celery itself gave back {tally.repeated_by_celery} that it began as it shut down.")
     print(f"Of {tally.jobs} jobs:", ", ".join(f"{count} {fault}" for fault, count in tally.faults.items()))
     sys.exit(f"Jobs came to harm in {tally.spoiled} rounds." if tally.spoiled else 0)
 
