@@ -305,3 +305,96 @@ fn a_fleet_under_steps_stays_frozen_too() {
     aws.history("Held", 1.0).failing(&settings);
     assert_eq!(aws.sizes_set(), ["6"]);
 }
+
+const OWN: &str = "/backlog-scaler-holds/BacklogScaler";
+
+#[test]
+fn more_holds_than_a_tick_can_list_are_obeyed_and_then_stop_nobody() {
+    let (aws, settings) = five_busy(Value::Null);
+    let function = Lambda::start(aws.pair("a", [5, 5, 0], 5), &settings);
+    function.invoke().unwrap();
+    let wanted =
+        || Value::from_iter(items(&function.invoke().unwrap()["scalers"]).iter().map(|it| it["wanted"].clone()));
+    // Each listing stalls once, before it comes to `d`. Only `e` is not held.
+    let mut attempts = 0..;
+    aws.on("GetParametersByPath", move |call| {
+        (call.input["NextToken"] == "4" && attempts.next().unwrap() % 2 == 0).then_some(Reply::Hang)
+    });
+    for name in &NAMES[..4] {
+        aws.state().parameters.insert(format!("{OWN}/{name}/{name}"), format!("{name}: {FROZEN}"));
+    }
+    assert_eq!(wanted(), json!([5, 5, 5, 5, 5]));
+    for _ in 0..2 {
+        assert_eq!(wanted(), json!([5, 5, 5, 5, 50]));
+    }
+}
+
+#[test]
+fn a_freeze_on_seven_hundred_scalers_reaches_the_last() {
+    let aws = Aws::start();
+    let settings = config([direct("q699", json!({"max": 50}))]);
+    let function = Lambda::start(aws.pair("q699", [5, 5, 0], 5), &settings);
+    function.invoke().unwrap();
+    aws.on("GetParametersByPath", |call| {
+        let first: usize = call.input["NextToken"].as_str().map_or(0, |token| token.parse().unwrap());
+        let page = (first..first + 10)
+            .map(|n| json!({"Name": format!("{OWN}/q{n}/q{n}"), "Value": format!("q{n}: {FROZEN}")}));
+        let next = (first < 690).then(|| (first + 10).to_string());
+        Some(Reply::ok(json!({"Parameters": Value::from_iter(page), "NextToken": next})))
+    });
+    aws.queue("q699", [2000, 5, 0]);
+    assert!(says(&function.outcome(), "hold") && aws.sizes_set().is_empty());
+}
+
+#[test]
+fn ended_holds_are_cleared_and_a_release_says_what_it_ended() {
+    let (aws, settings) = five_busy(Value::Null);
+    for name in ["a", "b", "theirs"] {
+        let ended = format!("{name}: {}", FROZEN.replace("2099", "2001"));
+        aws.state().parameters.insert(format!("{OWN}/{name}/{name}"), ended);
+    }
+    // More throttling than the SDK tries again for.
+    let mut writes = 0..;
+    aws.on("PutParameter", move |call| (writes.next() < Some(7)).then(|| call.refuse("ThrottlingException")));
+    aws.cli("hold --all --size 3 --for 1h", &config([settings["scalers"][1].clone()])).ok();
+    aws.cli("hold", &settings).ok();
+    assert_eq!(
+        Vec::from_iter(aws.state().parameters.keys().map(|name| name[OWN.len()..].to_owned())),
+        ["/b/b", "/theirs/theirs"]
+    );
+    assert_mentions(aws.cli("hold --all --release", &settings).ok().stdout, &["a is not held.", "It was held at 3"]);
+}
+
+#[test]
+fn with_a_role_that_cannot_list_a_freeze_in_the_named_parameter_ends() {
+    let (aws, settings) = (Aws::start(), holding(direct("a", json!({"max": 50}))));
+    let until = jiff::Timestamp::from_second(now() as i64 + 100).unwrap();
+    aws.state().parameters.insert("/holds".into(), format!("a: {{freeze: true, until: {until}}}"));
+    aws.state().keeps_metrics = true;
+    aws.pair("a", [2000, 5, 0], 5).on("GetParametersByPath", |call| Some(call.refuse("AccessDeniedException")));
+    let start = |ahead| Lambda::ahead(&aws, &settings.to_string(), ahead);
+    let function = start(0.0);
+    assert_eq!(function.outcome()["wanted"], 5);
+    function.set_clock(120.0);
+    assert_eq!([function.outcome()["wanted"].clone(), start(120.0).outcome()["wanted"].clone()], [50, 50]);
+
+    // With the line gone, a cold start cannot tell whose `Held` it sees. That doubt ends too.
+    aws.state().parameters.clear();
+    let function = start(180.0);
+    function.invoke().unwrap_err();
+    function.set_clock(720.0);
+    assert_eq!(function.outcome()["wanted"], 50);
+}
+
+#[test]
+fn a_freeze_outlasts_cold_starts_while_parameter_store_is_down() {
+    let (aws, settings) = (Aws::start(), config([direct("a", json!({"max": 50}))]));
+    aws.state().keeps_metrics = true;
+    aws.pair("a", [2000, 5, 0], 5).cli("hold --freeze --for 2h", &settings).ok();
+    aws.run(&settings);
+    aws.on("GetParametersByPath", |call| Some(call.refuse("InternalServerError")));
+    for minute in [8.0, 16.0, 24.0] {
+        Lambda::ahead(&aws, &settings.to_string(), 60.0 * minute).invoke().unwrap_err();
+    }
+    assert!(aws.sizes_set().is_empty());
+}

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
-use super::output::print;
+use super::output::{print, progress};
 use super::{Account, ConfigFlag, Verdict};
 use crate::config::Config;
 use crate::config::holds::{self, Addressees, Found};
@@ -80,11 +80,20 @@ impl HoldCommand {
         let aws = account.connect().await?;
         let lines = match hold {
             Some(hold) => set(&aws, &config, &hold, &mut errors).await,
-            None if self.release => release(&aws, &config, &mut errors).await,
-            None => list(&aws, &config, &path, now, &mut errors).await,
+            None if self.release => {
+                let held = list(&aws, &config, &path, now, &mut Vec::new()).await;
+                release(&aws, &config, &held, &mut errors).await
+            }
+            None => match list(&aws, &config, &path, now, &mut errors).await {
+                held if held.is_empty() && errors.is_empty() => vec!["Nothing is held.".to_owned()],
+                held => held.iter().map(|(name, how)| format!("{name} is {how}")).collect(),
+            },
         };
         errors.iter().for_each(|error| eprintln!("error: {error}"));
         lines.into_iter().try_for_each(print)?;
+        if let Err(error) = clear_ended(&aws, &config, &path, now).await {
+            eprintln!("note: holds that have ended were not cleared: {error}");
+        }
         Ok(if errors.is_empty() { Verdict::Fine } else { Verdict::Failed })
     }
 
@@ -117,8 +126,7 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
         };
         match written.await {
             Ok(parameter) => {
-                eprintln!("note: it is kept in {parameter}; a function that cannot read that logs `holds_unread`");
-                eprintln!("note: it replaces any earlier hold; `status` shows it once the function has seen it");
+                eprintln!("note: the hold is kept in {parameter}; `status` shows it once the function has seen it");
                 print_caveats(scaler);
                 lines.push(format!("{name} is {hold}. The function obeys from its next tick."));
             }
@@ -128,7 +136,25 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
     lines
 }
 
-async fn release(aws: &Aws, config: &Config, errors: &mut Vec<String>) -> Vec<String> {
+/// The function lists them all at each tick, ten to a call.
+async fn clear_ended(aws: &Aws, config: &Config, path: &str, now: Time) -> Result<()> {
+    let addressees = Addressees::of(config);
+    let ended = |listed: &[_]| {
+        let holds = addressees.in_own(listed, now).holds.into_iter().filter(|(_, hold)| holds::has_ended(hold, now));
+        holds.map(|(scaler, _)| &addressees.parameters[&scaler]).collect::<Vec<_>>()
+    };
+    let parameters = ended(&aws.parameters(path, usize::MAX).await?);
+    for parameter in progress("Clearing ended holds", parameters.len() as u64)?.wrap_iter(parameters.into_iter()) {
+        // Someone may have set a new one meanwhile.
+        let text = aws.parameter_if_any(parameter).await?.unwrap_or_default();
+        if !ended(&[(parameter.clone(), text)]).is_empty() {
+            aws.delete_parameter(parameter).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn release(aws: &Aws, config: &Config, held: &BTreeMap<String, String>, errors: &mut Vec<String>) -> Vec<String> {
     let mut released = Vec::new();
     for scaler in &config.scalers {
         // The function pages through all that are left.
@@ -147,7 +173,8 @@ async fn release(aws: &Aws, config: &Config, errors: &mut Vec<String>) -> Vec<St
         errors.push(format!("a hold in {parameter} may still stand: {failure}"));
         return Vec::new();
     }
-    released.iter().map(|name| format!("{name} is not held.")).collect()
+    let was = |name| held.get(name).map(|how| format!(" any more. It was {how}")).unwrap_or(".".to_owned());
+    released.into_iter().map(|name| format!("{name} is not held{}", was(name))).collect()
 }
 
 /// Another release may write back the text that it read before this one, so this looks until the lines stay away.
@@ -163,8 +190,8 @@ async fn remove_lines(aws: &Aws, parameter: &str, scalers: &[&str]) -> Result<()
     Err(Failure::new("releasing", parameter, "the line keeps coming back", "Find what else writes this parameter"))
 }
 
-/// Only what the function obeys is listed. The rest is an error.
-async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Vec<String>) -> Vec<String> {
+/// How each scaler is held. Only what the function obeys is listed. The rest is an error.
+async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Vec<String>) -> BTreeMap<String, String> {
     let addressees = Addressees::of(config);
     let own = aws.parameters(path, usize::MAX).await.map(|listed| addressees.in_own(&listed, now));
     let shared = async {
@@ -180,15 +207,11 @@ async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Ve
             match (hold, lines.get_mut(&name)) {
                 (Err(problem), _) => errors.push(problem.to_string()),
                 (Ok(hold), Some(line)) => *line += &format!(" That overrides a line by which it is {hold}."),
-                (Ok(hold), None) => _ = lines.insert(name.clone(), format!("{name} is {hold}.")),
+                (Ok(hold), None) => _ = lines.insert(name, format!("{hold}.")),
             }
         }
     }
-    if lines.is_empty() && errors.is_empty() {
-        vec!["Nothing is held.".to_owned()]
-    } else {
-        lines.into_values().collect()
-    }
+    lines
 }
 
 /// Returns its parameter.

@@ -119,7 +119,10 @@ async fn finish(
     let (sender, mut finished) = mpsc::unbounded_channel();
     let work = join_all(entries.into_iter().map(|(place, entry)| {
         let sender = sender.clone();
-        entry.map(move |outcome| _ = sender.send((place, outcome)))
+        entry.map(move |mut outcome| {
+            outcome.metrics.extend(tick.holds.reminder(&outcome.name));
+            _ = sender.send((place, outcome));
+        })
     }));
     drop(sender);
     let waves = async {

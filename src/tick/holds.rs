@@ -10,13 +10,14 @@ use std::collections::{BTreeMap, HashMap};
 use tokio::sync::OnceCell;
 
 use crate::config::Config;
-use crate::config::holds::{Addressees, Found};
+use crate::config::holds::{Addressees, Found, has_ended};
 use crate::io::aws::Aws;
 use crate::io::aws::cloudwatch::READ;
+use crate::io::aws::ssm::{LIST, Listing};
 use crate::io::clock::Deadline;
-use crate::model::{Code, Extra, Failure, Hold, Reason, Result, Series, Statistic, Time};
+use crate::model::{Code, Datum, Extra, Failure, Hold, Reason, Result, Series, Statistic, Time};
 
-/// Every scaler waits for these reads, so they get no longer than this, in seconds.
+/// Every scaler waits for these reads, so each gets no longer than this, in seconds.
 const PATIENCE: f64 = 2.0;
 
 /// A scaler that published `Held` within this many seconds of a cold start is taken to be held still.
@@ -29,10 +30,14 @@ pub struct HoldBook {
     own: Place,
     shared: Place,
     has_tried: Cell<bool>,
+    /// Hundreds of holds can take longer to list than a tick has. The next tick then goes on from here.
+    unfinished: Cell<Listing>,
+    /// The unfinished list has holds that are new, so the rest of it may have more.
+    expects_more: Cell<bool>,
     /// The `Held` metric of each scaler that looks for a hold.
     records: HashMap<String, Series>,
-    /// By scaler, what `Held` showed when its hold could not be read.
-    was_held: RefCell<HashMap<String, bool>>,
+    /// By scaler, until when `Held` stands in for a hold that has never been read.
+    held_until: RefCell<HashMap<String, Time>>,
 }
 
 #[derive(Default)]
@@ -79,6 +84,12 @@ impl HoldBook {
         unread.into_iter().chain(strays).map(|text| Code::HoldsUnread.because(text)).collect()
     }
 
+    /// `Held` again, for a scaler that is taken to be held still, so that the next cold start knows it too.
+    pub fn reminder(&self, scaler: &str) -> Option<Datum> {
+        let is_held = self.own.is_unread() && self.held_until.borrow().get(scaler) == Some(&Time::MAX);
+        self.records.get(scaler).filter(|_| is_held).map(|series| Datum::new(series.clone(), 1.0, Extra::Held.unit()))
+    }
+
     /// A scaler's own hold comes before its line in the parameter that `holds` names.
     pub async fn look_up(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> HoldStatus {
         if !self.addressees.parameters.contains_key(scaler) {
@@ -90,8 +101,12 @@ impl HoldBook {
         );
         let hold = self.own.hold(scaler, now).or_else(|| self.shared.hold(scaler, now));
         let mistake = self.own.mistake(scaler).or_else(|| self.shared.mistake(scaler));
+        // A line in the named parameter, even one that has ended, explains `Held`.
+        if self.shared.found().is_some_and(|found| found.holds.contains_key(scaler)) {
+            self.held_until.borrow_mut().insert(scaler.to_owned(), 0.0);
+        }
         let unread = match self.own.failure() {
-            Some(failure) if self.own.hold(scaler, now).is_some() => Some(failure),
+            Some(failure) if self.expects_more.get() || self.own.hold(scaler, now).is_some() => Some(failure),
             Some(failure) if self.own.is_unread() && hold.is_none() => {
                 // Whoever named a parameter uses holds, and has a way to Parameter Store.
                 let is_outage = self.shared.name.is_some() && !failure.denied;
@@ -100,32 +115,59 @@ impl HoldBook {
             _ => None,
         };
         let mistake = mistake.or(unread.cloned());
-        HoldStatus { is_unknown: hold.is_none() && (mistake.is_some() || self.shared.is_unread()), hold, mistake }
+        let is_in_doubt = mistake.is_some() || self.shared.is_unread() || self.expects_more.get();
+        HoldStatus { is_unknown: hold.is_none() && is_in_doubt, hold, mistake }
     }
 
     async fn read_own(&self, aws: &Aws, path: &str, now: Time, deadline: Deadline) -> Result<Found> {
         // With nothing to fall back on, it is worth waiting for; but only once, unless holds were asked for.
         let has_given_up = self.has_tried.replace(true) && self.shared.name.is_none();
-        let deadline = if has_given_up { deadline.within(PATIENCE) } else { self.own.patience(deadline) };
-        let listed = deadline.limit("ssm:GetParametersByPath", path, aws.parameters(path, usize::MAX)).await?;
-        Ok(self.addressees.in_own(&listed, now))
+        let patience = if self.own.is_unread() && !has_given_up { deadline.seconds_left() } else { PATIENCE };
+        let (deadline, mut listing) = (deadline.halfway(), self.unfinished.take());
+        let before = listing.found.len();
+        loop {
+            match deadline.within(patience).limit(LIST, path, aws.list_more(path, &mut listing)).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    self.expects_more.set(false);
+                    return Ok(self.addressees.in_own(&listing.found, now));
+                }
+                Err(failure) if listing.found.len() == before => return Err(failure),
+                Err(_) => break,
+            }
+        }
+        let (mut found, known) = (self.addressees.in_own(&listing.found, now), self.own.known.borrow());
+        let has_news = known.as_ref().is_none_or(|known| {
+            found.holds.iter().any(|(scaler, hold)| !has_ended(hold, now) && hold.as_ref().ok() != known.get(scaler))
+        });
+        self.expects_more.update(|earlier| earlier || has_news);
+        for (scaler, hold) in known.iter().flatten() {
+            found.holds.entry(scaler.clone()).or_insert(Ok(hold.clone()));
+        }
+        self.unfinished.set(listing);
+        Ok(found)
     }
 
     async fn read_shared(&self, aws: &Aws, parameter: &str, now: Time, deadline: Deadline) -> Result<Found> {
         let read = aws.parameter_if_any(parameter);
-        let text = self.shared.patience(deadline).limit("ssm:GetParameter", parameter, read).await?;
+        let deadline = if self.shared.is_unread() { deadline.halfway() } else { deadline.within(PATIENCE) };
+        let text = deadline.limit("ssm:GetParameter", parameter, read).await?;
         Ok(self.addressees.in_shared(parameter, text.as_deref().unwrap_or("{}"), now)?)
     }
 
-    /// Asked once after a cold start. `Held` is not published meanwhile, so a later cold start ends the doubt.
+    /// Asked once after a cold start.
     async fn was_held(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> bool {
         let Some(series) = self.records.get(scaler) else { return false };
-        if let Some(&answer) = self.was_held.borrow().get(scaler) {
-            return answer;
+        if let Some(&until) = self.held_until.borrow().get(scaler) {
+            return now < until;
         }
         let read = aws.minutes(series, Statistic::Maximum, now - RECENTLY, now);
         match deadline.within(PATIENCE).limit(READ, series, read).await {
-            Ok(points) => *self.was_held.borrow_mut().entry(scaler.to_owned()).or_insert(!points.is_empty()),
+            Ok(points) => {
+                // Beside a named parameter, `Held` may be from a line that has since been taken out of that.
+                let until = |&(at, _): &(Time, f64)| if self.shared.name.is_some() { at + RECENTLY } else { Time::MAX };
+                now < *self.held_until.borrow_mut().entry(scaler.to_owned()).or_insert(points.last().map_or(0.0, until))
+            }
             // An outage ends, but a refusal would keep the fleet as it is for good.
             Err(failure) => !failure.denied,
         }
@@ -154,10 +196,6 @@ impl Place {
             Ok(found)
         };
         self.this_tick.get_or_init(read).await;
-    }
-
-    fn patience(&self, deadline: Deadline) -> Deadline {
-        if self.is_unread() { deadline.halfway() } else { deadline.within(PATIENCE) }
     }
 
     fn is_unread(&self) -> bool {

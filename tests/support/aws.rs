@@ -224,7 +224,10 @@ impl State {
                 let under: Vec<_> =
                     self.parameters.iter().filter(|(name, _)| name.starts_with(&text(&input["Path"]))).collect();
                 let page: usize = input["NextToken"].as_str().map_or(0, |token| token.parse().unwrap());
-                let found = page.checked_sub(1).map(|index| json!([{"Name": under[index].0, "Value": under[index].1}]));
+                let found = page
+                    .checked_sub(1)
+                    .and_then(|index| under.get(index))
+                    .map(|it| json!([{"Name": it.0, "Value": it.1}]));
                 Reply::ok(
                     json!({"Parameters": found, "NextToken": (page < under.len()).then(|| (page + 1).to_string())}),
                 )

@@ -10,7 +10,7 @@ mod metric_batch;
 mod quota;
 mod request;
 mod sign;
-mod ssm;
+pub mod ssm;
 mod whole_reply;
 
 use std::cell::{OnceCell, RefCell};
@@ -32,8 +32,7 @@ pub use self::quota::Quota;
 pub use self::sign::signature;
 use crate::io::clock::Deadline;
 use crate::io::net;
-use crate::model::Sqs;
-use crate::model::{Failure, Result};
+use crate::model::{Failure, Result, Sqs};
 
 /// The clients for one region and one identity.
 pub struct Aws {

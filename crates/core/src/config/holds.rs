@@ -199,7 +199,9 @@ pub fn without(origin: &str, text: &str, scalers: &[&str]) -> Result<String, Pro
 }
 
 fn parse_whole(origin: &str, text: &str) -> Result<Holds, Problem> {
-    let node = Node::parse(text).map_err(|problem| problem.within(origin))?;
+    // YAML refuses these two, which a stored note may hold.
+    let text = text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let node = Node::parse(&text).map_err(|problem| problem.within(origin))?;
     let entries = match &node.value {
         document::Value::Map(entries) => &entries[..],
         document::Value::Null => &[],
@@ -242,7 +244,8 @@ fn inert(value: &Value) -> String {
             keys.iter().map(|(key, value)| format!("{}: {}", inert(&json!(key)), inert(value))).collect();
         return format!("{{{}}}", pairs.join(", "));
     }
-    let escape = |c: char| if c == '{' || c.is_control() { format!("\\u{:04x}", c as u32) } else { c.to_string() };
+    let is_unsafe = |c: char| c.is_control() || "{\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
+    let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };
     value.to_string().chars().map(escape).collect()
 }
 
@@ -254,5 +257,21 @@ impl HoldKeys {
         require(max.is_none() || min <= max, "min", "cannot be above `max`")?;
         let kind = if freeze { HoldKind::Freeze } else { HoldKind::Between { min: size.or(min), max: size.or(max) } };
         Ok(Hold { kind, until: moment(&until, None).map_err(|problem| problem.under("until"))?, note })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_character_in_a_note_is_read_back() {
+        for block in Vec::from_iter('\0'..='\u{1ffff}').chunks(1000) {
+            let hold = Hold { kind: HoldKind::Freeze, until: 60.0, note: Some(block.iter().collect()) };
+            let text = render(&BTreeMap::from([("a".to_owned(), hold.clone())]));
+            assert_eq!(parse("", &text).unwrap()["a"].as_ref().ok(), Some(&hold));
+        }
+        let stored = "a: {freeze: true, until: 2099-01-01T00:00:00Z, note: \"\u{fffe}\"}";
+        assert_eq!(parse("", stored).unwrap()["a"].as_ref().unwrap().kind, HoldKind::Freeze);
     }
 }
