@@ -6,13 +6,25 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
+use tokio::sync::Semaphore;
 
+use super::clock;
 use crate::model::{Failure, Result, causes};
 
 /// How long one attempt at any call may take.
 pub const ATTEMPT: Duration = Duration::from_secs(5);
 
-const MOST_MEBIBYTES: usize = 8;
+const MOST_MEBIBYTES: u32 = 8;
+
+/// A reply that passes `SMALL` bytes waits for room for its limit, in MiB, so that slow ones do not add up.
+static ROOM: Semaphore = Semaphore::const_new(32);
+const SMALL: usize = 32 << 10;
+
+/// For each host. An idle connection keeps the buffer that its largest reply needed.
+const MOST_IDLE: usize = 16;
+
+/// The waits after each throttled attempt, in milliseconds, before up to as much again of jitter.
+const BACKOFF: [u64; 4] = [100, 200, 400, 800];
 
 /// The PEM bundle to trust; `None` leaves the choice to the platform.
 ///
@@ -46,7 +58,10 @@ impl Web {
             return Ok(client.clone());
         }
         // A redirect would carry an API key to another host.
-        let mut builder = Client::builder().timeout(ATTEMPT).redirect(reqwest::redirect::Policy::none());
+        let mut builder = Client::builder()
+            .timeout(ATTEMPT)
+            .pool_max_idle_per_host(MOST_IDLE)
+            .redirect(reqwest::redirect::Policy::none());
         if let Some(pem) = authority.map_or_else(trusted, |pem| Ok(Some(pem.into())))? {
             builder = builder.tls_certs_only(certificates("`ca`", &pem)?);
         }
@@ -56,14 +71,23 @@ impl Web {
     }
 }
 
-/// Sends a request that changes nothing, and once more if the connection fails: a kept one may have died.
+/// Sends a request that changes nothing, and again while it is throttled.
 pub async fn fetch(request: impl Fn() -> RequestBuilder) -> Result<(StatusCode, Vec<u8>), String> {
+    for wait in BACKOFF {
+        let (status, body) = fetch_within(MOST_MEBIBYTES, &request).await?;
+        // AWS says so with 429, with 503, or with 400 and a code.
+        let has_code = status == StatusCode::BAD_REQUEST && String::from_utf8_lossy(&body).contains("Throttl");
+        if !has_code && !matches!(status.as_u16(), 429 | 503) {
+            return Ok((status, body));
+        }
+        tokio::time::sleep(Duration::from_millis(wait + (clock::now() * 1e6) as u64 % wait)).await;
+    }
     fetch_within(MOST_MEBIBYTES, request).await
 }
 
-/// As [`fetch`], with a limit of its own on the reply.
+/// Sends it once more only if the connection fails: a kept one may have died.
 pub async fn fetch_within(
-    mebibytes: usize,
+    mebibytes: u32,
     request: impl Fn() -> RequestBuilder,
 ) -> Result<(StatusCode, Vec<u8>), String> {
     // The URL may hold a password.
@@ -72,11 +96,15 @@ pub async fn fetch_within(
         Ok(response) => response,
         Err(_) => request().send().await.map_err(describe)?,
     };
-    let mut body = Vec::new();
+    let (mut body, mut room, most) = (Vec::new(), None, (mebibytes as usize) << 20);
     while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > mebibytes << 20 {
+        if body.len() + chunk.len() > most {
             return Err(format!("the reply is larger than {mebibytes} MiB"));
+        }
+        body.extend_from_slice(&chunk);
+        if body.len() > SMALL && room.is_none() {
+            room = ROOM.acquire_many(mebibytes).await.ok();
+            body.reserve_exact(most - body.len());
         }
     }
     Ok((response.status(), body))

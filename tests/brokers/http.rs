@@ -74,6 +74,7 @@ fn prometheus_gives_a_backlog_or_a_failure_and_never_a_false_zero() {
         ("active * 0 / 0", "not a number"),
         ("active / 0", "above 1e12"),
         ("-active", "negative"),
+        ("pending", "several series"),
         ("sum(", "400 Bad Request"),
     ] {
         assert_unreadable(server.source(query), cause);
@@ -93,6 +94,7 @@ fn answering(status: u16, body: &str, waiting: &str) -> Value {
 fn a_pointer_finds_a_number_in_any_json() {
     for (body, pointer) in [
         ("7", ""),
+        ("\u{feff}{\"n\": 7}", "/n"),
         (r#"{"a/b": {"~": [1, " 7 ", 2]}, "z": 1}"#, "/a~1b/~0/1"),
         (r#"{"0": 6.5e0, "1": {"0": 1}}"#, "/0"),
     ] {
@@ -106,6 +108,7 @@ fn what_is_not_a_count_is_a_failed_read_that_quotes_nothing() {
     for (status, body, cause) in [
         (200, r#"{"n": null}"#, "has nothing"),
         (200, "5", "has nothing"),
+        (200, r#"{"n": 0, "n": 9}"#, "twice"),
         (200, r#"{"n": ""}"#, "not a number"),
         (200, r#"{"n": false}"#, "not a number"),
         (200, r#"{"n": []}"#, "not a number"),
@@ -156,4 +159,50 @@ fn a_secret_header_goes_to_its_server_and_along_no_redirect() {
     let broken = aws.failing(&tenants);
     assert_mentions(&broken, &["Authorization", "one line"]);
     assert!(!format!("{report}{moved}{broken}").contains("hunter2"));
+}
+
+#[test]
+fn a_result_that_could_mean_several_things_is_a_failed_read() {
+    let one = json!({"metric": {}, "value": [1, "3"]});
+    let range = json!({"metric": {}, "values": [[1, "3"], [2, "9"]]});
+    for (reply, pointer, cause) in [
+        (json!({"data": {"result": [one, one]}}), VALUE, "several series"),
+        (json!({"data": {"result": [range]}}), "/data/result/0/values/0/1", "several times"),
+        (json!({"data": {"result": [one]}, "warnings": ["a store is down"]}), VALUE, "partial"),
+        (json!({"data": {"result": [one]}, "isPartial": true}), VALUE, "partial"),
+    ] {
+        assert_unreadable(answering(200, &reply.to_string(), pointer), cause);
+    }
+}
+
+#[test]
+fn a_hundred_large_replies_that_end_slowly_fit_the_function() {
+    use std::io::{Read, Write};
+
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            std::thread::spawn(move || {
+                let body = format!(r#"{{"n": 1, "more": "{}"}}"#, "x".repeat((1 << 20) - 30));
+                let _ = stream.read(&mut [0; 4096])?;
+                write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len() + 1)?;
+                std::thread::sleep(std::time::Duration::from_secs(3));
+                stream.write_all(b" ")?;
+                stream.read(&mut [0])
+            });
+        }
+    });
+    let peak = |count: usize| {
+        let source = |n| json!({"http": {"url": format!("http://127.0.0.1:{port}/{n}"), "waiting": "/n"}});
+        let function = Lambda::start(
+            &Aws::start(),
+            &config([json!({"name": "a", "sources": Value::from_iter((0..count).map(source))})]),
+        );
+        assert_eq!(function.outcome()["waiting"], count);
+        function.peak_mib()
+    };
+    let [one, hundred] = [1, 100].map(peak);
+    println!("peak: {one} MiB for one, {hundred} for a hundred");
+    assert!(hundred - one < 80.0, "{one} {hundred}");
 }

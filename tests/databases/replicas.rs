@@ -82,4 +82,10 @@ fn a_mariadb_replica_that_is_paused_behind_or_cut_off_is_a_failed_read() {
     replica.sql("stop slave; change master to master_delay = 3600; start slave");
     primary.sql("set timestamp = unix_timestamp() - 600; delete from solid_queue_ready_executions");
     assert_comes_to_fail(&replica, &settings, "s behind");
+
+    replica.sql("stop slave");
+    assert_mentions(replica.aws.failing(&settings), &["replay is paused"]);
+    // It has been promoted, and its channel is left over.
+    replica.sql("set global read_only = 0");
+    assert_comes_to_read(&replica, &settings, 1);
 }

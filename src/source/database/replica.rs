@@ -32,7 +32,7 @@ enum Replay {
 pub async fn check(session: &mut Session) -> Result<(), Refusal> {
     let replays = match session {
         Session::Postgres(_) => vec![of_postgres(&ask(session, POSTGRES).await?)],
-        Session::Mysql(_) => of_mysql(&mysql_status(session).await?),
+        Session::Mysql(_) => of_mysql(session).await?,
     };
     let fault = replays.into_iter().find_map(|replay| match replay {
         Replay::Paused => Some("whose replay is paused".to_owned()),
@@ -52,12 +52,12 @@ fn first_row(answer: &Answer, column: usize) -> &str {
     answer.rows.first().and_then(|row| row.get(column)?.as_deref()).unwrap_or_default()
 }
 
-/// A row for each primary that the server follows.
-async fn mysql_status(session: &mut Session) -> Result<Answer, Refusal> {
+/// One for each primary that the server follows.
+async fn of_mysql(session: &mut Session) -> Result<Vec<Replay>, Refusal> {
     let server = ask(session, "select version(), @@read_only").await?;
     let is_mariadb = first_row(&server, 0).contains("MariaDB");
     let is_writable = matches!(first_row(&server, 1), "0" | "OFF");
-    match ask(session, if is_mariadb { "show all slaves status" } else { "show replica status" }).await {
+    let status = match ask(session, if is_mariadb { "show all slaves status" } else { "show replica status" }).await {
         // MySQL before 8.0.22.
         Err(refusal) if refusal.code.as_deref() == Some(BAD_SYNTAX) => ask(session, "show slave status").await,
         status => status,
@@ -66,7 +66,20 @@ async fn mysql_status(session: &mut Session) -> Result<Answer, Refusal> {
         // A server that takes writes passes for a primary, so that reading one needs no more than SELECT.
         Some(NOT_SHOWN) if is_writable => Ok(Answer::default()),
         _ => Err(refusal),
-    })
+    })?;
+    let replay = |row: &Vec<Option<String>>| {
+        let cell =
+            |names: [&str; 2]| row[status.columns.iter().position(|it| names.contains(&it.as_str()))?].as_deref();
+        let lag = cell(["Seconds_Behind_Source", "Seconds_Behind_Master"]).and_then(|seconds| seconds.parse().ok());
+        match (cell(["Replica_SQL_Running", "Slave_SQL_Running"]), cell(["Replica_IO_Running", "Slave_IO_Running"])) {
+            (Some("Yes"), Some("Yes")) => Some(lag.map_or(Replay::CutOff, Replay::Behind)),
+            (Some("Yes"), _) => Some(Replay::CutOff),
+            // A replica that was promoted keeps its stopped channel.
+            (_, Some("No")) if is_writable => None,
+            _ => Some(Replay::Paused),
+        }
+    };
+    Ok(status.rows.iter().filter_map(replay).collect())
 }
 
 fn of_postgres(answer: &Answer) -> Replay {
@@ -74,18 +87,4 @@ fn of_postgres(answer: &Answer) -> Replay {
         "paused" => Replay::Paused,
         seconds => seconds.parse().map_or(Replay::CutOff, Replay::Behind),
     }
-}
-
-fn of_mysql(status: &Answer) -> Vec<Replay> {
-    let replay = |row: &Vec<Option<String>>| {
-        let cell =
-            |names: [&str; 2]| row[status.columns.iter().position(|it| names.contains(&it.as_str()))?].as_deref();
-        let lag = cell(["Seconds_Behind_Source", "Seconds_Behind_Master"]).and_then(|seconds| seconds.parse().ok());
-        match (cell(["Replica_SQL_Running", "Slave_SQL_Running"]), cell(["Replica_IO_Running", "Slave_IO_Running"])) {
-            (Some("Yes"), Some("Yes")) => lag.map_or(Replay::CutOff, Replay::Behind),
-            (Some("Yes"), _) => Replay::CutOff,
-            _ => Replay::Paused,
-        }
-    };
-    status.rows.iter().map(replay).collect()
 }

@@ -7,6 +7,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use url::Url;
 
 use super::Round;
@@ -16,7 +18,7 @@ use crate::model::{Count, Counts, Failure, Http, Reading, Result, Source};
 pub const READ: &str = "GET";
 
 /// Many replies may be in memory at once.
-const MOST_MEBIBYTES: usize = 1;
+const MOST_MEBIBYTES: u32 = 1;
 
 /// More messages, or seconds, than any queue has.
 const LARGEST: f64 = 1e12;
@@ -37,9 +39,15 @@ pub async fn read(round: &Round<'_>, source: &Http) -> Result<Reading> {
     if status != StatusCode::OK {
         return Err(fail(&status.to_string(), advice(status)));
     }
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    if let Some((cause, fix)) = ambiguity(body, source) {
+        return Err(fail(cause, fix));
+    }
     let number = |key: &str, pointer: &str| {
-        let found = pointer::number(&body, pointer)
-            .map_err(|_| fail("the reply is not JSON", "Check that `url` is the API's, and not a page's"))?;
+        let found = pointer::number(body, pointer).map_err(|error| match error.is_data() {
+            true => fail(&format!("the reply has a key of {pointer:?} twice"), "Have the server give it once"),
+            false => fail("the reply is not JSON", "Check that `url` is the API's, and not a page's"),
+        })?;
         let (what, fix) = match found {
             Some(number) if (0.0..=LARGEST).contains(&number) => return Ok(number),
             Some(number) if number < 0.0 => ("a negative number", "Check what `url` asks for"),
@@ -59,6 +67,39 @@ pub async fn read(round: &Round<'_>, source: &Http) -> Result<Reading> {
     };
     let age = if_named("oldest_seconds", &source.oldest_seconds)?;
     Ok(Reading { identity: identity(&url, &headers, &source.waiting), age, ..Reading::of(counts) })
+}
+
+/// Prometheus gives a query's series in no fixed order, so a pointer to one of several means nothing.
+fn ambiguity(body: &[u8], source: &Http) -> Option<(&'static str, &'static str)> {
+    #[derive(Deserialize)]
+    struct Reply {
+        data: Data,
+        #[serde(default)]
+        warnings: Vec<IgnoredAny>,
+        #[serde(default, rename = "isPartial")]
+        is_partial: bool,
+    }
+    #[derive(Deserialize)]
+    struct Data {
+        result: Vec<Series>,
+    }
+    #[derive(Deserialize)]
+    struct Series {
+        #[serde(default)]
+        values: Vec<IgnoredAny>,
+    }
+    source.waiting.strip_prefix("/data/result/")?;
+    let Reply { data, warnings, is_partial } = serde_json::from_slice(body).ok()?;
+    let pointers = || source.running.iter().chain(&source.oldest_seconds).chain([&source.waiting]);
+    let is_read = |place| pointers().any(|pointer| pointer.starts_with(&format!("/data/result/{place}/")));
+    if is_partial || !warnings.is_empty() {
+        Some(("the server warns that its result may be partial", "Run the query by hand to see why"))
+    } else if !(0..data.result.len()).all(is_read) {
+        Some(("the reply has several series, and no pointer names some of them", "Put the query in sum()"))
+    } else {
+        let is_range = data.result.iter().any(|series| series.values.len() > 1);
+        is_range.then_some(("the reply has values from several times", "Use an instant query"))
+    }
 }
 
 async fn headers(services: &Services, source: &Http) -> Result<HeaderMap> {

@@ -6,6 +6,7 @@ use serde::Deserializer;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 /// What stands at a JSON Pointer: `None` for nothing or null, and NaN for what is not a number, bare or in a string.
+/// A key on the way that is there twice is an error of data.
 pub fn number(json: &[u8], pointer: &str) -> serde_json::Result<Option<f64>> {
     let steps: Vec<_> = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
     let mut input = serde_json::Deserializer::from_slice(json);
@@ -80,13 +81,14 @@ impl<'de> Visitor<'de> for Steps<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Option<f64>, A::Error> {
-        let mut found = self.if_arrived(f64::NAN);
+        let mut found = None;
         while let Some(key) = entries.next_key::<String>()? {
             match self.after(&key) {
-                Some(rest) => found = entries.next_value_seed(rest)?,
+                Some(_) if found.is_some() => return Err(Error::custom("a key is there twice")),
+                Some(rest) => found = Some(entries.next_value_seed(rest)?),
                 None => _ = entries.next_value::<IgnoredAny>()?,
             }
         }
-        Ok(found)
+        Ok(found.unwrap_or(self.if_arrived(f64::NAN)))
     }
 }
