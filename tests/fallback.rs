@@ -1,6 +1,7 @@
 //! A fallback fleet, refusals, warm pools and a budget, through the function.
 
 mod commands;
+mod refusals;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

@@ -2,15 +2,13 @@
 
 use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::types::{
-    Activity, AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status,
+    Activity, AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status, SuspendedProcess,
 };
 
 use super::FleetReading;
-use crate::io::aws::Explain;
-use crate::io::aws::{Aws, Quota};
-use crate::io::clock::each;
-use crate::model::{Failure, Result};
-use crate::model::{FleetState, Lifecycle, Member, Refusal, Time};
+use crate::io::aws::{Aws, Explain, Quota};
+use crate::io::clock::{self, each};
+use crate::model::{Failure, FleetState, Lifecycle, Member, Refusal, Result, Time};
 
 pub const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 
@@ -22,18 +20,30 @@ pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<FleetR
     let groups = describe(aws, &batch.iter().map(|&(name, _)| name).collect::<Vec<_>>()).await?;
     let read = |&(name, wants_members): &(&str, bool)| {
         let group = find(&groups, name)?;
-        let evens_zones = !group.suspended_processes().iter().any(|it| it.process_name() == Some("AZRebalance"));
+        let evens_zones = suspension(group, "AZRebalance").is_none();
         let members = group.instances().iter().filter(|_| wants_members).filter_map(|it| member(it, evens_zones));
         let protected = group.instances().iter().filter(|it| is_protected(it)).filter_map(weight).sum();
         Ok(FleetReading {
             state: state(name, group)?,
             members: members.collect(),
             protected,
+            refusal: suspended_launches(group),
             is_all_spot: is_all_spot(group),
             ..FleetReading::default()
         })
     };
     Ok(batch.iter().map(read).collect())
+}
+
+fn suspension<'a>(group: &'a AutoScalingGroup, process: &str) -> Option<&'a SuspendedProcess> {
+    group.suspended_processes().iter().find(|it| it.process_name() == Some(process))
+}
+
+/// AWS suspends them itself after a day of failures, and then records no more attempts.
+fn suspended_launches(group: &AutoScalingGroup) -> Option<Refusal> {
+    let why = suspension(group, "Launch")?.suspension_reason().unwrap_or("no reason given");
+    let text = format!("The group's Launch process is suspended ({why}). Run `aws autoscaling resume-processes`");
+    Some(Refusal { at: clock::now(), text })
 }
 
 fn is_all_spot(group: &AutoScalingGroup) -> bool {
@@ -61,7 +71,9 @@ fn member(instance: &Instance, evens_zones: bool) -> Option<Member> {
 }
 
 fn is_pending(instance: &Instance) -> bool {
-    instance.lifecycle_state().is_some_and(|state| state.as_str().starts_with("Pending"))
+    instance
+        .lifecycle_state()
+        .is_some_and(|state| ["Pending", "ReplacingRootVolume"].iter().any(|it| state.as_str().starts_with(it)))
 }
 
 fn is_protected(instance: &Instance) -> bool {
@@ -97,7 +109,9 @@ pub fn state(name: &str, group: &AutoScalingGroup) -> Result<FleetState> {
         ..FleetState::default()
     };
     let in_units = group.desired_capacity_type().is_none_or(|kind| kind == "units");
-    for instance in group.instances() {
+    // A retained instance is outside the desired size, and stays until someone terminates it.
+    let is_counted = |it: &&Instance| it.lifecycle_state().is_none_or(|state| state.as_str() != "Terminating:Retained");
+    for instance in group.instances().iter().filter(is_counted) {
         if !in_units && instance.weighted_capacity.is_none() {
             let cause = "it is sized in vCPUs or memory, but gives its instances no weights";
             return Err(Failure::new(DESCRIBE, label(&[name]), cause, "Set its desired capacity type to units"));
@@ -128,8 +142,13 @@ async fn activities(aws: &Aws, name: &str) -> Result<Vec<Activity>> {
 /// The newest launch that failed.
 pub async fn refusal(aws: &Aws, name: &str) -> Result<Option<Refusal>> {
     let failed = activities(aws, name).await?.into_iter().filter(|activity| {
-        let is_termination = activity.description().is_some_and(|text| text.starts_with("Terminating"));
-        matches!(activity.status_code(), Some(Status::Failed | Status::Cancelled)) && !is_termination
+        let description = activity.description().unwrap_or_default();
+        match activity.status_code() {
+            Some(Status::Failed) => !description.starts_with("Terminating"),
+            // So is a scale-in that meets only protected instances.
+            Some(Status::Cancelled) => description.starts_with("Launching"),
+            _ => false,
+        }
     });
     let refusal =
         |it: Activity| Some(Refusal { at: it.end_time.or(it.start_time)?.as_secs_f64(), text: it.status_message? });
@@ -182,5 +201,20 @@ pub fn label(names: &[&str]) -> String {
     match names {
         [name] => format!("group {name:?}"),
         _ => format!("a batch of {} groups", names.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn suspended_launches_are_a_refusal_that_names_the_suspension() {
+        let refusal = |process| {
+            let suspended = SuspendedProcess::builder().process_name(process).suspension_reason("Administrative");
+            suspended_launches(&AutoScalingGroup::builder().suspended_processes(suspended.build()).build())
+        };
+        assert!(refusal("Launch").unwrap().text.contains("Launch process is suspended (Administrative)"));
+        assert_eq!(refusal("AZRebalance"), None);
     }
 }

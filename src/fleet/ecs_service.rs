@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ecs::types::{AvailabilityZoneRebalancing, DeploymentRolloutState, Service, Task};
+use aws_sdk_ecs::types::{AvailabilityZoneRebalancing, DeploymentRolloutState, DeploymentStrategy, Service, Task};
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain, Quota};
-use crate::io::clock::each;
+use crate::io::clock::{self, each};
 use crate::model::{EcsService, Failure, FleetState, Lifecycle, Member, Refusal, Result, Time};
 
 pub const DESCRIBE: &str = "ecs:DescribeServices";
@@ -31,7 +31,10 @@ impl Rollout {
     fn of(service: &Service) -> Self {
         let (primary, replaced): (Vec<_>, Vec<_>) =
             service.deployments().iter().partition(|it| it.status() == Some("PRIMARY"));
-        let primary = primary.first().filter(|_| !replaced.is_empty());
+        // Under blue/green, linear and canary, the old tasks are the way back, and only ECS knows when they may go.
+        let strategy = service.deployment_configuration().and_then(|it| it.strategy());
+        let is_rolling = strategy.is_none_or(|strategy| *strategy == DeploymentStrategy::Rolling);
+        let primary = primary.first().filter(|_| is_rolling && !replaced.is_empty());
         Self {
             definition: primary.and_then(|primary| primary.task_definition.clone()),
             replaced: replaced.iter().filter(|_| primary.is_some()).filter_map(|it| it.id.clone()).collect(),
@@ -113,7 +116,11 @@ fn refusal(service: &Service) -> Option<Refusal> {
     let is_refusal = |text: &str| {
         ["unable to place", "unable to consistently start", "failed to launch"].iter().any(|it| text.contains(it))
     };
-    events.filter(|event| is_refusal(&event.text)).max_by(|a, b| a.at.total_cmp(&b.at))
+    let newest = events.clone().filter(|event| is_refusal(&event.text)).max_by(|a, b| a.at.total_cmp(&b.at))?;
+    // ECS leaves out repeats of an event for hours, so a refusal stands until the service has had all its tasks.
+    let has_ended = events.into_iter().any(|event| event.at > newest.at && event.text.contains("steady state"));
+    let stands = !has_ended && service.running_count + service.pending_count < service.desired_count;
+    Some(if stands { Refusal { at: clock::now(), ..newest } } else { newest })
 }
 
 fn last_resize(service: &Service) -> Option<Time> {
@@ -184,4 +191,25 @@ pub async fn protect(aws: &Aws, service: &EcsService, tasks: &[String], seconds:
             .map_or(Ok(()), |it| Err(Failure::new(call, &resource, describe_failure(it), "The next tick tries again")))
     });
     batches.await.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_ecs::types::{Deployment, DeploymentConfiguration};
+
+    use super::*;
+
+    #[test]
+    fn only_a_rolling_deployment_has_outdated_tasks() {
+        for (strategy, is_outdated) in [("ROLLING", true), ("BLUE_GREEN", false), ("LINEAR", false), ("CANARY", false)]
+        {
+            let deployment = |id, status| Deployment::builder().id(id).task_definition(id).status(status).build();
+            let service = Service::builder()
+                .deployment_configuration(DeploymentConfiguration::builder().strategy(strategy.into()).build())
+                .deployments(deployment("green", "PRIMARY"))
+                .deployments(deployment("blue", "ACTIVE"));
+            let blue = Task::builder().started_by("blue").task_definition_arn("blue").build();
+            assert_eq!(Rollout::of(&service.build()).replaces(&blue), is_outdated, "{strategy}");
+        }
+    }
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use aws_sdk_ecs::operation::run_task::RunTaskError;
-use aws_sdk_ecs::types::{self as api, AssignPublicIp, AwsVpcConfiguration, DesiredStatus, NetworkConfiguration, Task};
+use aws_sdk_ecs::types::{
+    self as api, AssignPublicIp, AwsVpcConfiguration, DesiredStatus, NetworkConfiguration, Task, TaskStopCode,
+};
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
@@ -46,6 +48,8 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
     for arn in tasks.iter().filter_map(Task::task_arn) {
         arns.remove(arn);
     }
+    let refusals = tasks.iter().filter_map(|task| refusal(task, now)).chain(recent.refusal.clone());
+    let refusal = refusals.max_by(|a, b| a.at.total_cmp(&b.at));
     let has_ended = |task: &Task| task.desired_status() == Some("STOPPED") || task.stopped_at.is_some();
     tasks.retain(|task| task.started_by() == Some(&fleet.started_by) && !has_ended(task));
     tasks.sort_by_key(|task| (revision(task, fleet), task.last_status() == Some("RUNNING"), task.created_at));
@@ -57,10 +61,20 @@ pub async fn read(aws: &Aws, fleet: &EcsTasks, recent: &mut Recent, now: Time) -
     Ok(FleetReading {
         state: FleetState { desired: size, all: size, serving, starting: size - serving, ..FleetState::default() },
         members,
-        refusal: recent.refusal.clone(),
+        refusal,
         definition: Some(fleet.task_definition.0.clone()),
         ..FleetReading::default()
     })
+}
+
+/// ECS may accept a task, and then take it back or never start it.
+fn refusal(task: &Task, now: Time) -> Option<Refusal> {
+    let text = match task.stop_code()? {
+        TaskStopCode::SpotInterruption => "SpotInterruption: Spot took back the capacity of a new task",
+        TaskStopCode::TaskFailedToStart => task.stopped_reason().unwrap_or("TaskFailedToStart"),
+        _ => return None,
+    };
+    Some(Refusal { at: task.stopping_at.map_or(now, |at| at.as_secs_f64()), text: text.to_owned() })
 }
 
 /// `None`, the oldest, for a task of some earlier family.
