@@ -254,3 +254,35 @@ fn a_quiet_direct_scaler_costs_little() {
     let cost = &Aws::start().cli("doctor --offline --json", &config([direct("a", json!({}))])).ok().json()["cost"];
     assert!((2.4..=2.8).contains(&cost["usd"].as_f64().unwrap()) && cost["busiest_usd"].as_f64() > Some(4.0), "{cost}");
 }
+
+#[test]
+fn the_file_is_compared_with_what_is_deployed() {
+    let aws = healthy();
+    let deploy = |settings: Value| aws.policies("").deployed(&[deployed::described("live", &settings.to_string())]);
+    let file = || direct("a", json!({"latency": "45m"}));
+    deploy(config([direct("a", json!({"latency": "1h", "shadow": true, "startup": "1m 30s"}))]));
+    let output = aws.cli("doctor", &config([file()]));
+    assert_eq!((output.code, output.stdout.matches("deployed_differs").count()), (1, 2), "{output:?}");
+    assert_mentions(output.stdout, &["live", "`latency` is \"1h\" there, and \"45m\" in the file", "`shadow` is"]);
+
+    let with_password = json!({"redis": {"url": "redis://:hunter2@127.0.0.1:1", "layout": "list", "queue": "q"}});
+    for (settings, expected) in [
+        (config([direct("a", json!({"latency": 2700, "min": 0, "guard": true}))]), &[][..]),
+        (config([direct("staging", json!({"name": "a"}))]), &[]),
+        (config([file(), direct("b", json!({}))]), &["error deployed_differs", "also runs b"]),
+        (json!({"interval": 10, "scalers": file()}), &["error deployed_differs", "`interval`"]),
+        (config([direct("a", json!({"latency": "45m", "sources": with_password}))]), &["`sources` is not the same."]),
+    ] {
+        assert_finds(deploy(settings), "", file(), expected);
+    }
+    aws.state().parameters.insert("/live".into(), config([direct("a", json!({}))]).to_string());
+    aws.deployed(&[deployed::described("live", "ssm:/live")]);
+    assert_finds(&aws, "", file(), &["error deployed_differs", "`latency`"]);
+}
+
+#[test]
+fn in_shadow_it_asks_what_else_sizes_the_fleet_and_the_cost_is_one_line() {
+    let shown = healthy().policies("").cli("doctor", &config([direct("a", json!({"shadow": true}))])).ok().stdout;
+    assert_mentions(&shown, &["Fix: Does anything else size this fleet", "USD in 30 days"]);
+    assert!(!shown.contains("QUANTITY"));
+}

@@ -185,7 +185,7 @@ fn commands_take_the_configuration_of_a_stack_from_either_template() {
         for command in ["status --stack live", "status --function live", "run --dry-run --stack live"] {
             assert_mentions(line_of(&run(command).ok().stdout, "jobs"), &["jobs 40 2"]);
         }
-        assert_mentions(run("doctor --stack live").stdout, &["jobs", "PER 30 DAYS"]);
+        assert_mentions(run("doctor --cost --stack live").stdout, &["jobs", "PER 30 DAYS"]);
         assert_mentions(run("report --stack live").ok().stdout, &["jobs"]);
         run("hold --stack live --size 3 --for 1h").ok();
         assert_eq!(run("run --dry-run --json --stack live").json()["scalers"][0]["wanted"], 3);
@@ -207,5 +207,20 @@ fn a_deployment_that_cannot_be_used_is_named() {
         let output = aws.cli(&format!("status {flags}"), &Value::Null);
         assert!(output.code == 2 && !output.stderr.contains("hunter2"));
         assert_mentions(output.stderr, &[cause]);
+    }
+}
+
+#[test]
+fn an_age_from_before_the_messages_came_is_not_shown() {
+    let (aws, settings) = (account(), config([direct("a", json!({}))]));
+    let function = Lambda::ahead(&aws, &settings.to_string(), -120.0);
+    for (ago, counts, shown) in
+        [(120.0, [0, 0, 0], "a 0 0 0s/5m"), (60.0, [500, 1, 0], "a 500 1 - "), (0.0, [0, 1, 0], "a 0 1 - ")]
+    {
+        function.set_clock(-ago);
+        aws.pair("a", counts, 1);
+        function.invoke().unwrap();
+        aws.deployed(&[described("live", &settings.to_string())]).has_kept("live", &function);
+        assert_mentions(line_of(&aws.cli("status", &settings).stdout, "a"), &[shown]);
     }
 }

@@ -1,15 +1,12 @@
 //! The checks that read the account.
 
 use super::finding::{Finding, Findings};
-use super::{alarms, guard, queues, scale_in, unlisted, wiring};
+use super::{alarms, deployed, guard, meanings, queues, scale_in, unlisted, wiring};
 use crate::config::Config;
-use crate::fleet::Inspection;
-use crate::fleet::{asg, policy};
+use crate::fleet::{Inspection, asg, policy};
 use crate::io::aws::Aws;
 use crate::io::clock::{self, Deadline, each};
-use crate::model::Code;
-use crate::model::Result;
-use crate::model::{Bounds, EcsService, Fleet, Mode, Scaler, Series, Statistic};
+use crate::model::{Bounds, Code, EcsService, Fleet, Mode, Result, Scaler, Series, Statistic};
 use crate::source::Round;
 
 use crate::io::Services;
@@ -18,7 +15,8 @@ use crate::tick::{self, Engine, Options, Outcome};
 /// A metric with no value for this long has gone quiet, in seconds.
 const QUIET: f64 = 600.0;
 
-pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
+/// `is_deployed` if the configuration came from the function itself.
+pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Vec<Finding> {
     // A dry run makes every read that the function makes.
     let mut engine = Engine::new(services);
     let report = engine.tick(config, Options::once(true)).await;
@@ -57,12 +55,13 @@ pub async fn check(services: Services, config: &Config) -> Vec<Finding> {
     let mut found: Vec<_> = found.await.into_iter().flatten().collect();
     found.extend(unlisted::check(&round, services, config).await);
     found.extend(alarms::check(&services.aws, config).await);
-    // After the scalers' own outcomes comes that of the holds, if they could not be read.
-    for outcome in &report.scalers[config.scalers.len()..] {
-        let mut findings = Findings::about(&outcome.name);
-        from_dry_run(outcome, &mut findings);
-        found.extend(findings.found);
+    if !is_deployed {
+        found.extend(deployed::check(services, config).await);
     }
+    // After the scalers' own outcomes comes that of the holds, if they could not be read.
+    let mut holds = Findings::about("holds");
+    report.scalers[config.scalers.len()..].iter().for_each(|outcome| from_dry_run(outcome, &mut holds));
+    found.extend(holds.found);
     found
 }
 
@@ -77,14 +76,9 @@ fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
         match reason.code {
             Code::Fallback if outcome.fallback_fleet.is_some() => findings.note("fallback_in_use", &reason.text),
             Code::Fallback => findings.warning("on_fallback", &reason.text, "Mend the reading from New Relic."),
-            Code::Refused => findings.warning("refused", &reason.text, "The fleet's activities or events say more."),
-            Code::BudgetLow => findings.warning("budget_low", &reason.text, "Raise `budget.per_day`, or lower `max`."),
-            Code::OverBudget => {
-                findings.warning("over_budget", &reason.text, "Raise `budget.per_day`, or override it with `hold`.")
-            }
-            Code::Hold => findings.warning("hold", &reason.text, "It ends by itself; `hold --release` ends it sooner."),
-            Code::HoldsUnread => {
-                findings.warning("holds_unread", &reason.text, "Check the function's log for the same.")
+            Code::Refused | Code::BudgetLow | Code::OverBudget | Code::Hold | Code::HoldsUnread => {
+                meanings::find(&reason.code.name())
+                    .inspect(|(code, _, fix)| findings.warning(code, &reason.text, *fix));
             }
             _ => {}
         }
@@ -159,7 +153,7 @@ async fn check_service(aws: &Aws, scaler: &Scaler, service: &EcsService, finding
     }
     if scaler.shadow && target.as_ref().is_some_and(|target| target.suspended == [true, false]) {
         let text = "Scale-out is suspended and the scaler is still in shadow, so nobody is growing the service.";
-        findings.error(wiring::NOBODY_SCALES, text, "Delete the `shadow` line and deploy, or resume scale-out.");
+        findings.error(wiring::NOBODY_SCALES, text, wiring::CUT_OVER);
     }
     // The target's bounds hold for policies, but not for a size that is set outright.
     let binding = if scaler.is_tracked() { bounds } else { Bounds::default() };

@@ -55,7 +55,7 @@ impl<'a> Findings<'a> {
     }
 
     pub fn unreadable(&mut self, Failure { what, fix, .. }: Failure) {
-        if !self.found.iter().any(|finding| finding.text == what) {
+        if !self.found.iter().any(|finding| finding.text.contains(&what)) {
             self.error("unreadable", what, fix);
         }
     }

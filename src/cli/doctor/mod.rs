@@ -2,8 +2,10 @@
 
 mod account;
 mod alarms;
+mod deployed;
 mod finding;
 mod guard;
+pub mod meanings;
 mod queues;
 mod scale_in;
 mod settings;
@@ -32,25 +34,30 @@ pub struct Doctor {
     /// Check the configuration alone, with no account
     #[arg(long)]
     offline: bool,
+    /// Also print each line of the monthly cost
+    #[arg(long)]
+    cost: bool,
     /// Print the findings and the cost as JSON
     #[arg(long)]
     json: bool,
 }
 
 impl Doctor {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
-        let config = self.config.load(account).await?;
+    pub async fn execute(mut self, account: &Account) -> Result<Verdict> {
+        self.config.is_offline = self.offline;
+        let (config, function) = self.config.load_whole(account).await?;
+        let config = self.config.chosen(config)?;
         let mut findings: Vec<_> = config.scalers.iter().flat_map(settings::check).collect();
         if self.offline {
             findings.extend(config.scalers.iter().flat_map(scale_in::check_offline));
         } else {
-            findings.extend(account::check(account.services().await?, &config).await);
+            findings.extend(account::check(account.services().await?, &config, function.is_some()).await);
         }
         findings.sort_by_key(|finding| finding.severity);
         // How a fleet shrinks, and what guards it, is worth saying though there is nothing to mend.
         let is_fine = |finding: &mut Finding| {
             finding.severity == Severity::Note
-                && [scale_in::ASSUMED, guard::GUARDED, guard::UNGUARDED].contains(&finding.code)
+                && [scale_in::ASSUMED, guard::GUARDED, guard::UNGUARDED, deployed::UNREAD].contains(&finding.code)
         };
         let remarks: Vec<_> = findings.extract_if(.., is_fine).collect();
         let bill = cost::monthly(&config);
@@ -62,7 +69,8 @@ impl Doctor {
             if findings.is_empty() {
                 print("Nothing to mend.\n")?;
             }
-            print(describe(&bill))?;
+            let total = format!("It costs about {:.2} USD in 30 days. --cost shows how.", bill.usd);
+            print(if self.cost { describe(&bill) } else { total })?;
         }
         let is_error = |finding: &Finding| finding.severity == Severity::Error;
         Ok(if findings.iter().any(is_error) { Verdict::Failed } else { Verdict::Fine })

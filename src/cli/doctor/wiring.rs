@@ -7,6 +7,10 @@ use crate::model::{Bounds, Mode, Scaler, Steps, policy_period};
 
 pub const NOBODY_SCALES: &str = "nobody_scales";
 
+/// Two scalers on one fleet would fight, and only AWS's own policies can be seen from here.
+pub const CUT_OVER: &str = "Does anything else size this fleet, such as KEDA, a script or a pipeline? If so, stay in \
+                            shadow until that is stopped. If not, delete the `shadow` line and deploy.";
+
 pub fn check_policies(
     config: &Config,
     scaler: &Scaler,
@@ -58,17 +62,12 @@ fn check_someone_scales(
         return;
     }
     if policies.is_empty() {
-        let text =
-            "The scaler is in shadow and the fleet has no policy, so nobody is scaling it, unless from elsewhere.";
-        return findings.warning(
-            NOBODY_SCALES,
-            text,
-            "Unless its size is meant to be fixed, delete the `shadow` line and deploy.",
-        );
+        let text = "The scaler is in shadow, and the fleet has no policy.";
+        return findings.warning(NOBODY_SCALES, text, CUT_OVER);
     }
     let state = if are_suspended { "suspended" } else { "disabled" };
     let text = format!("The fleet's policies are {state} and the scaler is still in shadow, so nobody is scaling it.");
-    findings.error(NOBODY_SCALES, text, "Delete the `shadow` line and deploy, or put the policies back to work.");
+    findings.error(NOBODY_SCALES, text, CUT_OVER);
 }
 
 /// Each field that differs, with the policy's value and the scaler's.

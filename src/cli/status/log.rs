@@ -86,21 +86,20 @@ impl<'a> Log<'a> {
 
     fn take(&mut self, group: &str, at: Time, text: &str, subjects: &mut [Subject]) {
         let Ok(Line { level, kind, name, namespace, fleet, tick }) = serde_json::from_str(text) else { return };
-        // Staging may use the same names. An older function logs neither field, nor does a refused scaler its fleet.
-        if namespace.is_some_and(|namespace| namespace != self.namespace) {
-            return;
-        }
+        // Staging may use the same names. A refused scaler logs no fleet.
         let is_meant = |subject: &&mut Subject| {
-            subject.kind == kind
-                && Some(subject.name) == name.as_deref()
+            (subject.kind, Some(subject.name), Some(self.namespace)) == (&kind, name.as_deref(), namespace.as_deref())
                 && (fleet.is_none() || fleet == subject.fleet())
         };
         let has_failed = level == "ERROR";
         if let Some(subject) = subjects.iter_mut().find(is_meant) {
             let is_unhealthy = has_failed || tick.troubles().next().is_some();
-            subject.ticks.push(Tick { at, is_logged: true, has_failed, is_unhealthy, ..tick });
+            subject.add(Tick { at, is_logged: true, has_failed, is_unhealthy, ..tick });
             self.ours.insert(group.to_owned());
-        } else if has_failed && (kind == "configuration" || name.as_deref() == Some("holds")) {
+        } else if has_failed
+            && (kind == "configuration"
+                || (name.as_deref(), namespace.as_deref()) == (Some("holds"), Some(self.namespace)))
+        {
             let what = name.unwrap_or(kind);
             let (time, message) = (super::text::clock(at), tick.message.unwrap_or_default());
             let note = format!("At {time} UTC, the function that logs to {group} could not read its {what}: {message}");
@@ -128,7 +127,7 @@ async fn candidates(services: &Services, config: &Config) -> Result<Vec<Function
         deployed.is_ok_and(|deployed| Subject::all_in(&deployed).iter().any(is_wanted))
     };
     let mut functions = services.aws.functions(&services.web).await?;
-    functions.retain(|it| it.runtime.as_ref().is_none_or(|runtime| runtime.starts_with("provided")) && may_run(it));
+    functions.retain(may_run);
     Ok(functions)
 }
 

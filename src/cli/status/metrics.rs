@@ -36,7 +36,7 @@ pub async fn read(aws: &Aws, mut subjects: Vec<&mut Subject<'_>>, from: Time, to
         let minutes: BTreeSet<_> = own.flat_map(|(_, points)| points).map(|&(start, _)| start as u64).collect();
         let new = minutes.into_iter().map(|start| start as f64).filter(|&start| !subject.has_ticked_since(start));
         let ticks: Vec<_> = new.map(|start| tick(subject.scaler, &record, start)).collect();
-        subject.ticks.extend(ticks);
+        ticks.into_iter().for_each(|tick| subject.add(tick));
     }
     Ok(())
 }

@@ -64,6 +64,9 @@ impl Status {
         if standings.iter().any(|standing| standing.last.is_some_and(|tick: &Tick| !tick.is_logged)) {
             notes.push(metrics::CAVEAT.to_owned());
         }
+        let version = standings.iter().find_map(|standing| standing.last?.version.as_ref());
+        let own = env!("CARGO_PKG_VERSION");
+        notes.extend(version.map(|version| format!("The function is version {version}. This command is {own}.")));
         if self.json {
             print_json(&json!({"scalers": standings, "notes": notes}))?;
         } else {

@@ -32,6 +32,15 @@ impl<'a> Subject<'a> {
         Some(self.scaler?.fleet()?.to_string())
     }
 
+    /// An age of 0 beside messages is from before they came. SQS gives theirs minutes later, and counts those in flight.
+    pub fn add(&mut self, mut tick: Tick) {
+        if tick.waiting > Some(0) || (tick.running > Some(0) && self.scaler.is_some_and(Scaler::is_on_sqs)) {
+            tick.age.take_if(|age| *age == 0.0);
+            tick.oldest_seconds.take_if(|age| *age == 0.0);
+        }
+        self.ticks.push(tick);
+    }
+
     pub fn has_ticked_since(&self, time: Time) -> bool {
         self.ticks.last().is_some_and(|tick| tick.at >= time)
     }
@@ -72,6 +81,8 @@ pub struct Tick {
     pub hold: Option<String>,
     pub draining: Option<String>,
     pub message: Option<String>,
+    /// The function's.
+    pub version: Option<String>,
 }
 
 impl Tick {

@@ -1,10 +1,10 @@
-//! The one call to EC2.
+//! The one call to EC2, and the protocol of forms and XML that it shares with CloudFormation.
 
 use std::collections::HashMap;
 
 use roxmltree::Document;
 
-use super::explain::refusal;
+use super::explain::{UNREACHED, refusal};
 use super::request::{Request, child_text as text};
 use super::{Aws, Quota};
 use crate::io::net::Web;
@@ -18,26 +18,13 @@ const BATCH: usize = 100;
 impl Aws {
     /// The private name and address of each instance that EC2 knows.
     pub async fn host_names(&self, web: &Web, instances: &[&str]) -> Result<HashMap<String, Vec<String>>> {
-        let fail = |cause: String| Failure::nonsense(DESCRIBE, "the group's instances", cause);
-        let (client, mut names) = (web.client(None)?, HashMap::new());
+        let (resource, mut names) = ("the group's instances", HashMap::new());
         for batch in instances.chunks(BATCH) {
-            let mut form = url::form_urlencoded::Serializer::new(String::new());
             // A filter, unlike a list of ids, does not fail on an instance that is too new to be known.
-            form.extend_pairs([
-                ("Action", "DescribeInstances"),
-                ("Version", "2016-11-15"),
-                ("Filter.1.Name", "instance-id"),
-            ]);
-            let form =
-                form.extend_pairs(batch.iter().zip(1..).map(|(id, n)| (format!("Filter.1.Value.{n}"), id))).finish();
-            let request = Request::form("ec2", form);
-            let (status, body) = self.paced(Quota::Scaling, || self.send(&client, &request)).await.map_err(fail)?;
-            let body = String::from_utf8_lossy(&body);
-            let reply = Document::parse(&body).map_err(|error| fail(format!("{status}: {error}")))?;
-            if let Some(error) = reply.descendants().find(|node| node.has_tag_name("Error")) {
-                let [code, message] = ["Code", "Message"].map(|tag| text(error, tag));
-                return Err(refusal(DESCRIBE, "the group's instances", code.unwrap_or_default(), message));
-            }
+            let ids = batch.iter().zip(1..).map(|(id, n)| (format!("Filter.1.Value.{n}"), *id));
+            let input = ids.chain([("Filter.1.Name".to_owned(), "instance-id")]);
+            let body = self.paced(Quota::Scaling, || self.query(web, DESCRIBE, "2016-11-15", input, resource)).await?;
+            let reply = Document::parse(&body).map_err(|error| Failure::nonsense(DESCRIBE, resource, error))?;
             let sets = reply.descendants().filter(|node| node.has_tag_name("instancesSet"));
             names.extend(sets.flat_map(|set| set.children()).filter_map(|item| {
                 let found = ["privateDnsName", "privateIpAddress"].into_iter().filter_map(|tag| text(item, tag));
@@ -45,5 +32,28 @@ impl Aws {
             }));
         }
         Ok(names)
+    }
+
+    /// The reply's XML. `call` is its name in IAM.
+    pub(super) async fn query(
+        &self,
+        web: &Web,
+        call: &'static str,
+        version: &str,
+        input: impl IntoIterator<Item = (impl AsRef<str>, &str)>,
+        resource: &str,
+    ) -> Result<String> {
+        let (service, action) = call.split_once(':').unwrap_or_default();
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        let form = form.extend_pairs([("Action", action), ("Version", version)]).extend_pairs(input).finish();
+        let sent = self.send(&web.client(None)?, &Request::form(service, form)).await;
+        let (status, body) = sent.map_err(|cause| Failure::new(call, resource, cause, UNREACHED))?;
+        let body = String::from_utf8_lossy(&body).into_owned();
+        if status.is_success() {
+            return Ok(body);
+        }
+        let reply = Document::parse(&body);
+        let find = |tag| reply.as_ref().ok()?.descendants().find_map(|node| text(node, tag));
+        Err(refusal(call, resource, find("Code").unwrap_or(status.as_str()), find("Message")))
     }
 }

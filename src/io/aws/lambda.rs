@@ -7,7 +7,6 @@ use roxmltree::Document;
 use serde::Deserialize;
 
 use super::Aws;
-use super::explain::{UNREACHED, refusal};
 use super::request::{Request, child_text};
 use crate::io::net::Web;
 use crate::model::{Failure, Result};
@@ -22,7 +21,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub struct Function {
     #[serde(rename = "FunctionName")]
     pub name: String,
-    pub runtime: Option<String>,
+    runtime: Option<String>,
     environment: Option<Environment>,
     logging_config: Option<Logging>,
 }
@@ -67,13 +66,14 @@ impl Aws {
         self.ask(web, &Request::get("lambda", path), GET, &format!("function {name:?}")).await
     }
 
-    /// All in the region, fifty to a call.
+    /// Those in the region whose runtime could be ours, fifty to a call.
     pub async fn functions(&self, web: &Web) -> Result<Vec<Function>> {
         let (mut all, mut path) = (Vec::new(), FUNCTIONS.to_owned());
         loop {
             let page: Page =
                 self.ask(web, &Request::get("lambda", path), "lambda:ListFunctions", "the account").await?;
-            all.extend(page.functions);
+            let is_native = |it: &Function| it.runtime.as_ref().is_none_or(|runtime| runtime.starts_with("provided"));
+            all.extend(page.functions.into_iter().filter(is_native));
             let Some(marker) = page.next_marker else { return Ok(all) };
             path = format!("{FUNCTIONS}?Marker={}", utf8_percent_encode(&marker, RESERVED));
         }
@@ -82,21 +82,15 @@ impl Aws {
     /// The name of the resource `Function`, which `template.yaml` and the templates of `stack` all have.
     pub async fn function_of_stack(&self, web: &Web, stack: &str) -> Result<String> {
         let (call, resource) = ("cloudformation:DescribeStackResource", format!("stack {stack:?}"));
-        let mut form = url::form_urlencoded::Serializer::new(String::new());
-        form.extend_pairs([("Action", "DescribeStackResource"), ("Version", "2010-05-15")]);
-        form.extend_pairs([("StackName", stack), ("LogicalResourceId", "Function")]);
-        let sent = self.send(&web.client(None)?, &Request::form("cloudformation", form.finish())).await;
-        let (status, body) = sent.map_err(|cause| Failure::new(call, &resource, cause, UNREACHED))?;
-        let body = String::from_utf8_lossy(&body);
-        let reply = Document::parse(&body).map_err(|_| Failure::new(call, &resource, status, "Check the endpoint"))?;
-        let find = |tag| reply.descendants().find_map(|node| child_text(node, tag));
-        let fix = "Check its name, region and account, and that it has deployed backlog-scaler";
-        match (find("PhysicalResourceId"), find("Code")) {
-            (Some(name), _) => Ok(name.to_owned()),
-            (None, None | Some("ValidationError")) => {
-                Err(Failure::new(call, &resource, find("Message").unwrap_or("it has no function"), fix))
-            }
-            (None, Some(code)) => Err(refusal(call, &resource, code, find("Message"))),
-        }
+        let input = [("StackName", stack), ("LogicalResourceId", "Function")];
+        let (body, fix) = (
+            self.query(web, call, "2010-05-15", input, &resource).await,
+            "Check its name, region and account, and that it has deployed backlog-scaler",
+        );
+        let body = body.map_err(|it| if it.denied { it } else { Failure { fix: format!("{fix}."), ..it } })?;
+        let name = Document::parse(&body).ok().and_then(|reply| {
+            reply.descendants().find_map(|node| child_text(node, "PhysicalResourceId").map(str::to_owned))
+        });
+        name.ok_or_else(|| Failure::new(call, resource, "it has no function", fix))
     }
 }
