@@ -1,4 +1,4 @@
-//! Self-contained pages of small charts, for `simulate` and `report`.
+//! Self-contained pages of small charts, for `simulate`, `estimate` and `report`.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -22,12 +22,14 @@ section { display: grid; grid-template-columns: repeat(auto-fit, minmax(300px, 1
 text { font-size: 11px; fill: #566070 } line { stroke: #dde1e7 } polygon { fill: var(--ink); fill-opacity: .75 }
 .promise { stroke: #c62828; stroke-dasharray: 5 3 } text.promise { stroke: #fff; stroke-width: 3; stroke-dasharray: none; paint-order: stroke; fill: #c62828 }
 .mark { stroke: #c62828; stroke-width: 2 } polyline { fill: none; stroke: #1c2430; stroke-width: 1.2 }
-table { border-collapse: collapse; margin: 8px 0 } td, th { padding: 2px 24px 2px 0; text-align: left }
-td, h2, figcaption, p, li { overflow-wrap: anywhere } ul { color: #566070; font-size: 13px; padding-left: 18px }
+table { border-collapse: collapse; margin: 16px 0; font-variant-numeric: tabular-nums; display: block; overflow-x: auto }
+td { padding: 3px 0 3px 28px; text-align: right; white-space: nowrap; border-bottom: 1px solid #eef0f3 }
+td:first-child { padding-left: 0; text-align: left } tr:first-child { font-size: 12px; font-weight: 600; color: #566070 }
+h2, figcaption, p, li { overflow-wrap: anywhere } ul { color: #566070; font-size: 14px; margin: 4px 0; padding-left: 18px }
 article { border-top: 1px solid #dde1e7; margin-top: 24px } article section { margin: 12px 0 } article figure { max-width: 660px }
 .card { background: #f4f6f9; border-radius: 8px; padding: 14px 18px; break-inside: avoid } .card strong { font-size: 26px }
 .kept { color: #1b7a3d } .missed { color: #c62828 } .unknown { color: #566070 } p + section { margin-top: 12px }
-.configured { --ink: #1565c0 } .recipe { --ink: #d9730d } .keda { --ink: #6b7686 }";
+.configured { --ink: #1565c0 } article .configured { --ink: #6fa8e6 } .recipe { --ink: #d9730d } .keda { --ink: #6b7686 }";
 
 /// Times are seconds from the left edge. Each value holds until the next.
 #[derive(Default)]

@@ -183,3 +183,38 @@ fn what_a_policy_has_is_carried_over_or_the_draft_says_why_not() {
     );
     assert_mentions(&draft, &["The target of \"p\", 9,", "The queue \"a\" is drafted for", "\"theirs\" is left out"]);
 }
+
+#[test]
+fn a_duration_is_measured_over_the_whole_day() {
+    let aws = Aws::start();
+    let record = |metric: &str, value: fn(u32) -> f64| {
+        let points = (2..1400).map(|ago| (this_minute() - f64::from(ago) * 60.0, value(ago)));
+        aws.state().recorded.insert(format!("{metric} a"), points.collect());
+    };
+    record("NumberOfMessagesDeleted", |ago| if ago > 667 { 10.0 } else { f64::from(ago < 32) });
+    record("ApproximateNumberOfMessagesNotVisible", |ago| if ago > 667 { 2.0 } else { 0.0 });
+    let draft = || aws.pair("a", [0; 3], 1).cli("init --queue a --asg a", &Value::Null).ok().stdout;
+    assert_mentions(draft(), &["duration: 11.95s  # measured over 7350 messages"]);
+    record("NumberOfMessagesReceived", |_| 10.0);
+    assert_mentions(draft(), &["duration: 11.95s  # guess: waits for a retry"]);
+}
+
+#[test]
+fn a_cpu_target_is_named_and_a_maximum_that_a_schedule_has_set_is_a_guess() {
+    let aws = Aws::start();
+    aws.queue("a", [0; 3]).group("a", &[], "<MaxSize>0</MaxSize>").policies(
+        "<member><PolicyName>p</PolicyName><TargetTrackingConfiguration><PredefinedMetricSpecification>\
+         <PredefinedMetricType>ASGAverageCPUUtilization</PredefinedMetricType></PredefinedMetricSpecification>\
+         <TargetValue>50</TargetValue></TargetTrackingConfiguration></member>",
+    );
+    let draft = || aws.cli("init --queue a --asg a", &Value::Null).ok().stdout;
+    assert_mentions(draft(), &["It is a target for ASGAverageCPUUtilization", "max: 10  # guess"]);
+    assert!(!draft().contains("a wait of"));
+
+    let action =
+        |when, max| format!("<member><Recurrence>0 {when} * * *</Recurrence><MaxSize>{max}</MaxSize></member>");
+    let actions =
+        format!("<ScheduledUpdateGroupActions>{}{}</ScheduledUpdateGroupActions>", action(8, 30), action(20, 0));
+    aws.on("DescribeScheduledActions", move |call| Some(call.xml(&actions)));
+    assert_mentions(draft(), &["max: 30  # guess: scheduled actions change it"]);
+}

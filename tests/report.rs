@@ -1,5 +1,7 @@
 //! `report`, and the row for the real fleet in `simulate`.
 
+mod estimate;
+
 use crate::support::*;
 
 /// An hour in which the oldest message of `a` was late for three minutes and later for one, with 4 workers.
@@ -178,4 +180,59 @@ fn a_promise_is_not_called_kept_while_a_queue_is_unseen() {
     let list = json!({"redis": {"url": "redis://127.0.0.1:1", "layout": "list", "queue": "b"}});
     let review = review(&aws, "--since 1h", json!({"sources": [{"sqs": {"queue": "a"}}, list]}));
     assert_eq!(json!([review["queues"][0]["messages"]["kept"], review["messages"]]), json!([true, null]));
+}
+
+#[test]
+fn a_span_that_ends_while_messages_are_overdue_is_missed() {
+    let aws = Aws::start();
+    let oldest = |since: u32| move |ago: u32| 60.0 * f64::from(since.saturating_sub(ago));
+    // They came in a burst, after which SQS recorded no arrivals.
+    flow(&aws, 50, |ago| if ago > 20 { [6.0, 6.0, 0.0, 2.0] } else { [300.0, 0.0, 300.0, 0.0] });
+    aws.state().recorded.get_mut("NumberOfMessagesSent a").unwrap().drain(..19);
+    record(&aws, "ApproximateAgeOfOldestMessage a", 1..50, oldest(20));
+    let messages = &review(&aws, "--since 1h", json!({}))["messages"];
+    assert!(messages["kept"] == false && messages["on_time"].as_f64() < Some(0.4), "{messages}");
+
+    // They came before the span.
+    flow(&aws, 50, |_| [0.0, 0.0, 300.0, 0.0]);
+    record(&aws, "ApproximateAgeOfOldestMessage a", 1..50, oldest(100));
+    let messages = &review(&aws, "--since 1h", json!({}))["messages"];
+    assert_eq!(json!([messages["kept"], messages["total"]]), json!([false, 300.0]));
+}
+
+#[test]
+fn only_workers_that_ran_are_billed() {
+    let aws = Aws::start();
+    record(&aws, "Workers a", 1..61, |_| 28.0);
+    record(&aws, "GroupInServiceInstances a", 1..61, |_| 2.0);
+    assert_eq!(review(&aws, "--since 2h", json!({}))["worker_minutes"], 120.0);
+    record(&aws, "GroupInServiceCapacity a", 1..61, |_| 8.0);
+    assert_eq!(review(&aws, "--since 2h", json!({}))["worker_minutes"], 480.0);
+}
+
+#[test]
+fn it_shows_on_demand_the_budget_and_the_causes_of_trouble() {
+    let aws = Aws::start();
+    for (key, value) in [("Workers a", 10.0), ("FallbackWorkers a", 2.0), ("Unhealthy a", 1.0), ("Spent a", 70.0)] {
+        record(&aws, key, 1..61, |_| value);
+    }
+    record(&aws, "Alert f a late a", 1..13, |_| 1.0);
+    record(&aws, "Alert f a capped a", 1..61, |_| 1.0);
+    let fallback = json!({"fleet": {"asg": {"name": "b"}}, "price": 1});
+    let keys = json!({"max": 20, "price": 0.25, "fallback": fallback, "budget": {"per_day": 60}});
+    let shown = || aws.cli("report --since 2h --baseline 20", &config([direct("a", keys.clone())])).ok().stdout;
+    assert_mentions(
+        shown(),
+        &["4.00 USD for workers", "against 20.00", "Saved 6.00 USD against the same workers on On-Demand"],
+    );
+    assert_mentions(shown(), &["cost 70.00 of a budget of 60", "60 minutes: no cause was found"]);
+
+    aws.on("ListMetrics", |call| {
+        let alert = |reason| {
+            let pairs = [("FunctionName", "f"), ("Queue", "a"), ("Reason", reason), ("Scaler", "a")];
+            json!({"Dimensions": pairs.map(|(name, value)| json!({"Name": name, "Value": value}))})
+        };
+        Some(call.cbor(&json!({"Metrics": (["late", "capped", "failing"].map(alert))})))
+    });
+    assert_mentions(shown(), &["Unhealthy for 60 minutes: `capped` for 60, `late` for 12."]);
 }

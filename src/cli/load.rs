@@ -7,8 +7,7 @@ use super::output::{print, progress};
 use super::{Account, Verdict};
 use crate::io::aws::Explain;
 use crate::io::clock::{self, each};
-use crate::model::Failure;
-use crate::model::{Seconds, Sqs, SqsAddress};
+use crate::model::{Failure, Seconds, Sqs, SqsAddress};
 use crate::source::sqs;
 
 const CALL: &str = "sqs:SendMessage";

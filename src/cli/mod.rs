@@ -3,6 +3,7 @@
 mod account;
 mod config_flag;
 mod doctor;
+mod estimate;
 mod explain;
 mod guard;
 mod hold;
@@ -54,6 +55,7 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Init),
+    Estimate(estimate::Estimate),
     Run(run::Run),
     Simulate(Box<simulate::Simulate>),
     Stack(stack::Stack),
@@ -117,6 +119,7 @@ async fn execute() -> Result<Verdict> {
         Command::Doctor(doctor) => return doctor.execute(account).await,
         Command::Status(status) => return status.execute(account).await,
         Command::Report(report) => return report.execute(account).await,
+        Command::Estimate(estimate) => return estimate.execute(account).await,
         Command::Hold(hold) => return hold.execute(account).await,
         Command::Guard(guard) => return guard.execute(account).await,
         Command::Init(init) => return init.execute(account).await,

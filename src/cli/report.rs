@@ -1,22 +1,21 @@
+//! `report`, and what `estimate` shares with it.
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::json;
+use tokio::sync::Semaphore;
 
-use super::output::{print, print_json, table};
+use super::output::{print, print_json, progress, table};
 use super::{Account, ConfigFlag, Verdict};
 use crate::deploy::cost;
 use crate::io::Services;
 use crate::io::aws::cloudwatch::KEPT;
 use crate::io::clock::{self, each};
-use crate::model::{self, DAY, Scaler, Seconds, Time, minute_of, timestamp};
-use crate::review::{self, Review, words};
-use crate::simulate::percent;
-
-/// The text lists this many late spells of each scaler. JSON has all.
-const MOST_SPELLS: usize = 10;
+use crate::model::{DAY, Scaler, Seconds, Time, minute_of, timestamp};
+use crate::review::{self, Comparand, Recording, Review, Total, words};
 
 const LONGEST_SPAN: f64 = 31.0 * DAY;
 
@@ -34,10 +33,10 @@ pub struct ReportCommand {
     /// The end, if not now: 2026-03-01 or 2026-03-01T09:30 in UTC, a time with an offset, or 2h for so long ago
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     until: Option<Time>,
-    /// Compare with this many workers, always on, instead of with the span before
+    /// Compare with this many workers, always on, and on On-Demand if there is a fallback
     #[arg(long, value_name = "WORKERS")]
     baseline: Option<u32>,
-    /// Print the report as JSON
+    /// Print it as JSON
     #[arg(long)]
     json: bool,
     /// Also write it as a page, with charts
@@ -47,28 +46,60 @@ pub struct ReportCommand {
 
 impl ReportCommand {
     pub async fn execute(self, account: &Account) -> Result<Verdict> {
+        let compare = async |services: &Services, scaler: &mut Scaler, recording: &Recording| {
+            let before = match scaler.shadow || self.baseline.is_some() {
+                false => review::read_before(services, scaler, recording.from, recording.to).await?,
+                true => None,
+            };
+            Ok(Comparand { before, ..Comparand::default() })
+        };
+        self.review(account, false, compare).await
+    }
+
+    /// `compare` says what to set a scaler beside, and may add to its settings. An estimate takes each to be in shadow.
+    pub async fn review(
+        &self,
+        account: &Account,
+        is_estimate: bool,
+        compare: impl AsyncFn(&Services, &mut Scaler, &Recording) -> Result<Comparand>,
+    ) -> Result<Verdict> {
         let (from, to) = self.span()?;
         let (config, services) = (self.config.load(account).await?, account.services().await?);
         let own_cost = cost::monthly(&config).usd / cost::HOURS / config.entries.len() as f64;
-        let results = each(&config.scalers, |scaler| self.review(&services, scaler, (from, to), own_cost)).await;
+        let (bar, cores) = (progress("Scalers", config.scalers.len() as u64)?, std::thread::available_parallelism());
+        let cores = Semaphore::new(cores.map_or(1, usize::from));
+        bar.tick();
+        let results = each(&config.scalers, async |scaler| {
+            let mut scaler = Scaler { shadow: scaler.shadow || is_estimate, ..scaler.clone() };
+            let recording = review::read(&services, &scaler, from, to).await?;
+            let comparand = compare(&services, &mut scaler, &recording).await?;
+            let comparand = Comparand { fixed: self.baseline, replays: scaler.shadow, own_cost, ..comparand };
+            // On this thread, a replay would make the other scalers' calls time out.
+            let (_core, bar) = (cores.acquire().await?, bar.clone());
+            let review = move || (Review::of(&scaler, recording).with_saving(&scaler, comparand), bar.inc(1)).0;
+            anyhow::Ok(tokio::task::spawn_blocking(review).await?)
+        });
+        let results = results.await;
+        bar.finish_and_clear();
         let (mut reviews, mut unread) = (Vec::new(), Vec::new());
-        for (scaler, result) in config.scalers.iter().zip(results) {
-            match result {
-                Ok(review) => reviews.push(review),
-                Err(failure) => {
-                    eprintln!("error: {}: {failure}", scaler.name);
-                    unread.push(scaler.name.as_str());
-                }
-            }
+        for (Scaler { name, .. }, result) in config.scalers.iter().zip(results) {
+            reviews.extend(
+                result
+                    .inspect_err(|error| eprintln!("error: {name}: {error}"))
+                    .inspect_err(|_| unread.push(name.as_str())),
+            );
         }
+
+        let span = format!("From {} to {} UTC", words::clock(from), words::clock(to));
         if let Some(path) = &self.html {
-            let page = review::html::page(&reviews, &unread, from, to);
+            let page = review::html::page(&reviews, &unread, &span, is_estimate);
             std::fs::write(path, page).with_context(|| format!("cannot write {path:?}"))?;
         }
         if self.json {
-            print_json(&json!({"from": timestamp(from), "to": timestamp(to), "scalers": reviews}))?;
+            let totals = Total::of(&reviews);
+            print_json(&json!({"from": timestamp(from), "to": timestamp(to), "totals": totals, "scalers": reviews}))?;
         } else {
-            print(format!("From {} to {} UTC\n\n{}", words::clock(from), words::clock(to), describe(&reviews)))?;
+            print(format!("{span}\n\n{}", describe(&reviews, is_estimate)))?;
         }
         Ok(if unread.is_empty() { Verdict::Fine } else { Verdict::Failed })
     }
@@ -82,23 +113,6 @@ impl ReportCommand {
         ensure!(now - (to - span.0) <= KEPT, "the span starts over 63 days ago, and CloudWatch has only hours of that");
         Ok((minute_of(to - span.0), to))
     }
-
-    async fn review(
-        &self,
-        services: &Services,
-        scaler: &Scaler,
-        (from, to): (Time, Time),
-        own_cost: f64,
-    ) -> model::Result<Review> {
-        let recording = review::read(services, scaler, from, to).await?;
-        let messages = review::read_messages(services, scaler, &recording).await?;
-        let before = match self.baseline {
-            None if !scaler.shadow => review::read_before(services, scaler, from, to).await?,
-            _ => None,
-        };
-        let review = Review::of(scaler, recording).with_verdict(scaler, &messages);
-        Ok(review.with_saving(scaler, &messages, self.baseline, before, own_cost))
-    }
 }
 
 fn moment(text: &str) -> Result<Time, &'static str> {
@@ -110,45 +124,18 @@ fn moment(text: &str) -> Result<Time, &'static str> {
     dated.or_else(ago).or_else(in_epoch).ok_or("expected a time such as 2026-03-01T09:30, or how long ago, such as 2h")
 }
 
-fn describe(reviews: &[Review]) -> String {
-    let cell = |number: Option<f64>, decimals| number.map_or("-".to_owned(), |number| format!("{number:.decimals$}"));
-    let rows = reviews.iter().map(|review| {
-        [
-            if review.is_shadow { format!("{} (shadow)", review.name) } else { review.name.clone() },
-            words::verdict(review.messages).to_owned(),
-            review.messages.map_or("-".to_owned(), |outcome| percent(outcome.tally.on_time)),
-            cell(review.worker_minutes, 0),
-            cell(review.peak, 0),
-            cell(review.money, 2),
-            cell(review.saving.as_ref().and_then(|saving| saving.money), 2),
-        ]
-    });
-    let mut text = table(["NAME", "PROMISE", "ON TIME", "WORKER-MINUTES", "PEAK", "COST", "SAVING"], rows);
-    // What holds for every scaler is said once.
-    let is_general = |caveat: &String| reviews.len() > 1 && reviews.iter().all(|it| it.unknown.contains(caveat));
-    for review in reviews {
-        let own = review.unknown.iter().filter(|caveat| !is_general(caveat)).cloned();
-        let lines: Vec<_> = findings(review).into_iter().chain(own).collect();
-        if !lines.is_empty() {
-            text += &format!("\n\n{}\n  {}", review.name, lines.join("\n  "));
-        }
+fn describe(reviews: &[Review], is_estimate: bool) -> String {
+    let mut rows = words::table(reviews, is_estimate);
+    let mut text = table(rows.remove(0), rows);
+    for (headline, scope) in Total::of(reviews).iter().map(|total| words::total(total, reviews.len())) {
+        text += &format!("\n\n{headline}. {scope}");
     }
-    let general: Vec<_> = reviews.iter().take(1).flat_map(|it| it.unknown.clone()).filter(is_general).collect();
-    if general.is_empty() { text } else { format!("{text}\n\n{}", general.join("\n")) }
-}
-
-fn findings(review: &Review) -> Vec<String> {
-    let mut lines: Vec<_> = review.messages.map(words::share).into_iter().collect();
-    lines.extend(review.saving.as_ref().map(|saving| {
-        let gain = saving.money.map(|money| format!("{}. ", words::gain(money, saving.predicted)));
-        gain.unwrap_or_default() + &words::saving(saving)
-    }));
-    lines.extend(words::details(review));
-    let (spells, shorter) = review.longest_spells(MOST_SPELLS);
-    lines.extend(spells.iter().map(|spell| {
-        let (from, worst) = (words::clock(spell.from.as_second() as f64), Seconds(spell.worst_seconds));
-        format!("Late from {from} for {} min: {}, up to {worst}.", spell.minutes, spell.queue)
-    }));
-    lines.extend((shorter > 0).then(|| format!("And {shorter} shorter spells.")));
-    lines
+    let findings = reviews.iter().filter(|_| !is_estimate).map(|review| {
+        let summary = review.messages.map(words::share).into_iter().chain(review.saving.as_ref().map(words::saving));
+        (review.name.as_str(), summary.chain(words::details(review)).collect())
+    });
+    for (title, lines) in findings.chain(words::notes(reviews)).filter(|(_, lines)| !lines.is_empty()) {
+        text += &format!("\n\n{title}\n  {}", lines.join("\n  "));
+    }
+    text
 }

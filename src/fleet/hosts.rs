@@ -7,12 +7,9 @@ use aws_sdk_ecs::types::{self as api, Attribute, ContainerInstance, ContainerIns
 
 use super::asg;
 use crate::control::hosts::{ClusterState, FRESH, Host, Mark, Owner, Resources, Step, Task, Utilization};
-use crate::io::aws::Explain;
 use crate::io::aws::ecs::describe_failure;
-use crate::io::aws::{Aws, Quota};
-use crate::model::Time;
-use crate::model::{Cluster, Series, Statistic, dimension};
-use crate::model::{Failure, Result};
+use crate::io::aws::{Aws, Explain, Quota};
+use crate::model::{Cluster, Failure, Result, Series, Statistic, Time, dimension};
 
 /// The attribute that tells our drains from an operator's.
 const MARK: &str = "backlog-scaler.drain";

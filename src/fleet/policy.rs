@@ -1,21 +1,32 @@
 //! The scaling policies on a group or a service, in one shape.
 
+use std::ops::Range;
+
 use aws_sdk_applicationautoscaling::types::{self as ecs, ScalableDimension, ServiceNamespace};
 use aws_sdk_autoscaling::types as ec2;
+use aws_sdk_cloudwatch::types::MetricAlarm;
 
-use crate::io::aws::Explain;
-use crate::io::aws::{Aws, Quota};
-use crate::model::{Bounds, EcsName, EcsService, Fleet, Series};
-use crate::model::{Failure, Result};
+use crate::io::aws::{Aws, Explain, Quota};
+use crate::model::{Bounds, Dimensions, EcsName, EcsService, Failure, Fleet, Result, Series};
 
 #[derive(Debug, Clone)]
 pub struct Policy {
     pub name: String,
+    pub arn: String,
     pub enabled: bool,
     /// Absent unless it tracks a target.
     pub target: Option<f64>,
     /// Absent unless it tracks one custom metric as published, with no arithmetic.
     pub watches: Option<Watch>,
+    /// What it tracks. A predefined metric has only a name.
+    pub metrics: Metrics,
+    /// Of a step or simple policy: each adjustment, with the distances from its alarm's threshold at which it is made.
+    pub steps: Vec<(Range<f64>, f64)>,
+    /// As AWS spells it, such as `ChangeInCapacity`.
+    pub adjustment: String,
+    /// In seconds. Only a group's policy has a warm-up.
+    pub warmup: Option<i32>,
+    pub cooldown: Option<i32>,
     original: Original,
 }
 
@@ -27,60 +38,89 @@ pub struct Watch {
     pub period: f64,
 }
 
+/// Those that a policy or an alarm watches, and any arithmetic on them.
+#[derive(Debug, Clone, Default)]
+pub struct Metrics {
+    pub series: Vec<Series>,
+    pub expressions: String,
+}
+
 #[derive(Debug, Clone)]
 enum Original {
     Group(Box<ec2::ScalingPolicy>),
     Service(Box<ecs::ScalingPolicy>),
 }
 
+// The three SDKs name these fields alike, but share no trait, and differ in which are optional.
+fn text<'a>(field: impl Into<Option<&'a str>>) -> String {
+    field.into().unwrap_or_default().to_owned()
+}
+
+macro_rules! series {
+    ($metric:expr) => {{
+        let dimensions = $metric.dimensions().iter().map(|it| (text(it.name()), text(it.value())));
+        Series::new(&text($metric.namespace()), &text($metric.metric_name()), dimensions.collect())
+    }};
+}
+
+macro_rules! metrics {
+    ($watcher:expr) => {{
+        let queries = $watcher.metrics().iter().filter_map(|query| query.metric_stat()?.metric());
+        let own = $watcher.metric_name().map(|_| series!($watcher));
+        let expressions = $watcher.metrics().iter().filter_map(|query| query.expression()).collect();
+        Metrics { series: queries.map(|it| series!(it)).chain(own).collect(), expressions }
+    }};
+}
+
+/// What both kinds have.
+macro_rules! policy {
+    ($policy:ident, $kind:ident, $tracking:expr, $stepping:expr) => {{
+        let custom = $tracking.and_then(|it| it.customized_metric_specification());
+        let watch = custom.and_then(|it| match it.metrics() {
+            [] => Some((series!(it), it.statistic()?.to_string(), it.unit())),
+            [query] => query.metric_stat().and_then(|it| Some((series!(it.metric()?), text(it.stat()), it.unit()))),
+            _ => None,
+        });
+        let steps = $stepping.into_iter().flat_map(|it| it.step_adjustments()).filter_map(|it| {
+            let (from, to) = (it.metric_interval_lower_bound, it.metric_interval_upper_bound);
+            Some((from.unwrap_or(f64::MIN)..to.unwrap_or(f64::MAX), Option::<i32>::from(it.scaling_adjustment)?.into()))
+        });
+        Policy {
+            name: text($policy.policy_name()),
+            arn: text($policy.policy_arn()),
+            enabled: true,
+            target: $tracking.and_then(|it| it.target_value.into()),
+            watches: watch.map(|(series, statistic, unit)| Watch {
+                series,
+                statistic,
+                unit: unit.map(text),
+                period: 60.0,
+            }),
+            metrics: custom.map(|it| metrics!(it)).unwrap_or_default(),
+            steps: steps.collect(),
+            adjustment: $stepping.and_then(|it| it.adjustment_type()).map(ToString::to_string).unwrap_or_default(),
+            warmup: None,
+            cooldown: $stepping.and_then(|it| it.cooldown),
+            original: Original::$kind(Box::new($policy.clone())),
+        }
+    }};
+}
+
+impl Metrics {
+    pub fn of(alarm: &MetricAlarm) -> Self {
+        metrics!(alarm)
+    }
+}
+
 impl Policy {
-    pub fn arn(&self) -> Option<&str> {
-        match &self.original {
-            Original::Group(policy) => policy.policy_arn(),
-            Original::Service(policy) => Some(policy.policy_arn()),
-        }
+    /// Those that set it off.
+    pub fn alarms<'a>(&'a self, all: &'a [MetricAlarm]) -> impl Iterator<Item = &'a MetricAlarm> {
+        all.iter().filter(|alarm| alarm.alarm_actions().contains(&self.arn))
     }
 
-    /// In seconds. A service's policy has none.
-    pub fn warmup(&self) -> Option<i32> {
-        match &self.original {
-            Original::Group(policy) => policy.estimated_instance_warmup,
-            Original::Service(_) => None,
-        }
-    }
-
-    /// Of every metric that it tracks, arithmetic included.
-    pub fn dimensions(&self) -> Vec<(String, String)> {
-        let mut pairs = Vec::new();
-        match &self.original {
-            Original::Group(policy) => {
-                let Some(metric) =
-                    policy.target_tracking_configuration().and_then(|t| t.customized_metric_specification())
-                else {
-                    return pairs;
-                };
-                let of_queries = metric
-                    .metrics()
-                    .iter()
-                    .filter_map(|query| query.metric_stat()?.metric())
-                    .flat_map(|m| m.dimensions());
-                pairs.extend(
-                    metric.dimensions().iter().chain(of_queries).filter_map(|d| d.name.clone().zip(d.value.clone())),
-                );
-            }
-            Original::Service(policy) => {
-                let tracking = policy.target_tracking_scaling_policy_configuration();
-                let Some(metric) = tracking.and_then(|t| t.customized_metric_specification()) else { return pairs };
-                let of_queries = metric
-                    .metrics()
-                    .iter()
-                    .filter_map(|query| query.metric_stat()?.metric())
-                    .flat_map(|m| m.dimensions());
-                pairs.extend(metric.dimensions().iter().map(|d| (d.name.clone(), d.value.clone())));
-                pairs.extend(of_queries.map(|d| (d.name.clone(), d.value.clone())));
-            }
-        }
-        pairs
+    fn tracking_predefined(mut self, name: Option<&str>) -> Self {
+        self.metrics.series.extend(name.map(|name| Series::new("", name, Dimensions::new())));
+        self
     }
 }
 
@@ -202,58 +242,24 @@ pub async fn retarget(aws: &Aws, policy: &Policy, target: f64) -> Result<()> {
 
 fn of_group(policy: ec2::ScalingPolicy) -> Policy {
     let tracking = policy.target_tracking_configuration();
-    let watch = |metric: &ec2::CustomizedMetricSpecification| {
-        let series = |namespace, name, dimensions: &[ec2::MetricDimension]| {
-            let pairs = dimensions.iter().filter_map(|d| d.name.clone().zip(d.value.clone()));
-            Series::new(namespace, name, pairs.collect())
-        };
-        let (series, statistic, unit, period) = match metric.metrics() {
-            [] => {
-                let series = series(metric.namespace()?, metric.metric_name()?, metric.dimensions());
-                (series, metric.statistic()?.as_str(), metric.unit(), metric.period)
-            }
-            [query] => {
-                let (stat, inner) = query.metric_stat().and_then(|stat| Some((stat, stat.metric()?)))?;
-                let series = series(inner.namespace()?, inner.metric_name()?, inner.dimensions());
-                (series, stat.stat()?, stat.unit(), stat.period.or(query.period))
-            }
-            _ => return None,
-        };
-        let period = period.map_or(60.0, f64::from);
-        Some(Watch { series, statistic: statistic.to_owned(), unit: unit.map(str::to_owned), period })
-    };
-    Policy {
-        name: policy.policy_name.clone().unwrap_or_default(),
-        enabled: policy.enabled.unwrap_or(true),
-        target: tracking.and_then(|tracking| tracking.target_value),
-        watches: tracking.and_then(|tracking| tracking.customized_metric_specification()).and_then(watch),
-        original: Original::Group(Box::new(policy)),
+    let mut ours = policy!(policy, Group, tracking, Some(&policy));
+    (ours.enabled, ours.warmup) = (policy.enabled != Some(false), policy.estimated_instance_warmup);
+    ours.steps.extend(policy.scaling_adjustment.map(|by| (f64::MIN..f64::MAX, by.into())));
+    if let Some((watch, metric)) =
+        ours.watches.as_mut().zip(tracking.and_then(|it| it.customized_metric_specification()))
+    {
+        let period =
+            metric.metrics().first().map_or(metric.period, |query| query.metric_stat()?.period.or(query.period));
+        watch.period = period.map_or(60.0, f64::from);
     }
+    ours.tracking_predefined(
+        tracking.and_then(|it| Some(it.predefined_metric_specification()?.predefined_metric_type()?.as_str())),
+    )
 }
 
 fn of_service(policy: ecs::ScalingPolicy) -> Policy {
     let tracking = policy.target_tracking_scaling_policy_configuration();
-    let watch = |metric: &ecs::CustomizedMetricSpecification| {
-        let (series, statistic, unit) = match metric.metrics() {
-            [] => {
-                let pairs = metric.dimensions().iter().map(|d| (d.name.clone(), d.value.clone())).collect();
-                let series = Series::new(metric.namespace()?, metric.metric_name()?, pairs);
-                (series, metric.statistic()?.as_str(), metric.unit())
-            }
-            [query] => {
-                let (stat, inner) = query.metric_stat().and_then(|stat| Some((stat, stat.metric()?)))?;
-                let pairs = inner.dimensions().iter().map(|d| (d.name.clone(), d.value.clone())).collect();
-                (Series::new(inner.namespace()?, inner.metric_name()?, pairs), stat.stat(), stat.unit())
-            }
-            _ => return None,
-        };
-        Some(Watch { series, statistic: statistic.to_owned(), unit: unit.map(str::to_owned), period: 60.0 })
-    };
-    Policy {
-        name: policy.policy_name.clone(),
-        enabled: true,
-        target: tracking.map(|tracking| tracking.target_value),
-        watches: tracking.and_then(|tracking| tracking.customized_metric_specification()).and_then(watch),
-        original: Original::Service(Box::new(policy)),
-    }
+    let predefined =
+        tracking.and_then(|it| Some(it.predefined_metric_specification()?.predefined_metric_type().as_str()));
+    policy!(policy, Service, tracking, policy.step_scaling_policy_configuration()).tracking_predefined(predefined)
 }

@@ -7,8 +7,7 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
-use crate::model::Time;
-use crate::model::{Failure, Result};
+use crate::model::{Failure, Result, Time};
 
 /// Calls of one kind in flight at once.
 const AT_ONCE: usize = 40;

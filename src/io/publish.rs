@@ -3,12 +3,9 @@
 use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{MetricDatum, StandardUnit};
 
-use crate::io::aws::Explain;
-use crate::io::aws::{Aws, cloudwatch};
+use crate::io::aws::{Aws, Explain, cloudwatch};
 use crate::io::clock::{Deadline, each};
-use crate::model::Datum;
-use crate::model::Failure;
-use crate::model::Time;
+use crate::model::{Datum, Failure, Time};
 
 const MOST_DATA: usize = 1000;
 

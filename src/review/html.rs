@@ -2,24 +2,33 @@
 
 use maud::{Markup, html};
 
-use super::{Review, words};
+use super::{Review, Total, words};
 use crate::chart::{self, Chart};
-use crate::model::{Points, Time};
-use crate::simulate::percent;
-
-/// The page lists this many late spells of each scaler. JSON has all.
-const MOST_SPELLS: usize = 10;
+use crate::model::Points;
 
 /// `unread` names the scalers whose records could not be read.
-pub fn page(reviews: &[Review], unread: &[&str], from: Time, to: Time) -> String {
+pub fn page(reviews: &[Review], unread: &[&str], span: &str, is_estimate: bool) -> String {
+    let title = if is_estimate { "what a scaler would have saved" } else { "the promise and the cost" };
+    let count = |word| reviews.iter().filter(|review| words::verdict(review.messages) == word).count();
+    let [kept, missed, unknown] = ["kept", "missed", "unknown"].map(count);
     let body = html! {
-        h1 { "Queue workers: the promise and the cost" }
-        p { (words::clock(from)) " to " (words::clock(to)) ". All times are UTC." }
+        h1 { "Queue workers: " (title) }
+        p { (span) }
         @for name in unread { p.missed { "The records of " (name) " could not be read, so it is left out." } }
-        @if reviews.len() > 1 { (summary(reviews)) }
+        section {
+            @for (headline, text) in Total::of(reviews).iter().map(|total| words::total(total, reviews.len())) {
+                (card("", &headline, &text))
+            }
+            (card("", &format!("{kept} of {} promises were kept", reviews.len()), &format!("{missed} were missed, and {unknown} are unknown.")))
+        }
+        table { @for row in words::table(reviews, is_estimate) { tr { @for cell in row { td { (cell) } } } } }
+        @for (title, lines) in words::notes(reviews).iter().filter(|it| !it.1.is_empty()) {
+            h2 { (title) }
+            ul { @for line in lines { li { (prose(line)) } } }
+        }
         @for review in reviews { article { (chapter(review)) } }
     };
-    chart::page("backlog-scaler report", body)
+    chart::page(&format!("backlog-scaler: {title}"), body)
 }
 
 fn card(class: &str, headline: &str, text: &str) -> Markup {
@@ -31,65 +40,18 @@ fn prose(text: &str) -> Markup {
     html! { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
-fn summary(reviews: &[Review]) -> Markup {
-    let count = |word| reviews.iter().filter(|review| words::verdict(review.messages) == word).count();
-    let [kept, missed, unknown] = ["kept", "missed", "unknown"].map(count);
-    let class = match (missed, unknown) {
-        (0, 0) => "kept",
-        (0, _) => "unknown",
-        _ => "missed",
-    };
-    let total = |is_predicted| {
-        let savings = reviews.iter().filter_map(|review| review.saving.as_ref());
-        let money: Vec<_> = savings.filter(|it| it.predicted == is_predicted).filter_map(|it| it.money).collect();
-        let text = format!("By {} of the {} scalers, net of their own cost.", money.len(), reviews.len());
-        (!money.is_empty()).then(|| card("", &words::gain(money.iter().sum(), is_predicted), &text))
-    };
-    html! {
-        section {
-            (card(class, &format!("{kept} of {} promises kept", reviews.len()), &format!("{missed} missed, and {unknown} unknown.")))
-            @for card in [false, true].into_iter().filter_map(total) { (card) }
-        }
-        table {
-            tr { th { "Scaler" } th { "Promise" } th { "On time" } th { "Saving" } }
-            @for review in reviews { tr {
-                td { (review.name) }
-                td class=(words::verdict(review.messages)) { (words::verdict(review.messages)) }
-                td { @if let Some(it) = review.messages { (percent(it.tally.on_time)) " (" (words::method(it)) ")" } }
-                td { (gain(review).unwrap_or_default()) }
-            } }
-        }
-    }
-}
-
-fn gain(review: &Review) -> Option<String> {
-    review.saving.as_ref().and_then(|saving| Some(words::gain(saving.money?, saving.predicted)))
-}
-
 fn chapter(review: &Review) -> Markup {
-    let verdict = words::verdict(review.messages);
+    let (verdict, saving) = (words::verdict(review.messages), review.saving.as_ref());
     let share = review.messages.map_or("The records do not show what became of the messages.".to_owned(), words::share);
-    let saving = review.saving.as_ref().map_or("The notes below say what is missing.".to_owned(), words::saving);
-    let (spells, shorter) = review.longest_spells(MOST_SPELLS);
+    let gain = saving.and_then(|saving| Some(words::gain(saving.money?, saving.predicted)));
     html! {
-        h2 { (review.name) @if review.is_shadow { span { "in shadow: the verdict is on the real fleet" } } }
+        h2 { (review.name) @if review.is_shadow { span { "The verdict is on the fleet as it ran, without this scaler." } } }
         section {
             (card(verdict, &format!("Promise {verdict}"), &share))
-            (card("", &gain(review).unwrap_or("Saving unknown".to_owned()), &saving))
+            (card("", gain.as_deref().unwrap_or("Saving unknown"), &saving.map_or("The notes above say why.".to_owned(), words::saving)))
         }
-        @for line in words::details(review) { p { (line) } }
         (charts(review))
-        @if !spells.is_empty() {
-            table {
-                tr { th { "Late from" } th { "Minutes" } th { "Queue" } th { "Oldest, in seconds" } }
-                @for spell in spells { tr {
-                    td { (words::clock(spell.from.as_second() as f64)) }
-                    td { (spell.minutes) } td { (spell.queue) } td { (spell.worst_seconds.round()) }
-                } }
-            }
-            @if shorter > 0 { p { "And " (shorter) " shorter spells." } }
-        }
-        ul { @for caveat in &review.unknown { li { (prose(caveat)) } } }
+        @for line in words::details(review) { p { (prose(&line)) } }
     }
 }
 
@@ -102,22 +64,26 @@ fn charts(review: &Review) -> Markup {
             |start: f64| points.binary_search_by(|point| point.0.total_cmp(&start)).map_or(0.0, |at| points[at].1);
         (0..=review.minutes).map(|minute| minute as f64 * 60.0).map(|at| (at, value(from + at))).collect()
     };
-    let baseline = review.saving.as_ref().filter(|saving| !saving.predicted).map(|saving| saving.baseline_workers);
-    let workers = [
-        Some("Workers"),
-        baseline.map(|_| "the line is the baseline"),
-        (review.held_minutes > 0).then_some("red marks are holds"),
-    ];
+    let (area, whose) = review
+        .policy
+        .as_ref()
+        .map_or_else(|| (drawn(&recording.workers), ""), |it| (it.sizes.clone(), " by today's policies"));
+    let (line, meaning) = match (&review.prediction, &review.saving) {
+        (Some(replay), _) => (replay.sizes.clone(), "; the line is the scaler's replay"),
+        (_, Some(saving)) => ([0.0, end].map(|at| (at, saving.baseline_workers)).into(), "; the line is the baseline"),
+        _ => (Vec::new(), ""),
+    };
+    let holds = if review.held_minutes > 0 { "; red marks are holds" } else { "" };
     html! { section.configured {
         @for (queue, (_, ages)) in review.queues.iter().zip(&recording.ages).filter(|(_, (_, ages))| !ages.is_empty()) {
             @let caption = format!("Oldest message of {}, in seconds; the promise is {}", queue.queue, queue.latency);
             (Chart { caption: &caption, area: drawn(ages), end, promise: Some(queue.latency), ..Chart::default() }.dated(from))
         }
-        @if !recording.workers.is_empty() {
+        @if !recording.workers.is_empty() || !line.is_empty() {
             (Chart {
-                caption: &workers.into_iter().flatten().collect::<Vec<_>>().join("; "),
-                area: drawn(&recording.workers),
-                line: baseline.map(|workers| vec![(0.0, workers), (end, workers)]).unwrap_or_default(),
+                caption: &format!("Workers{whose}{meaning}{holds}"),
+                area,
+                line,
                 end,
                 marks: recording.held.iter().map(|(start, _)| start - from).collect(),
                 ..Chart::default()

@@ -1,4 +1,4 @@
-//! What really happened, by CloudWatch: was the promise kept, when not, and at what cost.
+//! What really happened, by CloudWatch: was the promise kept, when not, and at what cost. And what would have.
 
 pub mod html;
 mod promise;
@@ -7,5 +7,6 @@ mod saving;
 mod verdict;
 pub mod words;
 
-pub use self::record::{read, read_before, read_messages, replay};
+pub use self::record::{Recording, read, read_before};
+pub use self::saving::{Comparand, Total};
 pub use self::verdict::Review;

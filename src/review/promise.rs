@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::record::Messages;
+use super::record::Recording;
 use crate::hindsight::Tally;
 use crate::model::Scaler;
 
@@ -18,14 +18,14 @@ pub struct Outcome {
 }
 
 /// Of the whole scaler, and of each of its queues that has a promise. A busy queue cannot make up for another.
-pub fn outcomes(scaler: &Scaler, messages: &Messages) -> (Option<Outcome>, Vec<Option<Outcome>>) {
+pub fn outcomes(scaler: &Scaler, recording: &Recording) -> (Option<Outcome>, Vec<Option<Outcome>>) {
     let promised = scaler.on_time().unwrap_or(USUAL_SHARE);
     let judge = |tally: Tally| Outcome { tally, promised, kept: tally.on_time >= promised - 1e-9 };
-    let queues: Vec<_> = (scaler.queues.iter().zip(&messages.traffic))
+    let queues: Vec<_> = (scaler.queues.iter().zip(&recording.traffic))
         .filter_map(|(queue, traffic)| Some(traffic.as_ref().zip(Some(queue.latency?))))
         .collect();
     let known: Vec<_> = queues.iter().flatten().copied().collect();
-    let measured = messages.timed.and_then(|(finished, late)| Tally::measured(finished, late, &known));
+    let measured = recording.timed.and_then(|(finished, late)| Tally::measured(finished, late, &known));
     // Workers count for the scaler, not for each queue.
     let tally = |queue: &Option<_>| {
         let estimated = || queue.and_then(|(traffic, latency)| Tally::estimated(traffic, latency));
@@ -35,7 +35,7 @@ pub fn outcomes(scaler: &Scaler, messages: &Messages) -> (Option<Outcome>, Vec<O
     let whole = measured.or_else(|| each.iter().flatten().map(|queue| queue.tally).reduce(Tally::and)).map(judge);
     let whole = whole.map(|whole| Outcome { kept: whole.kept && each.iter().flatten().all(|it| it.kept), ..whole });
     // SQS records nothing of a queue that is idle. Any other queue with no record may have broken the promise.
-    let has_unseen = (scaler.queues.iter().zip(&messages.traffic))
+    let has_unseen = (scaler.queues.iter().zip(&recording.traffic))
         .any(|(queue, traffic)| queue.latency.is_some() && traffic.is_none() && queue.source.sqs().is_none());
     (whole.filter(|whole| !(whole.kept && has_unseen)), each)
 }

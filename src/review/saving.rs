@@ -1,8 +1,13 @@
-//! What the scaler saved against a baseline, or in shadow what it would have.
+//! What the scaler saved against a baseline, or by replay what it would have.
 
 use serde::Serialize;
 
-use crate::model::{HOUR, Scaler};
+use super::Review;
+use super::record::sum;
+use crate::hindsight::{Prediction, Rival, predict};
+use crate::model::{Points, Scaler, brief};
+
+const NO_BASELINE: &str = "There is no fleet size to compare with. Name one, as in `--baseline 20`.";
 
 /// A fleet's mean size, and what it costs in an hour.
 #[derive(Debug, Clone, Copy)]
@@ -27,14 +32,40 @@ pub enum Baseline {
     Fixed,
     /// The fleet over an equal span, just before.
     Before,
-    /// In shadow: the fleet as it ran.
+    /// The fleet as it ran.
     Actual,
+    /// The fleet's present policies, by replay.
+    Policy,
+}
+
+/// What a scaler is set beside. The first that is there counts: `fixed`, `rival`, the real fleet in a replay, `before`.
+#[derive(Default)]
+pub struct Comparand {
+    pub fixed: Option<u32>,
+    pub rival: Option<Rival>,
+    pub before: Option<Rate>,
+    /// The scaler has not run the fleet, so its own side is a replay.
+    pub replays: bool,
+    /// Its part of what the function costs, for an hour.
+    pub own_cost: f64,
+    pub guessed: Vec<String>,
+}
+
+/// A replay's result.
+#[derive(Debug, Serialize)]
+pub struct Predicted {
+    pub worker_minutes: f64,
+    pub money: Option<f64>,
+    /// The share of messages, in the worst queue.
+    pub on_time: f64,
+    #[serde(skip)]
+    pub sizes: Points,
 }
 
 #[derive(Debug, Serialize)]
 pub struct Saving {
     pub against: Baseline,
-    /// In shadow.
+    /// By replay.
     pub predicted: bool,
     /// Those in which the fleet's size is known. The rest count on neither side.
     pub minutes: usize,
@@ -48,20 +79,73 @@ pub struct Saving {
     pub money: Option<f64>,
 }
 
-impl Saving {
-    /// `own_cost` is the scaler's, for an hour.
-    pub fn of(
-        scaler: &Scaler,
-        (against, baseline): (Baseline, Rate),
-        ours: Rate,
-        minutes: usize,
-        own_cost: f64,
-    ) -> Self {
-        let hours = minutes as f64 * 60.0 / HOUR;
+/// Of the scalers whose saving is known in money.
+#[derive(Default, Serialize)]
+pub struct Total {
+    pub predicted: bool,
+    pub scalers: usize,
+    pub baseline_money: f64,
+    pub money: f64,
+}
+
+impl Total {
+    /// What was saved, and what would have been, where there is any.
+    pub fn of(reviews: &[Review]) -> Vec<Self> {
+        let mut totals = [false, true].map(|predicted| Self { predicted, ..Self::default() });
+        for saving in reviews.iter().filter_map(|review| review.saving.as_ref()) {
+            let (total, Some((theirs, money))) =
+                (&mut totals[usize::from(saving.predicted)], saving.baseline_money.zip(saving.money))
+            else {
+                continue;
+            };
+            total.scalers += 1;
+            total.baseline_money += theirs;
+            total.money += money;
+        }
+        totals.into_iter().filter(|total| total.scalers > 0).collect()
+    }
+}
+
+impl Review {
+    pub fn with_saving(mut self, scaler: &Scaler, comparand: Comparand) -> Self {
+        let Comparand { fixed, rival, before, replays, own_cost, guessed } = comparand;
+        let (recording, workers) = (&self.recording, &self.recording.workers);
+        let (span, minutes) = match workers.first().zip(workers.last()).filter(|_| rival.is_none()) {
+            Some((first, last)) => ((first.0, last.0 + 60.0), workers.len()),
+            None => ((recording.from, recording.to), self.minutes as usize),
+        };
+        let hours = minutes as f64 / 60.0;
+        let actual = self
+            .worker_minutes
+            .map(|all| Rate::of(scaler, all / minutes as f64, sum(&recording.fallback) / minutes as f64));
+        let (mut ours, mut usual) = (actual, before.map(|before| (Baseline::Before, before)));
+        if replays {
+            let replay = |rival| {
+                let Prediction { workers, on_time, mut sizes } = predict(scaler, &recording.traffic, span, rival)?;
+                sizes.iter_mut().for_each(|size| size.0 += span.0 - recording.from);
+                let rate = Rate::of(scaler, workers, 0.0);
+                let (worker_minutes, money) = (workers * minutes as f64, rate.money.map(|money| money * hours));
+                anyhow::Ok((rate, Predicted { worker_minutes, money, on_time, sizes }))
+            };
+            let replayed =
+                replay(None).inspect_err(|why| self.unknown.push(format!("There is no replay, since {why}.")));
+            let theirs;
+            (ours, self.prediction) = replayed.ok().unzip();
+            (theirs, self.policy) = ours.and(rival.as_ref()).and_then(|rival| replay(Some(rival)).ok()).unzip();
+            usual = theirs.map(|rate| (Baseline::Policy, rate)).or(actual.map(|rate| (Baseline::Actual, rate)));
+            self.guessed = ours.map(|_| [guessed, self.guesses(scaler)].concat()).unwrap_or_default();
+        }
+        let Some(ours) = ours else { return self };
+        // A fleet that is always there cannot be bought on Spot.
+        let on_demand = |workers| Rate::of(scaler, workers, if scaler.fallback.is_some() { workers } else { 0.0 });
+        let Some((against, baseline)) = fixed.map(|it| (Baseline::Fixed, on_demand(it.into()))).or(usual) else {
+            self.unknown.push(NO_BASELINE.to_owned());
+            return self;
+        };
         let [baseline_money, workers_money] = [baseline, ours].map(|rate| rate.money.map(|money| money * hours));
-        Self {
+        self.saving = Some(Saving {
             against,
-            predicted: scaler.shadow,
+            predicted: replays,
             minutes,
             baseline_workers: baseline.workers,
             workers: ours.workers,
@@ -69,6 +153,29 @@ impl Saving {
             workers_money,
             scaler_money: own_cost * hours,
             money: baseline_money.zip(workers_money).map(|(theirs, ours)| theirs - ours - own_cost * hours),
+        });
+        self
+    }
+
+    /// What the replay takes for granted.
+    fn guesses(&self, scaler: &Scaler) -> Vec<String> {
+        let mut guesses = vec![
+            "In the replay, each minute's messages arrive at random moments, no job fails, and no launch is refused."
+                .to_owned(),
+            "The replay takes `startup` and `concurrency` from the file, or their defaults.".to_owned(),
+        ];
+        let mut in_flight = 0.0;
+        for (queue, traffic) in scaler.queues.iter().zip(&self.recording.traffic) {
+            let Some(traffic) = traffic.as_ref().filter(|_| queue.source.sqs().is_some()) else { continue };
+            in_flight += traffic.in_flight_minutes();
+            let text =
+                "SQS's counts do not show how long jobs took, so `duration` stands in. Many retries can cause that.";
+            guesses.extend((!traffic.shows_jobs()).then(|| text.to_owned()));
         }
+        let held = self.worker_minutes.filter(|_| self.policy.is_none()).map(|minutes| brief(in_flight / minutes));
+        guesses.extend(held.filter(|&held| held > 1.1 * scaler.slots).map(|held| {
+            format!("Each worker held {held} messages on average, which is more than `concurrency`. So the replay runs too many workers.")
+        }));
+        guesses
     }
 }

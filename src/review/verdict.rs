@@ -6,30 +6,30 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::promise::{Outcome, outcomes};
-use super::record::{Messages, Recording};
-use super::saving::{Baseline, Rate, Saving};
-use crate::hindsight::{Method, predict};
+use super::record::{Recording, sum};
+use super::saving::{Predicted, Rate, Saving};
+use crate::hindsight::Method;
 use crate::io::aws::cloudwatch::MINUTES_KEPT;
 use crate::io::clock;
-use crate::model::{Extra, Points, Scaler, Time, timestamp};
+use crate::model::{Budget, Extra, Points, Scaler, timestamp};
 
-const OF_MINUTES: &str = "The share is of minutes, not of messages.";
 const FROM_FLOW: &str = "The share is estimated from SQS's counts for each minute. `guard --publish` measures it.";
 const FROM_AGES: &str = "The share is estimated from arrivals, waits and the learned duration. Failed jobs count \
                          against it only in minutes when the scaler saw the queue's jobs fail or stall.";
 const COARSE: &str = "Beyond 15 days CloudWatch keeps periods of five minutes, so those figures are rougher.";
-const NO_BASELINE: &str = "The fleet's size in the span before is not known. Name a baseline, as in `--baseline 20`.";
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Review {
     pub name: String,
     pub minutes: u64,
     /// The verdict.
     pub messages: Option<Outcome>,
     pub saving: Option<Saving>,
-    /// In shadow, by replay.
+    /// The scaler's replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prediction: Option<Predicted>,
+    /// The replay of the present policies, where the fleet's size was not recorded.
+    pub policy: Option<Predicted>,
     /// Of the minutes whose age is known, the share in which no message was older than its promise.
     pub on_time: Option<f64>,
     pub queues: Vec<QueueReview>,
@@ -40,13 +40,20 @@ pub struct Review {
     pub fallback_minutes: Option<f64>,
     pub peak: Option<f64>,
     pub money: Option<f64>,
+    /// What the same workers would have cost at the fallback's price.
+    pub on_demand_money: Option<f64>,
+    pub budget: Option<Spending>,
     /// In shadow: what the scaler would have run, over the minutes in which both that and the fleet are known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shadow: Option<Comparison>,
     pub held_minutes: usize,
     pub unhealthy_minutes: Option<usize>,
+    /// The minutes of each cause, by its code.
+    pub troubles: BTreeMap<String, usize>,
     /// Workers that were removed while jobs may have been on them.
     pub unsafe_removals: f64,
+    /// What a replay took for granted.
+    pub guessed: Vec<String>,
     /// What these figures cannot say.
     pub unknown: Vec<String>,
     #[serde(skip)]
@@ -55,7 +62,7 @@ pub struct Review {
     pub is_shadow: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct QueueReview {
     pub queue: String,
     pub latency: f64,
@@ -65,7 +72,7 @@ pub struct QueueReview {
     pub worst_seconds: Option<f64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Spell {
     pub queue: String,
     pub from: Timestamp,
@@ -74,7 +81,7 @@ pub struct Spell {
     pub worst_seconds: f64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Default, Serialize)]
 pub struct Comparison {
     pub minutes: usize,
     pub wanted_minutes: f64,
@@ -83,54 +90,67 @@ pub struct Comparison {
     pub actual_money: Option<f64>,
 }
 
-/// Over the minutes in which the real fleet's size is known.
-#[derive(Debug, Serialize)]
-pub struct Predicted {
-    pub worker_minutes: f64,
-    pub money: Option<f64>,
-    /// The share of messages, in the worst queue.
-    pub on_time: f64,
+#[derive(Serialize)]
+pub struct Spending {
+    pub per_day: f64,
+    /// By date, in the budget's zone. The first and the last may be partial.
+    pub days: BTreeMap<String, f64>,
+}
+
+impl Spending {
+    /// The function's own sum also has the hours before the span, and the sizes have those that it missed.
+    fn of(scaler: &Scaler, budget: &Budget, recording: &Recording) -> Self {
+        let date = |at| timestamp(at).to_zoned(budget.zone.clone()).date().to_string();
+        let mut days = BTreeMap::<_, f64>::new();
+        for (place, &(at, workers)) in recording.workers.iter().enumerate() {
+            let rate = Rate::of(scaler, workers, recording.fallback.get(place).map_or(0.0, |point| point.1));
+            *days.entry(date(at)).or_default() += rate.money.unwrap_or(0.0) / 60.0;
+        }
+        for &(at, spent) in &recording.spent {
+            days.entry(date(at)).and_modify(|sum| *sum = spent.max(*sum)).or_insert(spent);
+        }
+        Self { per_day: budget.per_day, days }
+    }
 }
 
 impl Review {
-    /// By minutes alone.
-    pub fn of(scaler: &Scaler, recording: Recording) -> Self {
-        let minutes = ((recording.to - recording.from) / 60.0) as u64;
+    pub fn of(scaler: &Scaler, mut recording: Recording) -> Self {
+        let (messages, outcomes) = outcomes(scaler, &recording);
         let (mut queues, mut late_spells, mut in_time) = (Vec::new(), Vec::new(), BTreeMap::new());
-        for (place, ages) in &recording.ages {
+        for ((place, ages), messages) in recording.ages.iter().zip(outcomes) {
             let (queue, latency) = (&scaler.queues[*place].label, scaler.queues[*place].latency.unwrap_or(f64::MAX));
             ages.iter().for_each(|&(start, age)| *in_time.entry(start as i64).or_insert(true) &= age <= latency);
             late_spells.extend(spells(queue, ages, latency));
-            let on_time = share(ages.iter().map(|&(_, age)| age <= latency));
+            let (on_time, worst_seconds) = (share(ages.iter().map(|&(_, age)| age <= latency)), highest(ages));
             queues.push(QueueReview {
                 queue: queue.clone(),
                 latency,
-                messages: None,
+                messages,
                 minutes_known: ages.len(),
                 on_time,
-                worst_seconds: highest(ages),
+                worst_seconds,
             });
         }
         late_spells.sort_by_key(|spell| spell.from);
+        let total = |points: &Points| points.first().map(|_| sum(points));
         let (worker_minutes, fallback_minutes) = (total(&recording.workers), total(&recording.fallback));
-        let of_fallback = fallback_minutes.zip(worker_minutes).map_or(0.0, |(dear, all)| dear / all.max(1.0));
-        let price = Rate::of(scaler, 1.0, of_fallback).money;
+        let price = Rate::of(scaler, 1.0, sum(&recording.fallback) / sum(&recording.workers).max(1.0)).money;
         let money = |minutes: f64| price.map(|price| price * minutes / 60.0);
-        let actual: BTreeMap<_, _> =
-            recording.workers.iter().map(|&(start, workers)| (start as i64, workers)).collect();
-        let both: Vec<_> = recording
-            .wanted
-            .iter()
-            .filter_map(|&(start, wanted)| Some((wanted, *actual.get(&(start as i64))?)))
-            .collect();
-        let (wanted_minutes, actual_minutes) =
-            both.iter().fold((0.0, 0.0), |sum, pair| (sum.0 + pair.0, sum.1 + pair.1));
+        let mut shadow = Comparison::default();
+        for &(start, wanted) in &recording.wanted {
+            let Ok(place) = recording.workers.binary_search_by(|point| point.0.total_cmp(&start)) else { continue };
+            shadow.minutes += 1;
+            shadow.wanted_minutes += wanted;
+            shadow.actual_minutes += recording.workers[place].1;
+        }
+        (shadow.wanted_money, shadow.actual_money) = (money(shadow.wanted_minutes), money(shadow.actual_minutes));
         let mut review = Self {
             name: scaler.name.clone(),
-            minutes,
-            messages: None,
+            minutes: ((recording.to - recording.from) / 60.0) as u64,
+            messages,
             saving: None,
             prediction: None,
+            policy: None,
             is_shadow: scaler.shadow,
             on_time: share(in_time.into_values()),
             queues,
@@ -139,91 +159,19 @@ impl Review {
             fallback_minutes,
             peak: highest(&recording.workers),
             money: worker_minutes.and_then(money),
-            shadow: (scaler.shadow && !both.is_empty()).then(|| Comparison {
-                minutes: both.len(),
-                wanted_minutes,
-                actual_minutes,
-                wanted_money: money(wanted_minutes),
-                actual_money: money(actual_minutes),
-            }),
+            on_demand_money: scaler.fallback.as_ref().and_then(|it| Some(it.price? * worker_minutes? / 60.0)),
+            budget: scaler.budget.as_ref().map(|budget| Spending::of(scaler, budget, &recording)),
+            shadow: (scaler.shadow && shadow.minutes > 0).then_some(shadow),
             held_minutes: recording.held.len(),
-            unhealthy_minutes: scaler
-                .health
-                .then(|| recording.unhealthy.iter().filter(|&&(_, value)| value > 0.0).count()),
-            unsafe_removals: total(&recording.unsafe_removals).unwrap_or(0.0),
+            unhealthy_minutes: scaler.health.then(|| sum(&recording.unhealthy) as usize),
+            troubles: std::mem::take(&mut recording.troubles),
+            unsafe_removals: sum(&recording.unsafe_removals),
+            guessed: Vec::new(),
             unknown: Vec::new(),
             recording,
         };
         review.unknown = review.caveats(scaler);
         review
-    }
-
-    pub fn with_verdict(mut self, scaler: &Scaler, messages: &Messages) -> Self {
-        let (whole, each) = outcomes(scaler, messages);
-        self.messages = whole;
-        self.unknown.retain(|caveat| caveat != OF_MINUTES);
-        let promised = scaler.queues.iter().filter(|queue| queue.latency.is_some());
-        for ((review, outcome), queue) in self.queues.iter_mut().zip(each).zip(promised) {
-            review.messages = outcome;
-            let source = &queue.source;
-            let is_recorded = source.sqs().is_some() || scaler.extras().any(|it| matches!(it, Extra::Arrivals(_)));
-            self.unknown.extend(match outcome.map(|outcome| (outcome.tally.method, outcome.tally.failed)) {
-                None if !source.offers().age => None,
-                None if is_recorded => Some(format!("Too little was recorded of the {source} to judge its messages.")),
-                None => Some(format!("A verdict on the {source} needs its arrivals, which `on_time` has published.")),
-                Some((Method::Measured, _)) => None,
-                Some((Method::Estimated, Some(_))) => Some(FROM_FLOW.to_owned()),
-                Some((Method::Estimated, None)) => Some(FROM_AGES.to_owned()),
-            });
-        }
-        let is_coarse = self.recording.from < clock::now() - MINUTES_KEPT;
-        self.unknown.extend(is_coarse.then(|| COARSE.to_owned()));
-        self.unknown.dedup();
-        self
-    }
-
-    /// Against `fixed` workers; or else, in shadow, the real fleet; or else `before`. `own_cost` is for an hour.
-    pub fn with_saving(
-        mut self,
-        scaler: &Scaler,
-        messages: &Messages,
-        fixed: Option<u32>,
-        before: Option<Rate>,
-        own_cost: f64,
-    ) -> Self {
-        let workers = &self.recording.workers;
-        let Some((&(first, _), &(last, _))) = workers.first().zip(workers.last()) else { return self };
-        let mean = |minutes: Option<f64>| minutes.unwrap_or(0.0) / workers.len() as f64;
-        let actual = Rate::of(scaler, mean(self.worker_minutes), mean(self.fallback_minutes));
-        let (ours, usual) = match scaler.shadow.then(|| predict(scaler, &messages.traffic, first, last + 60.0)) {
-            None => (actual, before.map(|before| (Baseline::Before, before))),
-            Some(Ok(prediction)) => {
-                let (ours, minutes) = (Rate::of(scaler, prediction.workers, 0.0), workers.len() as f64);
-                let money = ours.money.map(|money| money * minutes / 60.0);
-                self.prediction =
-                    Some(Predicted { worker_minutes: ours.workers * minutes, money, on_time: prediction.on_time });
-                self.unknown
-                    .extend(scaler.fallback.as_ref().map(|_| "The replay never needs the fallback.".to_owned()));
-                (ours, Some((Baseline::Actual, actual)))
-            }
-            Some(Err(why)) => {
-                self.unknown.push(format!("There is no prediction, since {why}."));
-                return self;
-            }
-        };
-        let baseline = fixed.map(|workers| (Baseline::Fixed, Rate::of(scaler, workers.into(), 0.0))).or(usual);
-        self.saving = baseline.map(|baseline| Saving::of(scaler, baseline, ours, workers.len(), own_cost));
-        self.unknown.extend(baseline.is_none().then(|| NO_BASELINE.to_owned()));
-        self
-    }
-
-    /// The longest, in order of time, and how many others there are.
-    pub fn longest_spells(&self, most: usize) -> (Vec<&Spell>, usize) {
-        let mut spells: Vec<_> = self.late_spells.iter().collect();
-        spells.sort_by_key(|spell| std::cmp::Reverse(spell.minutes));
-        let shorter = spells.split_off(spells.len().min(most)).len();
-        spells.sort_by_key(|spell| spell.from);
-        (spells, shorter)
     }
 
     fn caveats(&self, scaler: &Scaler) -> Vec<String> {
@@ -232,30 +180,32 @@ impl Review {
         let missing = |known: usize| Some(self.minutes.saturating_sub(known as u64)).filter(|&missing| missing > 3);
         for queue in &scaler.queues {
             let (source, known) = (&queue.source, self.queues.iter().find(|known| known.queue == queue.label));
-            caveats.extend(match known {
-                None => Some(format!("The {source} has no `latency`, so there is no promise to check.")),
-                Some(_) if !source.offers().age => {
-                    Some(format!("The {source} shows no age, so its promise cannot be checked."))
-                }
-                Some(known) => missing(known.minutes_known)
-                    .map(|n| format!("No age of the {source} was recorded for {n} minutes.")),
+            let Some(known) = known.filter(|_| source.offers().age) else {
+                let why = known.map_or(
+                    "has no `latency`, so there is no promise to check",
+                    |_| "shows no age, so its promise cannot be checked",
+                );
+                caveats.push(format!("The {source} {why}."));
+                continue;
+            };
+            caveats.extend(
+                missing(known.minutes_known).map(|n| format!("No age of the {source} was recorded for {n} minutes.")),
+            );
+            let is_recorded = source.sqs().is_some() || scaler.extras().any(|it| matches!(it, Extra::Arrivals(_)));
+            caveats.extend(match known.messages.map(|outcome| (outcome.tally.method, outcome.tally.failed)) {
+                None if is_recorded => Some(format!("Too little was recorded of the {source} to judge its messages.")),
+                None => Some(format!("A verdict on the {source} needs its arrivals. Set `on_time` to record them.")),
+                Some((Method::Measured, _)) => None,
+                Some((Method::Estimated, failed)) => Some(failed.map_or(FROM_AGES, |_| FROM_FLOW).to_owned()),
             });
         }
-        caveats.extend(self.on_time.map(|_| OF_MINUTES.to_owned()));
+        caveats.extend((self.recording.from < clock::now() - MINUTES_KEPT).then(|| COARSE.to_owned()));
         if let Some(minutes) = missing(self.recording.workers.len()).filter(|_| scaler.fleet().is_some()) {
-            let fix = if scaler.extras().any(|extra| extra == Extra::Workers) {
-                ""
-            } else {
-                " A group needs its group metrics turned on."
-            };
-            caveats.push(format!(
-                "The fleet's size was not recorded for {minutes} minutes, which cost nothing here.{fix}"
-            ));
+            caveats.push(format!("The fleet's size was not recorded for {minutes} minutes. AWS keeps a group's only with group metrics on."));
         }
         if self.worker_minutes.is_some() && self.money.is_none() && scaler.price.is_some() {
             caveats.push("The fallback has no `price`, so the cost is not known.".to_owned());
         }
-        caveats.extend(scaler.shadow.then(|| "In shadow, the promise and the cost are the real fleet's.".to_owned()));
         caveats
     }
 }
@@ -265,11 +215,7 @@ fn share(minutes: impl Iterator<Item = bool>) -> Option<f64> {
     (all > 0.0).then(|| kept / all)
 }
 
-fn total(points: &[(Time, f64)]) -> Option<f64> {
-    points.iter().map(|&(_, value)| value).reduce(|a, b| a + b)
-}
-
-fn highest(points: &[(Time, f64)]) -> Option<f64> {
+fn highest(points: &[(f64, f64)]) -> Option<f64> {
     points.iter().map(|&(_, value)| value).reduce(f64::max)
 }
 

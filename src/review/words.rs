@@ -1,11 +1,17 @@
 //! The sentences that the text and the page share.
 
+use std::collections::BTreeSet;
+
 use super::Review;
 use super::promise::Outcome;
-use super::saving::{Baseline, Saving};
+use super::saving::{Baseline, Saving, Total};
+use super::verdict::Spending;
 use crate::hindsight::Method;
-use crate::model::{Time, timestamp};
+use crate::model::{Seconds, Time, timestamp};
 use crate::simulate::percent;
+
+/// So many late spells of each scaler are listed. JSON has all.
+const MOST_SPELLS: usize = 10;
 
 pub fn clock(time: Time) -> String {
     timestamp(time).strftime("%-d %b %Y %H:%M").to_string()
@@ -15,15 +21,12 @@ pub fn verdict(outcome: Option<Outcome>) -> &'static str {
     outcome.map_or("unknown", |outcome| if outcome.kept { "kept" } else { "missed" })
 }
 
-pub fn method(outcome: Outcome) -> &'static str {
-    if outcome.tally.method == Method::Measured { "measured" } else { "estimated" }
-}
-
 pub fn share(outcome: Outcome) -> String {
     let Outcome { tally, promised, .. } = outcome;
     let failed = tally.failed.filter(|&failed| failed > 0.0);
     let failed = failed.map(|failed| format!(" {failed} were dead-lettered, expired or purged.")).unwrap_or_default();
-    let (share, promised, method) = (percent(tally.on_time), percent(promised), method(outcome));
+    let method = if tally.method == Method::Measured { "measured" } else { "estimated" };
+    let (share, promised) = (percent(tally.on_time), percent(promised));
     format!("{share} of {} messages were done on time ({method}), against {promised} promised.{failed}", tally.total)
 }
 
@@ -38,16 +41,85 @@ pub fn gain(money: f64, is_predicted: bool) -> String {
     }
 }
 
+/// A headline, and what it covers.
+pub fn total(total: &Total, of: usize) -> (String, String) {
+    let Total { scalers, baseline_money, money, predicted } = *total;
+    let share = (baseline_money > 0.0)
+        .then(|| format!("That is {:.0} % of {baseline_money:.2} USD. ", 100.0 * money.abs() / baseline_money));
+    (
+        gain(money, predicted),
+        format!("{}It covers {scalers} of the {of} scalers, net of their own cost.", share.unwrap_or_default()),
+    )
+}
+
+pub fn cell(number: Option<f64>, decimals: usize) -> String {
+    number.map_or("-".to_owned(), |number| format!("{number:.decimals$}"))
+}
+
+/// With its header. An estimate sets today beside the replay.
+pub fn table(reviews: &[Review], is_estimate: bool) -> Vec<Vec<String>> {
+    let header = match is_estimate {
+        true => "NAME,TODAY IS,ON TIME,WORKERS,COST,ON TIME AFTER,WORKERS AFTER,COST AFTER,SAVING",
+        false => "NAME,PROMISE,ON TIME,WORKER-MINUTES,PEAK,COST,SAVING",
+    };
+    let rows = reviews.iter().map(|review| {
+        let (share, saving) = (|share: Option<f64>| share.map_or("-".to_owned(), percent), review.saving.as_ref());
+        let of_saving = |number: fn(&Saving) -> Option<f64>, decimals| cell(saving.and_then(number), decimals);
+        let (on_time, gain) = (share(review.messages.map(|it| it.tally.on_time)), of_saving(|it| it.money, 2));
+        if !is_estimate {
+            let name = format!("{}{}", review.name, if review.is_shadow { " (shadow)" } else { "" });
+            let (minutes, peak, money) = (cell(review.worker_minutes, 0), cell(review.peak, 0), cell(review.money, 2));
+            return vec![name, verdict(review.messages).to_owned(), on_time, minutes, peak, money, gain];
+        }
+        let today = saving.map_or("unknown", |saving| match saving.against {
+            Baseline::Policy => "replayed",
+            Baseline::Fixed => "fixed",
+            _ => "recorded",
+        });
+        let after = review.prediction.as_ref();
+        vec![
+            review.name.clone(),
+            today.to_owned(),
+            on_time,
+            of_saving(|it| Some(it.baseline_workers), 1),
+            of_saving(|it| it.baseline_money, 2),
+            share(after.map(|it| it.on_time)),
+            of_saving(|it| Some(it.workers), 1),
+            cell(after.and_then(|it| it.money), 2),
+            gain,
+        ]
+    });
+    [header.split(',').map(str::to_owned).collect()].into_iter().chain(rows).collect()
+}
+
+/// What was guessed, and what is unknown. Each sentence comes once, with the scalers that it holds for unless it is all.
+pub fn notes(reviews: &[Review]) -> [(&'static str, Vec<String>); 2] {
+    let gather = |of: fn(&Review) -> &Vec<String>| {
+        let mut lines = Vec::new();
+        for sentence in reviews.iter().flat_map(of).collect::<BTreeSet<_>>() {
+            let names = Vec::from_iter(reviews.iter().filter(|it| of(it).contains(sentence)).map(|it| &*it.name));
+            lines.push(if names.len() == reviews.len() {
+                sentence.clone()
+            } else {
+                format!("{sentence} ({})", names.join(", "))
+            });
+        }
+        lines
+    };
+    [("What was guessed", gather(|it| &it.guessed)), ("What the records do not show", gather(|it| &it.unknown))]
+}
+
 pub fn saving(saving: &Saving) -> String {
     let Saving { baseline_workers, workers, scaler_money, .. } = saving;
     let baseline = match saving.against {
         Baseline::Fixed => format!("a fixed fleet of {baseline_workers}"),
         Baseline::Before => format!("{baseline_workers:.1} in the same span before"),
         Baseline::Actual => format!("the {baseline_workers:.1} that ran"),
+        Baseline::Policy => format!("{baseline_workers:.1} by a replay of today's policies"),
     };
     let ran = if saving.predicted { "By replay it would run" } else { "It ran" };
     let sizes = format!("{ran} {workers:.1} workers on average, against {baseline}.");
-    let sizes = format!("{sizes} That covers the {:.1} hours that were recorded.", saving.minutes as f64 / 60.0);
+    let sizes = format!("{sizes} That covers {:.1} hours.", saving.minutes as f64 / 60.0);
     saving.workers_money.zip(saving.baseline_money).map_or_else(
         || format!("{sizes} Give each fleet a `price` to see that in money."),
         |(ours, theirs)| {
@@ -66,7 +138,7 @@ pub fn details(review: &Review) -> Vec<String> {
     let by_minutes = review.on_time.filter(|_| review.messages.is_none());
     lines.extend(by_minutes.map(|share| format!("No message was overdue in {} of the minutes.", percent(share))));
     let predicted = review.prediction.as_ref().map(|prediction| percent(prediction.on_time));
-    lines.extend(predicted.map(|share| format!("In the replay, where no job fails, {share} of messages are on time.")));
+    lines.extend(predicted.map(|share| format!("In the replay, {share} of messages are on time.")));
     lines.extend(review.shadow.as_ref().filter(|_| review.prediction.is_none()).map(|shadow| {
         let (minutes, wanted, actual) = (shadow.minutes, shadow.wanted_minutes, shadow.actual_minutes);
         format!(
@@ -76,11 +148,32 @@ pub fn details(review: &Review) -> Vec<String> {
     }));
     lines
         .extend(review.fallback_minutes.map(|minutes| format!("The fallback ran {minutes:.0} of the worker-minutes.")));
+    lines.extend(review.on_demand_money.zip(review.money).map(|(dear, paid)| {
+        format!("{} against the same workers on On-Demand, at {dear:.2}.", gain(dear - paid, false))
+    }));
+    lines.extend(review.budget.as_ref().and_then(|Spending { per_day, days }| {
+        let (date, most) = days.iter().max_by(|a, b| a.1.total_cmp(b.1))?;
+        let (reached, all) = (days.values().filter(|spent| *spent >= per_day).count(), days.len());
+        Some(format!("The dearest day, {date}, cost {most:.2} of a budget of {per_day}. {reached} of {all} days reached the budget."))
+    }));
     lines.extend(Some(review.unsafe_removals).filter(|&workers| workers > 0.0).map(|workers| {
         format!("{workers} workers were removed while jobs may have been on them. A killed job may not count as late.")
     }));
     lines.extend((review.held_minutes > 0).then(|| format!("Under a hold for {} minutes.", review.held_minutes)));
     let unhealthy = review.unhealthy_minutes.filter(|&minutes| minutes > 0);
-    lines.extend(unhealthy.map(|minutes| format!("Unhealthy for {minutes} minutes.")));
+    let causes = review.troubles.iter().map(|(code, minutes)| format!("`{code}` for {minutes}"));
+    let causes = causes.reduce(|all, next| format!("{all}, {next}"));
+    let causes = causes.as_deref().unwrap_or("no cause was found. That needs cloudwatch:ListMetrics, within two weeks");
+    lines.extend(unhealthy.map(|minutes| format!("Unhealthy for {minutes} minutes: {causes}.")));
+
+    let mut spells = Vec::from_iter(&review.late_spells);
+    spells.sort_by_key(|spell| std::cmp::Reverse(spell.minutes));
+    let shorter = spells.split_off(spells.len().min(MOST_SPELLS)).len();
+    spells.sort_by_key(|spell| spell.from);
+    lines.extend(spells.iter().map(|spell| {
+        let (from, worst) = (clock(spell.from.as_second() as f64), Seconds(spell.worst_seconds));
+        format!("Late from {from} for {} min: {}, up to {worst}.", spell.minutes, spell.queue)
+    }));
+    lines.extend((shorter > 0).then(|| format!("And {shorter} shorter spells.")));
     lines
 }

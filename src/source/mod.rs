@@ -5,7 +5,7 @@ pub mod database;
 mod http;
 mod msk;
 pub mod new_relic;
-mod rabbitmq;
+pub mod rabbitmq;
 pub mod redis;
 pub mod sqs;
 mod wishes;

@@ -3,10 +3,8 @@
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use crate::io::Services;
-use crate::io::net;
-use crate::model::NewRelic;
-use crate::model::{Failure, Result};
+use crate::io::{Services, net};
+use crate::model::{Failure, NewRelic, Result};
 
 pub const READ: &str = "NerdGraph query";
 

@@ -2,11 +2,12 @@
 
 use reqwest::StatusCode;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 use super::Round;
-use crate::io::{net, unusable_url};
+use crate::io::{Login, net, unusable_url};
 use crate::model::{Count, Counts, Failure, Limit, Rabbitmq, Reading, Result, Source, Time, Totals};
 
 pub const READ: &str = "GET /api/queues";
@@ -44,30 +45,51 @@ struct Consumer {
     exclusive: Option<bool>,
 }
 
+/// Each with its virtual host. A stream, and a queue that lasts only as long as a client, hold no jobs.
+pub async fn work_queues(round: &Round<'_>, source: &Rabbitmq) -> Result<Vec<(String, String)>> {
+    let (all, _): (Vec<Value>, _) =
+        ask(round, source, &[], Some("columns=name,vhost,type,exclusive,auto_delete")).await?;
+    let lasting =
+        all.iter().filter(|it| it["type"] != "stream" && it["exclusive"] != true && it["auto_delete"] != true);
+    Ok(lasting.filter_map(|it| Some((it["vhost"].as_str()?.to_owned(), it["name"].as_str()?.to_owned()))).collect())
+}
+
+/// The reply at a `path` below the queues, and its address.
+async fn ask<T: DeserializeOwned>(
+    round: &Round<'_>,
+    source: &Rabbitmq,
+    path: &[&str],
+    query: Option<&str>,
+) -> Result<(T, Url)> {
+    let fail = |cause: &str, fix: &str| Failure::new(READ, Source::Rabbitmq(source.clone()), cause, fix);
+    let Login { mut url, username, password, authority } = round.services.login(&source.server).await?;
+    source.check_url(&url).map_err(|unusable| unusable_url(&source.server, unusable))?;
+    let root = url.path().trim_end_matches('/').trim_end_matches("/api").to_owned();
+    url.set_path(&root);
+    url.set_query(query);
+    if let Ok(mut segments) = url.path_segments_mut() {
+        segments.pop_if_empty().extend(["api", "queues"]).extend(path);
+    }
+    let (client, user) = (round.services.web.client(authority.as_deref())?, username.unwrap_or_default());
+    let reply = net::fetch(|| client.get(url.clone()).basic_auth(&user, password.as_ref())).await;
+    match reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached, and `ca` for TLS"))? {
+        (StatusCode::OK, body) => serde_json::from_slice(&body)
+            .map(|reply| (reply, url))
+            .map_err(|error| fail(&format!("the reply has no counts ({error})"), "Check that `url` is the API's")),
+        (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
+            Err(fail(&status.to_string(), "Check the password, and that the user is tagged `monitoring`"))
+        }
+        (StatusCode::NOT_FOUND, _) => Err(fail("404 Not Found", "Check the queue's name and `vhost`")),
+        (status, _) => Err(fail(&status.to_string(), "Check the broker and its management plugin")),
+    }
+}
+
 pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
     let fail = |cause: &str, fix: &str| Failure::new(READ, Source::Rabbitmq(source.clone()), cause, fix);
-    let login = round.services.login(&source.server).await?;
-    source.check_url(&login.url).map_err(|unusable| unusable_url(&source.server, unusable))?;
-    let url = queue_url(login.url.clone(), source);
-    let client = round.services.web.client(login.authority.as_deref())?;
-    let ask = async |query| {
-        let mut url = url.clone();
-        url.set_query(query);
-        let user = login.username.as_deref().unwrap_or_default();
-        let reply = net::fetch(|| client.get(url.clone()).basic_auth(user, login.password.as_ref())).await;
-        match reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached, and `ca` for TLS"))? {
-            (StatusCode::OK, body) => serde_json::from_slice::<QueueReply>(&body)
-                .map_err(|error| fail(&format!("the reply has no counts ({error})"), "Check that `url` is the API's")),
-            (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-                Err(fail(&status.to_string(), "Check the password, and that the user is tagged `monitoring`"))
-            }
-            (StatusCode::NOT_FOUND, _) => Err(fail("404 Not Found", "Check the queue's name and `vhost`")),
-            (status, _) => Err(fail(&status.to_string(), "Check the broker and its management plugin")),
-        }
-    };
-    let mut queue = ask(None).await?;
+    let path = [source.vhost.as_str(), &source.queue];
+    let (mut queue, url): (QueueReply, _) = ask(round, source, &path, None).await?;
     if queue.messages_ready.is_none() {
-        queue = ask(Some(TOTALS_ONLY)).await?;
+        queue = ask(round, source, &path, Some(TOTALS_ONLY)).await?.0;
     }
     if queue.kind == "stream" {
         let fix = "Publish the consumers' lag, and read it with a `cloudwatch` source";
@@ -104,14 +126,4 @@ fn interpret(queue: QueueReply, now: Time) -> Option<Reading> {
         }),
         ..Reading::of(Counts { waiting: Count::Exactly(ready), running, delayed: Count::NotOffered })
     })
-}
-
-fn queue_url(mut url: Url, source: &Rabbitmq) -> Url {
-    let root = url.path().trim_end_matches('/').trim_end_matches("/api").to_owned();
-    url.set_path(&root);
-    url.set_query(None);
-    if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty().extend(["api", "queues", &source.vhost, &source.queue]);
-    }
-    url
 }

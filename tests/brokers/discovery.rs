@@ -64,3 +64,51 @@ fn doctor_names_jobs_in_a_queue_that_no_scaler_lists() {
         assert_mentions(text(&unlisted[1]["text"]), &["2 jobs", "\"video\""]);
     }
 }
+
+#[test]
+fn init_reads_what_workers_say_of_themselves() {
+    let queues = Vec::from_iter((0..16).map(|number| format!("q{number}")));
+    let info = |host| json!({"hostname": host, "concurrency": 5, "queues": queues});
+    let sidekiq = format!(
+        "SADD queues q0\nSADD processes a:1 a:2 b:1 b:2 dead:1\nHSET a:1 info {0}\nHSET a:2 info {0}\nHSET b:1 info {1}\nHSET b:2 info {1}",
+        info("a"),
+        info("b")
+    );
+    let rq = "SADD rq:queues rq:queue:high\nSADD rq:workers rq:worker:1\nHSET rq:worker:1 hostname a queues high,low";
+    let resque = "SADD resque:queues high\nSADD resque:workers a:1:high,low a:2:high,mail* a:3:high";
+    for (keys, sources, concurrency) in [(sidekiq.as_str(), 16, 10), (rq, 2, 1), (resque, 2, 3)] {
+        let server = Server::start();
+        server.send(keys);
+        let draft = server
+            .aws
+            .pair("a", [0; 3], 1)
+            .cli(&format!("init --asg a --url {}", server.url()), &Value::Null)
+            .ok()
+            .stdout;
+        assert_eq!(draft.matches("- redis:").count(), sources, "{draft}");
+        assert_mentions(draft, &[&format!("concurrency: {concurrency}  # as the live workers say"), "scale_in: drain"]);
+    }
+}
+
+#[test]
+fn init_finds_the_work_queues_of_rabbitmq() {
+    let port = http::serve(|request| {
+        match (request.path.starts_with("/api/queues?"), request.header("authorization")) {
+            (_, login) if login != "Basic bWU6aHVudGVyMg==" => Reply::status(401, ""),
+            (true, _) => Reply::ok(json!([
+                {"name": "mail", "vhost": "/"}, {"name": "video", "vhost": "shop"}, {"name": "log", "vhost": "/", "type": "stream"},
+                {"name": "celeryev.1", "vhost": "/", "auto_delete": true},
+            ])),
+            _ => Reply::ok(json!({"messages_ready": request.path.len(), "messages_unacknowledged": 0})),
+        }
+    });
+    let aws = Aws::start();
+    let output = aws.cli(&format!("init --url http://me:hunter2@127.0.0.1:{port}"), &Value::Null).ok();
+    assert!(
+        output.stdout.matches("- rabbitmq:").count() == 2 && !format!("{output:?}").contains("hunter2"),
+        "{output:?}"
+    );
+    let report = Lambda::with(&aws, &[("CONFIG", &output.stdout), ("QUEUE_PASSWORD", "hunter2")]).invoke().unwrap();
+    let waiting = Value::from_iter(items(&report["scalers"]).iter().map(|it| it["waiting"].clone()));
+    assert_eq!(waiting, json!(["/api/queues/%2F/mail".len(), "/api/queues/shop/video".len()]));
+}

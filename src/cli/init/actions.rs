@@ -18,7 +18,7 @@ pub struct Action {
     cron: Option<String>,
     zone: Option<String>,
     min: Option<u32>,
-    max: Option<u32>,
+    pub max: Option<u32>,
     desired: Option<u32>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::today::Today;
+use super::today::{Today, signal};
 use crate::model::{Fleet, Seconds, brief};
 
 const USUAL_DURATION: f64 = 30.0;
@@ -27,6 +27,8 @@ pub struct Drafted {
     pub queues: Vec<Queue>,
     /// Absent if no fleet is known.
     pub today: Option<Today>,
+    /// As the live workers give it.
+    pub concurrency: Option<u32>,
     pub notes: Vec<String>,
 }
 
@@ -41,13 +43,14 @@ pub struct Queue {
 
 #[derive(Clone, Copy)]
 pub struct Sample {
-    seconds: f64,
-    messages: f64,
+    pub seconds: f64,
+    pub messages: f64,
+    pub has_retries: bool,
 }
 
 impl Sample {
     pub fn of(seconds: f64, messages: f64) -> Option<Self> {
-        (messages >= LEAST_SAMPLE).then(|| Self { seconds: brief(seconds).max(0.01), messages })
+        (messages >= LEAST_SAMPLE).then(|| Self { seconds: brief(seconds).max(0.01), messages, has_retries: false })
     }
 }
 
@@ -57,8 +60,13 @@ impl Queue {
     }
 
     fn grounds(&self) -> String {
-        let measured = |sample: Sample| format!("measured over {} messages", sample.messages);
-        self.sample.map_or("guess: too few messages to measure".to_owned(), measured)
+        match self.sample {
+            Some(Sample { has_retries: true, .. }) => {
+                "guess: waits for a retry count too, so it may be shorter".to_owned()
+            }
+            Some(Sample { messages, .. }) => format!("measured over {messages} messages"),
+            None => "guess: too few messages to measure".to_owned(),
+        }
     }
 }
 
@@ -79,7 +87,7 @@ pub fn write(
         let mut notes = drafted.notes.clone();
         text += &line(2, format!("- name: {}", quoted(&name)), "");
         text += &match &drafted.today {
-            Some(today) => scaler(&drafted.queues, today, latency, &mut notes),
+            Some(today) => scaler(drafted, today, latency, &mut notes),
             None => {
                 notes.push(
                     "With no fleet it only publishes the backlog. Run `init` again with --asg or --ecs-service.".into(),
@@ -103,7 +111,12 @@ fn sources(queues: &[Queue], own: impl Fn(&Queue) -> (String, String)) -> String
     "    sources:\n".to_owned() + &lines.collect::<String>()
 }
 
-fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec<String>) -> String {
+fn scaler(
+    Drafted { queues, concurrency, .. }: &Drafted,
+    today: &Today,
+    latency: Option<f64>,
+    notes: &mut Vec<String>,
+) -> String {
     let (is_single, longest) = (queues.len() == 1, queues.iter().map(Queue::seconds).fold(0.0, f64::max));
     let startup = today.warmup.unwrap_or(STARTUP);
     let from_zero = |seconds: f64| 60.0 + startup + 2.0 * seconds;
@@ -125,12 +138,17 @@ fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec
         if is_single { Default::default() } else { (keys, queue.grounds()) }
     });
     // Nearly every fleet has one, and on the terminal they would bury the notes.
-    let targets = today.targets.iter().map(|(policy, target)| {
-        let wait = Seconds(target * longest);
+    let targets = today.policies.iter().filter_map(|policy| {
+        let (name, target, metric) = (&policy.name, policy.target?, &policy.metrics.series.first()?.name);
         let why =
-            format!("The target of {policy:?}, {target}, is not carried over, since `direct` sizes from `latency`.");
-        comment(4, &why)
-            + &comment(4, &format!("If it counts messages for each worker, it stands for a wait of about {wait}."))
+            format!("The target of {name:?}, {target}, is not carried over, since `direct` sizes from `latency`.");
+        let meaning = match signal(&policy.metrics) {
+            Some(signal) if signal.per_worker => {
+                format!("It stands for a wait of about {}.", Seconds(target * longest))
+            }
+            _ => format!("It is a target for {metric}."),
+        };
+        Some(comment(4, &why) + &comment(4, &meaning))
     });
     notes.extend(today.notes.iter().cloned());
 
@@ -141,39 +159,43 @@ fn scaler(queues: &[Queue], today: &Today, latency: Option<f64>, notes: &mut Vec
         }
         Fleet::EcsTasks(_) => String::new(),
     };
-    let sized_by =
-        if today.policies.is_empty() { String::new() } else { format!("sized today by {:?}", today.policies) };
+    let names = Vec::from_iter(today.policies.iter().map(|policy| &policy.name));
+    let sized_by = if names.is_empty() { String::new() } else { format!("sized today by {names:?}") };
     let needs_spares = queues.iter().any(|queue| !is_too_slow(queue) && promise < from_zero(queue.seconds()));
-    let (bounds, as_now) =
-        (today.bounds, if today.schedules.is_empty() { "as it is now" } else { "outside the schedules" });
-    let keys = [
-        Some((format!("fleet: {{{fleet}}}"), sized_by)),
-        Some(("control: direct".to_owned(), String::new())),
-        Some((format!("latency: {promise}s"), latency.map_or("guess: what do you promise?", |_| "").to_owned())),
-        needs_spares
-            .then(|| ("on_time: 99%".to_owned(), "guess: a boot takes too long, so spare workers are kept".to_owned())),
-        is_single.then(|| (format!("duration: {longest}s"), queues[0].grounds())),
-        Some((
-            format!("startup: {startup}s"),
-            today.warmup.map_or("guess; learned once it is live", |_| "today's instance warm-up").to_owned(),
-        )),
-        Some(("concurrency: 1".to_owned(), "guess: messages that one worker works on at once".to_owned())),
-        Some((format!("min: {}", bounds.min), as_now.to_owned())),
-        Some((
-            format!("max: {}", bounds.max.unwrap_or((2 * today.size).max(10))),
-            bounds.max.map_or("guess", |_| as_now).to_owned(),
-        )),
-        safe_scale_in(queues, today, longest, notes),
-        Some(("shadow: true".to_owned(), String::new())),
-        (!today.schedules.is_empty()).then(|| ("schedules:".to_owned(), "from the scheduled actions".to_owned())),
-    ];
-    let keys = keys.into_iter().flatten().map(|(key, why)| line(4, key, &why));
+    let (as_now, has_schedules) = match (today.has_moving_bounds, today.schedules.is_empty()) {
+        (true, _) => ("guess: scheduled actions change it", false),
+        (_, true) => ("as it is now", false),
+        _ => ("outside the schedules", true),
+    };
+    // A maximum of 0 only switches the fleet off for a while.
+    let max = today.bounds.max.filter(|&max| max > 0 || has_schedules);
+    let mut keys = String::new();
+    let mut add = |key: String, why: &str| keys += &line(4, key, why);
+    add(format!("fleet: {{{fleet}}}"), &sized_by);
+    add("control: direct".into(), "");
+    add(format!("latency: {promise}s"), latency.map_or("guess: what do you promise?", |_| ""));
+    if needs_spares {
+        add("on_time: 99%".into(), "guess: a boot takes too long, so spare workers are kept");
+    }
+    if is_single {
+        add(format!("duration: {longest}s"), &queues[0].grounds());
+    }
+    add(
+        format!("startup: {startup}s"),
+        today.warmup.map_or("guess; learned once it is live", |_| "today's instance warm-up"),
+    );
+    let why = concurrency.map_or("guess: messages that one worker works on at once", |_| "as the live workers say");
+    add(format!("concurrency: {}", concurrency.unwrap_or(1)), why);
+    add(format!("min: {}", today.bounds.min), as_now);
+    add(format!("max: {}", max.unwrap_or((2 * today.size).max(10))), max.map_or("guess", |_| as_now));
+    safe_scale_in(queues, today, longest, notes).inspect(|(key, why)| add(key.clone(), why));
+    add("shadow: true".into(), "");
+    if has_schedules {
+        add("schedules:".into(), "from the scheduled actions");
+    }
     let schedules = today.schedules.iter().map(|keys| line(6, format!("- {{{keys}}}"), ""));
     text + &keys
-        .chain(schedules)
-        .chain(targets)
-        .chain(today.is_all_spot.then(|| fallback_offer(&today.fleet)))
-        .collect::<String>()
+        + &String::from_iter(schedules.chain(targets).chain(today.is_all_spot.then(|| fallback_offer(&today.fleet))))
 }
 
 /// The key that lets the fleet shrink while jobs run, where a removed worker has no time to finish them.

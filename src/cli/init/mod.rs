@@ -2,13 +2,13 @@ mod actions;
 mod draft;
 mod server;
 mod survey;
-mod today;
+pub mod today;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
 use self::draft::Drafted;
-use self::survey::{Pair, Survey};
+use self::survey::Pair;
 use super::output::print;
 use super::{Account, Verdict};
 use crate::config::Config;
@@ -16,7 +16,7 @@ use crate::io::Services;
 use crate::io::clock::each;
 use crate::model::{EcsName, EcsService, Failure, Fleet, Seconds, Secret, Server, SqsAddress};
 
-/// Draft a configuration from the account, or from a Redis or a database, in shadow
+/// Draft a configuration from the account, or from a broker or a database, in shadow
 #[derive(Args)]
 #[command(after_help = "Examples:
   backlog-scaler init > scalers.yaml          every queue and fleet that a policy or an alarm pairs
@@ -28,7 +28,7 @@ pub struct Init {
     /// An SQS queue's name, URL or ARN
     #[arg(long)]
     queue: Option<SqsAddress>,
-    /// A Redis, Postgres or MySQL server whose queues to find: its URL, ssm:/path or env:NAME
+    /// A Redis, RabbitMQ, Postgres or MySQL server whose queues to find: its URL, ssm:/path or env:NAME
     #[arg(long, conflicts_with = "queue")]
     url: Option<String>,
     /// The server's private certificate authority: file:path, ssm:/path or env:NAME
@@ -99,11 +99,11 @@ async fn from_account(
     queue: Option<SqsAddress>,
     fleet: Option<Fleet>,
 ) -> Result<Findings, Failure> {
-    let survey = match (queue, fleet) {
-        (Some(queue), Some(fleet)) => Survey::of(Pair { fleet, queues: vec![queue], notes: Vec::new() }),
-        (queue, fleet) => Survey::take(&services.aws).await?.narrowed(queue.as_ref(), fleet.as_ref()).each_queue_once(),
+    let pairs = match (queue, fleet) {
+        (Some(queue), Some(fleet)) => vec![Pair { fleet, queues: vec![queue], notes: Vec::new() }],
+        (queue, fleet) => survey::pairs(&services.aws, queue.as_ref(), fleet.as_ref()).await?,
     };
-    let (pairs, unpaired): (Vec<_>, Vec<_>) = survey.pairs.into_iter().partition(|pair| !pair.queues.is_empty());
+    let (pairs, unpaired): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|pair| !pair.queues.is_empty());
     let mut findings = Findings::default();
     for (pair, measured) in pairs.iter().zip(each(&pairs, |pair| survey::measure(services, pair)).await) {
         match measured {

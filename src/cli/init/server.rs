@@ -1,4 +1,6 @@
-//! The queues on a Redis or in a database: a scaler for each framework that is found there.
+//! The queues on a broker or in a database: a scaler for each framework, or virtual host, that is found there.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use url::Url;
@@ -8,9 +10,10 @@ use super::today;
 use crate::config::Config;
 use crate::io::Services;
 use crate::io::clock::Deadline;
-use crate::model::{Database, Dialect, Failure, Fleet, Framework, Layout, Redis, Result, Scheduler, Secret, Selection};
-use crate::model::{Server, Source, UrlParameter};
-use crate::source::{Connections, Round, Wishes, database, redis};
+use crate::model::{
+    Database, Failure, Fleet, Rabbitmq, Redis, Result, Secret, Selection, Server, Source, UrlParameter,
+};
+use crate::source::{Connections, Round, Wishes, database, rabbitmq, redis};
 
 /// What one scaler may list.
 const MOST_QUEUES: usize = 100;
@@ -19,12 +22,15 @@ const MOST_QUEUES: usize = 100;
 const PASSWORD: &str = "env:QUEUE_PASSWORD";
 
 /// One framework's queues.
+#[derive(Default)]
 struct Store {
+    /// Empty on RabbitMQ.
     layout: &'static str,
     /// What tells where they are, beside the server.
     keys: Vec<(&'static str, String)>,
     /// `None` is every queue.
     queues: Vec<Option<String>>,
+    concurrency: Option<u32>,
     notes: Vec<String>,
 }
 
@@ -35,6 +41,7 @@ pub async fn survey(services: &Services, server: Server, fleet: Option<&Fleet>) 
     let stores = match &probe {
         Source::Redis(source) => on_redis(&round, source).await?,
         Source::Database(source) => in_database(&round, source).await?,
+        Source::Rabbitmq(source) => on_rabbitmq(&round, source).await?,
         _ => Vec::new(),
     };
     let today = match fleet {
@@ -42,11 +49,13 @@ pub async fn survey(services: &Services, server: Server, fleet: Option<&Fleet>) 
         None => None,
     };
     let (login, is_one_of_several, mut drafted) = (login_keys(&probe, &server), stores.len() > 1, Vec::new());
-    for Store { layout, keys, queues: names, mut notes } in stores {
+    for Store { layout, keys, queues: names, concurrency, mut notes } in stores {
+        let title = if layout.is_empty() { kind } else { layout };
         let mut queues = Vec::new();
         for name in names.iter().take(MOST_QUEUES) {
             let own = [("layout", layout.to_owned())].into_iter().chain(name.clone().map(|name| ("queue", name)));
-            let own: Vec<_> = own.chain(keys.iter().cloned()).collect();
+            let own: Vec<_> =
+                own.chain(keys.iter().cloned()).filter(|(key, value)| *key != "layout" || !value.is_empty()).collect();
             let source = source(kind, &server, &own)?;
             let sample = measure(&round, &source).await.inspect_err(|failure| {
                 notes.extend(Some(failure.to_string()).filter(|note| !notes.contains(note)));
@@ -73,51 +82,64 @@ pub async fn survey(services: &Services, server: Server, fleet: Option<&Fleet>) 
         if is_one_of_several && fleet.is_some() {
             notes.push("Several frameworks were found. Keep the scaler of the one that this fleet works.".to_owned());
         }
-        drafted.push(Drafted { name: layout.to_owned(), queues, today: today.clone(), notes });
+        drafted.push(Drafted { name: title.to_owned(), queues, today: today.clone(), concurrency, notes });
     }
     Ok(drafted)
 }
 
 /// The kind of source, and one to connect by.
 fn probe(server: &Server, scheme: &str) -> Result<(&'static str, Source)> {
-    let server = server.clone();
-    let (kind, dialect) = match scheme {
-        "redis" | "rediss" => {
-            let (queue, prefix, scheduler) = ("*".to_owned(), String::new(), Scheduler::Fleet);
-            let redis = Redis { server, cluster: false, layout: Layout::List, queue, prefix, scheduler };
-            return Ok(("redis", Source::Redis(redis)));
-        }
-        "postgres" | "postgresql" => ("postgres", Dialect::Postgres),
-        "mysql" | "mariadb" | "mysql2" | "trilogy" => ("mysql", Dialect::Mysql),
+    let (kind, layout) = match scheme {
+        "redis" | "rediss" => ("redis", Some("list")),
+        "postgres" | "postgresql" => ("postgres", Some("laravel")),
+        "mysql" | "mariadb" | "mysql2" | "trilogy" => ("mysql", Some("laravel")),
+        "http" | "https" => ("rabbitmq", None),
         _ => {
-            let fix = "Give one that starts with redis://, rediss://, postgres:// or mysql://";
+            let fix = "Give one that starts with redis://, rediss://, postgres:// or mysql://. For RabbitMQ, give its \
+                       management API, as in https://USER:PASSWORD@HOST:15671";
             return Err(Failure::new("reading --url", &server.url, "it names no server that `init` can search", fix));
         }
     };
-    let mut tables = database::discover::usual_tables(Framework::Laravel);
-    tables.queue = Some("*".to_owned());
-    let selection = Selection::Tables(tables);
-    Ok((kind, Source::Database(Database { dialect, server, sslmode: None, iam: false, selection })))
+    let keys = layout.map(|layout| ("layout", layout.to_owned())).into_iter().chain([("queue", "any".to_owned())]);
+    Ok((kind, source(kind, server, &Vec::from_iter(keys))?))
 }
 
 async fn on_redis(round: &Round<'_>, source: &Redis) -> Result<Vec<Store>> {
     let (found, is_all) = redis::discover::everything(round, source).await?;
-    let found = Vec::from_iter(found);
-    let stores = found.chunk_by(|a, b| (a.layout, &a.prefix) == (b.layout, &b.prefix)).map(|queues| {
+    let mut stores = Vec::new();
+    for queues in Vec::from_iter(found).chunk_by(|a, b| (a.layout, &a.prefix) == (b.layout, &b.prefix)) {
         let (layout, prefix) = (queues[0].layout, queues[0].prefix.as_str());
+        // A framework lists a queue only once a job has been in it, but its workers name all of theirs.
+        let (mut names, mut hosts) = (BTreeSet::from_iter(queues.iter().map(|it| it.queue.clone())), BTreeMap::new());
+        for process in redis::discover::processes(round, source, layout, prefix).await? {
+            names.extend(process.queues.into_iter().filter(|name| !name.contains('*')));
+            *hosts.entry(process.hostname).or_default() += process.concurrency;
+        }
         let usual = [("resque", "resque:"), ("rq", "rq:"), ("bullmq", "bull:")].into_iter().find(|it| it.0 == layout);
         let keys = (prefix != usual.map_or("", |it| it.1)).then(|| ("prefix", prefix.to_owned()));
         let cut = (!is_all).then(|| "Only a million keys were searched, so there may be more queues.".to_owned());
         let idle =
             (layout == "laravel").then(|| "Laravel keeps no key for an empty queue, so add any such.".to_owned());
-        Store {
+        stores.push(Store {
             layout,
             keys: keys.into_iter().collect(),
-            queues: queues.iter().map(|it| Some(it.queue.clone())).collect(),
+            queues: names.into_iter().map(Some).collect(),
+            // Too high a figure would leave work waiting.
+            concurrency: hosts.into_values().min().filter(|&slots| slots > 0),
             notes: cut.into_iter().chain(idle).collect(),
-        }
-    });
-    Ok(stores.collect())
+        });
+    }
+    Ok(stores)
+}
+
+async fn on_rabbitmq(round: &Round<'_>, source: &Rabbitmq) -> Result<Vec<Store>> {
+    let mut stores = BTreeMap::<_, Store>::new();
+    for (vhost, queue) in rabbitmq::work_queues(round, source).await? {
+        let keys = Vec::from_iter((vhost != "/").then(|| ("vhost", vhost.clone())));
+        let notes = vec!["Remove the queues that this fleet does not work, such as those for dead letters.".to_owned()];
+        stores.entry(vhost).or_insert(Store { keys, notes, ..Store::default() }).queues.push(Some(queue));
+    }
+    Ok(stores.into_values().collect())
 }
 
 async fn in_database(round: &Round<'_>, source: &Database) -> Result<Vec<Store>> {
@@ -137,6 +159,7 @@ async fn in_database(round: &Round<'_>, source: &Database) -> Result<Vec<Store>>
             layout: tables.framework.name(),
             keys: tables.schema.map(|schema| ("schema", schema)).into_iter().chain(prefix).collect(),
             queues: if can_list { names } else { vec![None] },
+            concurrency: None,
             notes: vec![note],
         });
     }
@@ -149,7 +172,10 @@ fn source(kind: &str, server: &Server, own: &[(&str, String)]) -> Result<Source>
     keys["url"] = "env:URL".into();
     let config = Config::parse("the draft", &json!({"scalers": {"name": "any", "sources": {kind: keys}}}).to_string());
     let mut source = config.and_then(Config::strict)?.scalers.remove(0).queues.remove(0).source;
-    if let Source::Redis(Redis { server: its, .. }) | Source::Database(Database { server: its, .. }) = &mut source {
+    if let Source::Redis(Redis { server: its, .. })
+    | Source::Database(Database { server: its, .. })
+    | Source::Rabbitmq(Rabbitmq { server: its, .. }) = &mut source
+    {
         *its = server.clone();
     }
     Ok(source)

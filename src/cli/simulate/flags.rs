@@ -1,14 +1,12 @@
 //! The flags that shape the model world.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::model::{Scaler, Seconds};
 use crate::simulate::spot::Supply;
 use crate::simulate::trace::Trace;
-use crate::simulate::{Conditions, Fallback, Incident, Mishaps, Platform, WarmPool};
-
-const USUAL_MAX: u32 = 1000;
+use crate::simulate::{Conditions, Fallback, Incident, Mishaps, Platform, USUAL_STARTUP, WarmPool};
 
 /// Stands in for `warm_startup`, in seconds.
 const WARM_STARTUP: f64 = 45.0;
@@ -89,34 +87,24 @@ pub struct WorldFlags {
 }
 
 impl WorldFlags {
-    pub fn conditions(&self, scaler: &Scaler, usual_startup: f64) -> Result<Conditions> {
+    pub fn conditions(&self, scaler: &Scaler) -> Result<Conditions> {
         let seconds = |time: Option<Seconds>| time.map(|time| time.0);
-        let queues = scaler.queues.iter().map(|queue| Some((queue.label.clone(), queue.latency?)));
-        let min = scaler.bounds.min;
-        let scheduled = scaler.schedules.iter().filter_map(|schedule| schedule.max);
-        let max = scheduled.fold(scaler.bounds.max.unwrap_or(USUAL_MAX.max(min)), u32::max);
-        ensure!(max <= 100_000, "simulate takes a `max` up to 100000");
+        let plain = Conditions::of(scaler)?;
         ensure!(self.visibility.0 >= 1.0, "--visibility must be 1s or more");
         let incidents = [(self.dead_worker, Incident::Death), (self.spot_loss, Incident::HalfReclaimed)];
-        let believed = scaler.startup.filter(|_| !scaler.assumes_startup).unwrap_or(usual_startup);
+        let believed = scaler.startup.filter(|_| !scaler.assumes_startup).unwrap_or(USUAL_STARTUP);
         let startup = seconds(self.real_startup).unwrap_or(believed);
         let warm_startup = scaler.warm_startup.unwrap_or(WARM_STARTUP).min(startup);
         Ok(Conditions {
-            queues: queues
-                .collect::<Option<_>>()
-                .context("set the scaler's `latency`: it says which messages are on time")?,
             startup,
-            concurrency: scaler.slots as usize,
-            min,
-            max,
             grace: seconds(self.grace).or(self.kill.then_some(0.0)).or(scaler.grace),
             is_rough: self.rough,
             scored_from: seconds(self.history).unwrap_or(0.0),
-            platform: Platform { is_guarded: self.guard || scaler.guard, ..Platform::of(scaler) },
+            platform: Platform { is_guarded: self.guard || scaler.guard, ..plain.platform.clone() },
             fallback: scaler
                 .fallback
                 .as_ref()
-                .map(|it| Fallback { startup: it.startup.unwrap_or(startup), max: it.max.unwrap_or(max) }),
+                .map(|it| Fallback { startup: it.startup.unwrap_or(startup), max: it.max.unwrap_or(plain.max) }),
             warm_pool: self.warm_pool.map(|size| WarmPool { size: size.into(), startup: warm_startup }),
             mishaps: Mishaps {
                 outage: self.outage,
@@ -127,7 +115,7 @@ impl WorldFlags {
                 incidents: incidents.into_iter().filter_map(|(at, incident)| Some((seconds(at)?, incident))).collect(),
                 ..Mishaps::default()
             },
-            ..Conditions::default()
+            ..plain
         })
     }
 }

@@ -11,14 +11,14 @@ use self::results::Results;
 use super::output::progress;
 use super::{Account, ConfigFlag, last_span};
 use crate::config::{Config, step_rule};
+use crate::hindsight::replay;
 use crate::model::{Mode, Scaler, Seconds, Steps};
 use crate::review::{self, Review};
 use crate::simulate::trace::{self, Trace};
-use crate::simulate::{self, Experiment};
+use crate::simulate::{self, Conditions, Experiment, USUAL_STARTUP};
 
 /// The settings of AWS's published tests, which also stand in for what a scaler leaves out.
 const LATENCY: f64 = 300.0;
-const STARTUP: f64 = 90.0;
 const DURATIONS: [f64; 2] = [25.0, 50.0];
 const BURST: usize = 50;
 
@@ -64,7 +64,8 @@ pub struct Simulate {
 }
 
 impl Simulate {
-    pub async fn execute(self, account: &Account) -> Result<()> {
+    pub async fn execute(mut self, account: &Account) -> Result<()> {
+        self.config.is_offline = self.from_cloudwatch.is_none();
         ensure!(self.queue_length.is_none_or(|length| length >= 0.01), "--queue-length must be 0.01 or more");
         let scaler = if self.config.is_given() { Some(self.scaler(account).await?) } else { None };
         ensure!(scaler.is_some() || self.from_cloudwatch.is_none(), "--from-cloudwatch needs --config");
@@ -82,9 +83,13 @@ impl Simulate {
             }
             (_, Some((span, scaler))) => {
                 let ((from, to), services) = (last_span(span)?, account.services().await?);
-                let trace = review::replay(&services, scaler, from, to).await?;
-                let scored_from = from + self.world.history.map_or(0.0, |history| history.0);
-                let actual = Some(Review::of(scaler, review::read(&services, scaler, scored_from, to).await?));
+                let mut recording = review::read(&services, scaler, from, to).await?;
+                Conditions::of(scaler)?;
+                let trace = replay(scaler, &recording.traffic, (from, to), 0, 1.0)?;
+                if let Some(history) = self.world.history {
+                    recording = review::read(&services, scaler, from + history.0, to).await?;
+                }
+                let actual = Some(Review::of(scaler, recording));
                 vec![Results {
                     actual,
                     ..self.compare(&format!("{} as CloudWatch saw it", scaler.name), Some(scaler), &trace)?
@@ -120,7 +125,7 @@ impl Simulate {
     fn usual_scaler(&self, duration: f64) -> Result<Scaler> {
         let mut document = json!({"scalers": {
             "name": "jobs", "sources": {"sqs": {"queue": "jobs"}}, "fleet": {"asg": {"name": "any"}}, "control": "direct",
-            "scale_in": "gradual", "latency": LATENCY, "startup": STARTUP, "duration": duration.min(LATENCY - 1.0),
+            "scale_in": "gradual", "latency": LATENCY, "startup": USUAL_STARTUP, "duration": duration.min(LATENCY - 1.0),
             "min": u32::from(self.is_aws_test()),
         }});
         if self.spot.is_given() {
@@ -131,9 +136,9 @@ impl Simulate {
     }
 
     fn compare(&self, name: &str, scaler: Option<&Scaler>, trace: &Trace) -> Result<Results> {
-        let mean = trace.messages.iter().map(|message| message.duration).sum::<f64>() / trace.messages.len() as f64;
-        let given = scaler.cloned().map_or_else(|| self.usual_scaler(mean.max(0.001)), Ok)?;
-        let conditions = self.world.conditions(&given, STARTUP)?;
+        let mean = trace.mean_duration();
+        let given = scaler.cloned().map_or_else(|| self.usual_scaler(mean), Ok)?;
+        let conditions = self.world.conditions(&given)?;
         let supply = self.spot.supply(trace)?;
         ensure!(
             supply.is_none() || given.fallback.is_some(),
@@ -145,8 +150,7 @@ impl Simulate {
             eprintln!("note: Spot is limited for {short:.0} of the {all:.0} minutes in which messages arrive{advice}");
         }
         ensure!(conditions.scored_from <= trace.last_arrival(), "--history leaves no message to score");
-        let duration =
-            given.queues.iter().filter_map(|queue| queue.duration).reduce(f64::max).unwrap_or(mean.max(0.001));
+        let duration = given.queues.iter().filter_map(|queue| queue.duration).reduce(f64::max).unwrap_or(mean);
         let scaler = simulate::adapted(&given, conditions.tightest(), duration, trace.origin.is_some());
         let scaler = Scaler { grace: conditions.grace, guard: conditions.platform.is_guarded, ..scaler };
         if scaler.schedules.len() < given.schedules.len() {

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::html::{self, Chapter};
 use crate::cli::output::{print, print_json, table};
 use crate::review::Review;
+use crate::review::words::cell;
 use crate::simulate::{Trial, percent};
 
 const NOTE: &str = "AWS's policy is modelled from its documentation, not measured.";
@@ -25,69 +26,47 @@ pub fn present(all: &[Results], as_json: bool, page: Option<&str>) -> Result<()>
         std::fs::write(path, html::page(&chapters, NOTE)).with_context(|| format!("cannot write {path:?}"))?;
     }
     if as_json {
-        let rules = all.iter().flat_map(|results| {
-            results.trials.iter().map(|trial| json!(trial)).chain(results.actual_json()).map(|mut rule| {
+        let mut rules = Vec::new();
+        for results in all {
+            for mut rule in results.rules() {
                 if all.len() > 1 {
                     rule["test"] = json!(results.title);
                 }
-                rule
-            })
-        });
-        return print_json(&json!({"rules": rules.collect::<Vec<_>>()}));
+                rules.push(rule);
+            }
+        }
+        return print_json(&json!({"rules": rules}));
     }
     all.iter().try_for_each(|results| print(results.describe()))?;
     print(NOTE)
 }
 
 impl Results {
-    fn recorded(&self) -> Option<&Review> {
-        self.actual.as_ref().filter(|actual| actual.worker_minutes.is_some())
-    }
-
-    fn actual_json(&self) -> Option<Value> {
-        let actual = self.recorded()?;
-        Some(json!({
-            "rule": "actual", "on_time": actual.on_time, "worst_seconds": worst(actual), "instance_minutes": actual.worker_minutes,
-            "peak": actual.peak, "money": actual.money, "unknown": actual.unknown,
-        }))
+    /// Each trial, and then the real fleet if its size was recorded.
+    fn rules(&self) -> Vec<Value> {
+        let actual = self.actual.iter().filter(|actual| actual.worker_minutes.is_some()).map(|actual| {
+            let worst = actual.queues.iter().filter_map(|queue| queue.worst_seconds).reduce(f64::max);
+            json!({
+                "rule": "actual", "on_time": actual.on_time, "worst_seconds": worst, "instance_minutes": actual.worker_minutes,
+                "peak": actual.peak, "money": actual.money, "unknown": actual.unknown,
+            })
+        });
+        self.trials.iter().map(|trial| json!(trial)).chain(actual).collect()
     }
 
     fn describe(&self) -> String {
-        let cell = |number: Option<f64>, decimals, unit| {
-            number.map_or("-".to_owned(), |number| format!("{number:.decimals$}{unit}"))
-        };
         let mut header = vec!["RULE", "ON TIME", "WORST", "INSTANCE-MINUTES", "PEAK", "LAUNCHES", "INTERRUPTED"];
-        let is_priced = self.trials.iter().any(|trial| trial.money.is_some());
-        header.extend(is_priced.then_some("COST"));
-        let simulated = self.trials.iter().map(|trial| {
-            let score = &trial.score;
-            let counts = [score.peak.into(), score.launches, score.interrupted].map(|count| Some(count as f64));
-            (
-                trial.label(),
-                Some(score.on_time),
-                Some(score.worst_seconds),
-                Some(score.instance_minutes),
-                counts,
-                trial.money,
-            )
-        });
-        let actual = self.recorded().map(|actual| {
-            (
-                "actual".to_owned(),
-                actual.on_time,
-                worst(actual),
-                actual.worker_minutes,
-                [actual.peak, None, None],
-                actual.money,
-            )
-        });
-        let rows = simulated.chain(actual).map(|(label, on_time, worst, minutes, counts, money)| {
-            let first = [label, on_time.map_or("-".to_owned(), percent), cell(worst, 0, " s"), cell(minutes, 1, "")];
-            let money = is_priced.then(|| cell(money, 2, ""));
-            first.into_iter().chain(counts.map(|count| cell(count, 0, ""))).chain(money).collect::<Vec<_>>()
+        header.extend(self.trials.iter().any(|trial| trial.money.is_some()).then_some("COST"));
+        let labels = self.trials.iter().map(Trial::label).chain(["actual".to_owned()]);
+        let rows = labels.zip(self.rules()).map(|(label, rule)| {
+            let on_time = rule["on_time"].as_f64().map_or("-".to_owned(), percent);
+            let worst = rule["worst_seconds"].as_f64().map_or("-".to_owned(), |worst| format!("{worst:.0} s"));
+            let figures = [("instance_minutes", 1), ("peak", 0), ("launches", 0), ("interrupted", 0), ("money", 2)];
+            let figures = figures.map(|(key, decimals)| cell(rule[key].as_f64(), decimals));
+            Vec::from_iter([label, on_time, worst].into_iter().chain(figures).take(header.len()))
         });
         let notes: String = self.notes().iter().map(|note| format!("\n{note}\n")).collect();
-        format!("{}\n\n{}\n{notes}", self.title, table(header, rows))
+        format!("{}\n\n{}\n{notes}", self.title, table(&header, rows))
     }
 
     fn notes(&self) -> Vec<String> {
@@ -119,13 +98,9 @@ impl Results {
             format!("{impossible:.2} % of the messages take longer than their promise, so no fleet could finish them in time.")
         }));
         notes.extend(self.actual.as_ref().map(|actual| match actual.worker_minutes {
-            Some(_) => format!("actual is what AWS recorded. {}", actual.unknown.join(" ")),
+            Some(_) => "actual is what AWS recorded. Its share is of minutes, not of messages.".to_owned(),
             None => "AWS recorded no size of the real fleet; a group needs its group metrics turned on.".to_owned(),
         }));
         notes
     }
-}
-
-fn worst(actual: &Review) -> Option<f64> {
-    actual.queues.iter().filter_map(|queue| queue.worst_seconds).reduce(f64::max)
 }

@@ -1,15 +1,13 @@
 //! Reading metrics, by GetMetricStatistics: unlike GetMetricData, it has a free tier.
 
 use aws_sdk_cloudwatch::primitives::DateTime;
-use aws_sdk_cloudwatch::types::{self as api, Datapoint, Dimension, StandardUnit};
+use aws_sdk_cloudwatch::types::{
+    self as api, AlarmType, CompositeAlarm, Datapoint, Dimension, DimensionFilter, MetricAlarm, StandardUnit,
+};
 
-use super::{Aws, Quota};
-use crate::io::aws::Explain;
+use super::{Aws, Explain, Quota};
 use crate::io::clock;
-use crate::model::{DAY, minute_of};
-use crate::model::{Dimensions, Latest, Series, Statistic};
-use crate::model::{Failure, Result};
-use crate::model::{Points, Time, Timing};
+use crate::model::{DAY, Dimensions, Failure, Latest, Points, Result, Series, Statistic, Time, Timing, minute_of};
 
 pub const READ: &str = "cloudwatch:GetMetricStatistics";
 
@@ -89,6 +87,29 @@ impl Aws {
             let fix = "Check its publisher, its dimensions and `max_age`";
             Failure::new(READ, series, format!("it has no value from the last {max_age}"), fix)
         })
+    }
+
+    /// Every alarm in the region.
+    pub async fn alarms(&self) -> Result<(Vec<MetricAlarm>, Vec<CompositeAlarm>)> {
+        let request = self.cloudwatch().describe_alarms().alarm_types(AlarmType::MetricAlarm);
+        let pages = request.alarm_types(AlarmType::CompositeAlarm).into_paginator().send().try_collect().await;
+        let pages = pages.explain("cloudwatch:DescribeAlarms", "the account")?;
+        let plain = pages.iter().flat_map(|page| page.metric_alarms()).cloned().collect();
+        Ok((plain, pages.iter().flat_map(|page| page.composite_alarms()).cloned().collect()))
+    }
+
+    /// The metrics of this one's name that have its dimensions among theirs, and a value from the last two weeks.
+    pub async fn kin(&self, series: &Series) -> Result<Vec<Series>> {
+        let filters =
+            series.dimensions.iter().map(|(name, value)| DimensionFilter::builder().name(name).value(value).build());
+        let request = self.cloudwatch().list_metrics().namespace(&series.namespace).metric_name(&series.name);
+        let pages = request.set_dimensions(Some(filters.collect())).into_paginator().send().try_collect().await;
+        let pages = pages.explain("cloudwatch:ListMetrics", series)?;
+        let found = pages.iter().flat_map(|page| page.metrics()).map(|metric| {
+            let pairs = metric.dimensions().iter().filter_map(|it| it.name.clone().zip(it.value.clone()));
+            Series { dimensions: pairs.collect(), ..series.clone() }
+        });
+        Ok(found.collect())
     }
 
     /// Durations as workers published them, oldest first.

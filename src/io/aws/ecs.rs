@@ -3,11 +3,9 @@
 use aws_sdk_ecs::operation::list_tasks::builders::ListTasksFluentBuilder;
 use aws_sdk_ecs::types::{self as api, Task};
 
-use super::{Aws, Quota};
-use crate::io::aws::Explain;
+use super::{Aws, Explain, Quota};
 use crate::io::clock::each;
-use crate::model::{EcsName, Lifecycle, Member};
-use crate::model::{Failure, Result};
+use crate::model::{EcsName, Failure, Lifecycle, Member, Result};
 
 pub fn describe_failure(failure: &api::Failure) -> String {
     [failure.arn(), failure.reason(), failure.detail()].into_iter().flatten().collect::<Vec<_>>().join(" ")

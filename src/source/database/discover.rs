@@ -23,18 +23,6 @@ const MARKS: [(Framework, &str, &str, &str); 9] = [
     (Framework::Laravel, "jobs", "queue", "reserved_at"),
 ];
 
-/// Every queue of a framework, in its usual tables.
-pub fn usual_tables(framework: Framework) -> Tables {
-    Tables {
-        framework,
-        queue: None,
-        schema: None,
-        prefix: String::new(),
-        lost_after: None,
-        scheduler: Scheduler::Fleet,
-    }
-}
-
 /// The tables that the user of `source` may see.
 pub async fn frameworks(round: &Round<'_>, source: &Database) -> Result<Vec<Tables>> {
     let (current, scope) = match source.dialect {
@@ -55,7 +43,14 @@ pub async fn frameworks(round: &Round<'_>, source: &Database) -> Result<Vec<Tabl
         let usual = layouts::of(framework).schema.or(current.as_deref());
         let schema = Some(schema.clone()).filter(|schema| Some(schema.as_str()) != usual);
         let is_plain = schema.as_deref().is_none_or(is_plain_name) && (prefix.is_empty() || is_plain_name(prefix));
-        is_plain.then(|| Tables { schema, prefix: prefix.to_owned(), ..usual_tables(framework) })
+        is_plain.then(|| Tables {
+            framework,
+            queue: None,
+            schema,
+            prefix: prefix.to_owned(),
+            lost_after: None,
+            scheduler: Scheduler::Fleet,
+        })
     });
     Ok(found.collect())
 }

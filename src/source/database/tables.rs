@@ -3,8 +3,10 @@
 use super::session::Answer;
 use super::sql::{MOST_COUNTED, MOST_WAITING, SAMPLE, Sql};
 use super::{READ, ask, ask_if_there};
-use crate::model::{Count, Counts, Database, Failure, Framework, HOUR, QueueChoice, Reading, Result, Scheduler};
-use crate::model::{Source, Stage, Tables, Timing, Worker};
+use crate::model::{
+    Count, Counts, Database, Failure, Framework, HOUR, QueueChoice, Reading, Result, Scheduler, Source, Stage, Tables,
+    Timing, Worker,
+};
 use crate::source::{Round, Wishes};
 
 const CAPPED: &str = "more jobs are in the tables than are counted";

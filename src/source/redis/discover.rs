@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use redis::{RedisResult, cmd};
+use serde::Deserialize;
 
 use super::{Link, READ, pager, survey, with};
 use crate::model::{Layout, Redis, Result};
@@ -31,6 +32,44 @@ pub async fn everything(round: &Round<'_>, source: &Redis) -> Result<(BTreeSet<D
             found.extend(shown_by(link, key).await?);
         }
         Ok((found, is_all))
+    })
+    .await
+}
+
+/// What a live worker process says of itself.
+#[derive(Deserialize)]
+pub struct Process {
+    pub hostname: String,
+    pub concurrency: u32,
+    pub queues: Vec<String>,
+}
+
+/// Only Sidekiq, RQ and Resque list theirs.
+pub async fn processes(round: &Round<'_>, source: &Redis, layout: &str, prefix: &str) -> Result<Vec<Process>> {
+    let single = |host: &str, queues: &str| Process {
+        hostname: host.to_owned(),
+        concurrency: 1,
+        queues: queues.split(',').map(str::to_owned).collect(),
+    };
+    with(round, source, READ, async |link, _| {
+        let register = match layout {
+            "sidekiq" => "processes",
+            "rq" | "resque" => "workers",
+            _ => return Ok(Vec::new()),
+        };
+        let mut found = Vec::new();
+        for id in pager::members(link, &format!("{prefix}{register}")).await?.0 {
+            let field = async |key, name| link.get::<Option<String>>(cmd("HGET").arg(key).arg(name)).await;
+            found.extend(match (layout, &Vec::from_iter(id.splitn(3, ':'))[..]) {
+                ("resque", [host, _, queues]) => Some(single(host, queues)),
+                ("rq", _) => field(id.clone(), "hostname")
+                    .await?
+                    .zip(field(id.clone(), "queues").await?)
+                    .map(|it| single(&it.0, &it.1)),
+                _ => field(format!("{prefix}{id}"), "info").await?.and_then(|info| serde_json::from_str(&info).ok()),
+            });
+        }
+        Ok(found)
     })
     .await
 }

@@ -77,6 +77,22 @@ impl Jobs {
     }
 }
 
+impl Traffic {
+    /// In seconds.
+    pub fn mean_job(&self) -> f64 {
+        means(self).iter().map(|mean| mean.0).sum::<f64>() / self.arrived.len() as f64
+    }
+
+    /// False where the records cannot tell how long jobs took, so that `duration` stands in.
+    pub fn shows_jobs(&self) -> bool {
+        means(self).iter().any(|mean| mean.1)
+    }
+
+    pub fn in_flight_minutes(&self) -> f64 {
+        self.running.iter().sum()
+    }
+}
+
 /// For each minute, whether it is in a stall. What is in flight then says nothing of a job's usual length.
 fn stalls(traffic: &Traffic) -> Vec<bool> {
     let pace = traffic.completed.iter().sum::<f64>() / traffic.running.iter().sum::<f64>();

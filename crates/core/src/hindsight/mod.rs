@@ -8,6 +8,6 @@ mod share;
 mod tests;
 mod traffic;
 
-pub use self::predict::{Prediction, predict};
+pub use self::predict::{Prediction, Rival, predict, replay};
 pub use self::share::{Method, Tally};
 pub use self::traffic::{Flow, Recorded, Traffic};

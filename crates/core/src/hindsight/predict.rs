@@ -1,75 +1,102 @@
-//! What a scaler in shadow would have run. What it wanted is no guide: that was for the backlog another rule left.
+//! Recorded traffic, played again in the simulator. What a shadow wanted is no guide to what it would have run: that
+//! was for the backlog which another rule left.
 
 use std::f64::consts::TAU;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fastrand::Rng;
 
 use super::jobs::Jobs;
 use super::traffic::Traffic;
-use crate::model::{Mode, Scaler, Steps, Time};
+use crate::model::{Mode, Points, Scaler, Steps};
+use crate::simulate::rivals::{Policies, Policy, Signal};
 use crate::simulate::trace::{MOST_MESSAGES, Message, Trace};
-use crate::simulate::{Conditions, Experiment, Mishaps, Platform, Span, adapted};
-
-/// For a scaler that does not say: a worker's start-up, SQS's visibility timeout, and the largest fleet.
-const STARTUP: f64 = 90.0;
-const VISIBILITY: f64 = 30.0;
-const MOST_WORKERS: u32 = 1000;
+use crate::simulate::{Conditions, Experiment, Span, adapted};
 
 /// With few messages the cost is much a matter of luck, so replays are averaged until they hold this many in all.
-const ENOUGH_MESSAGES: usize = 10_000;
-const MOST_REPLAYS: usize = 8;
+const ENOUGH_MESSAGES: f64 = 10_000.0;
+const MOST_REPLAYS: f64 = 8.0;
 
-#[derive(Debug, Clone, Copy)]
+/// Beyond so many messages, short ones are replayed in bundles, each of which takes at most this share of the promise.
+const QUICK_MESSAGES: f64 = 1e6;
+const BUNDLE_SHARE: f64 = 0.03;
+
+/// How a fleet is sized today. With no policy it keeps its minimum.
+#[derive(Clone)]
+pub struct Rival {
+    pub policies: Vec<(Signal, Policy)>,
+    pub min: u32,
+    pub max: u32,
+}
+
+#[derive(Debug, Clone, Default)]
 pub struct Prediction {
     /// The fleet's mean size.
     pub workers: f64,
     /// The share of messages, in the worst queue.
     pub on_time: f64,
+    /// The fleet at each tick of one replay, by seconds from its start.
+    pub sizes: Points,
 }
 
-/// Replays the arrivals between two times through the scaler, in the simulator. `traffic` has each of its queues.
-pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], from: Time, to: Time) -> Result<Prediction> {
+/// Replays the arrivals between two times through the scaler, or through a rival. `traffic` has each of its queues.
+pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], span: Span, rival: Option<&Rival>) -> Result<Prediction> {
     ensure!(!matches!(scaler.mode, Mode::Steps { steps: Steps::Live { .. }, .. }), "its steps are in a parameter");
-    let promises = scaler.queues.iter().map(|queue| Some((queue.label.clone(), queue.latency?)));
-    let queues = promises.collect::<Option<_>>().context("a queue has no `latency`")?;
-    let first = messages(scaler, traffic, (from, to), 0)?;
-    let duration = first.iter().map(|message| message.duration).sum::<f64>() / first.len().max(1) as f64;
-    let scheduled = scaler.schedules.iter().filter_map(|schedule| schedule.max);
-    let conditions = Conditions {
-        queues,
-        startup: scaler.startup.unwrap_or(STARTUP),
-        concurrency: scaler.slots as usize,
-        min: scaler.bounds.min,
-        max: scheduled.fold(scaler.bounds.max.unwrap_or(MOST_WORKERS.max(scaler.bounds.min)), u32::max),
-        end: Some(to - from),
-        platform: Platform::of(scaler),
-        mishaps: Mishaps { visibility: VISIBILITY, ..Mishaps::default() },
-        ..Conditions::default()
-    };
-    let duration = duration.max(0.001);
-    // Nothing recorded says when the first fleet would have fallen short.
-    let scaler = &Scaler { fallback: None, ..adapted(scaler, conditions.tightest(), duration, true) };
-    let experiment = Experiment { scaler, conditions, duration, queue_length: Some(1.0), forget_every: None };
-    let replays = ENOUGH_MESSAGES.div_ceil(first.len().max(1)).min(MOST_REPLAYS);
-    let others = (1..replays).map(|seed| messages(scaler, traffic, (from, to), seed as u64));
-    let mut mean = Prediction { workers: 0.0, on_time: 0.0 };
-    for messages in std::iter::once(Ok(first)).chain(others) {
-        let [ours, ..] = experiment.run(&Trace { messages: messages?, origin: Some(from) }, |_| {});
-        mean.workers += ours.score.instance_minutes * 60.0 / (to - from) / replays as f64;
-        mean.on_time += ours.score.on_time / replays as f64;
+    let (mut conditions, seconds) = (Conditions::of(scaler)?, span.1 - span.0);
+    let count = traffic.iter().flatten().flat_map(|it| &it.arrived).sum::<f64>().max(1.0);
+    let slowest = traffic.iter().flatten().map(Traffic::mean_job).fold(0.0, f64::max);
+    let most =
+        if matches!(scaler.mode, Mode::Direct { .. }) { BUNDLE_SHARE * conditions.tightest() / slowest } else { 1.0 };
+    let bundle = (count / QUICK_MESSAGES).ceil().min(most.floor()).max(1.0);
+    let scaler = bundled(scaler, bundle, (bundle - 1.0) * slowest);
+    // The last messages get their whole promise, and that time is not billed.
+    conditions.end = Some(seconds + conditions.queues.iter().map(|queue| queue.1).fold(0.0, f64::max));
+    conditions.grace = None;
+    rival.inspect(|rival| (conditions.min, conditions.max) = (rival.min, rival.max));
+
+    let (replays, mut mean) = ((ENOUGH_MESSAGES / count).ceil().min(MOST_REPLAYS), Prediction::default());
+    for seed in 0..replays as u64 {
+        let trace = replay(&scaler, traffic, span, seed, bundle)?;
+        let duration = trace.mean_duration();
+        // Nothing recorded says when the first fleet would have fallen short.
+        let scaler = &Scaler { fallback: None, ..adapted(&scaler, conditions.tightest(), duration, true) };
+        let experiment =
+            Experiment { scaler, conditions: conditions.clone(), duration, queue_length: None, forget_every: None };
+        let trial = experiment.run_one(&trace, rival.map(|rival| Policies { all: rival.policies.clone(), bundle }));
+        let total = |sizes: &Points| sizes.iter().map(|size| size.1).sum::<f64>().max(1.0);
+        mean.sizes = trial.samples.iter().map(|sample| (sample.at, sample.capacity)).collect();
+        let minutes = trial.score.instance_minutes / total(&mean.sizes);
+        mean.sizes.retain(|size| size.0 < seconds);
+        mean.workers += minutes * total(&mean.sizes) * 60.0 / seconds / replays;
+        mean.on_time += trial.score.on_time / replays;
     }
     Ok(mean)
 }
 
-/// Each at a random moment of its minute, since even traffic is cheaper to serve than real traffic.
-fn messages(scaler: &Scaler, traffic: &[Option<Traffic>], (from, to): Span, seed: u64) -> Result<Vec<Message>> {
+/// The scaler for bundles, which are up to `extra` seconds longer than jobs. A busy worker may go when it could before.
+fn bundled(scaler: &Scaler, bundle: f64, extra: f64) -> Scaler {
+    let mut scaler =
+        Scaler { grace: Some(scaler.grace.unwrap_or(scaler.usual_grace()) + 2.0 * extra), ..scaler.clone() };
+    for queue in &mut scaler.queues {
+        (queue.duration, queue.longest) = (queue.duration.map(|it| it * bundle), queue.longest.map(|it| it + extra));
+    }
+    if let Mode::Direct { direct, .. } = &mut scaler.mode {
+        for group in &mut direct.groups {
+            (group.guess, group.longest) = (group.guess * bundle, group.longest.map(|it| it + extra));
+        }
+    }
+    scaler
+}
+
+/// The recorded messages, each standing for `bundle` real ones. Each is at a random moment of its minute, since even
+/// traffic is cheaper to serve than real traffic.
+pub fn replay(scaler: &Scaler, traffic: &[Option<Traffic>], (from, to): Span, seed: u64, bundle: f64) -> Result<Trace> {
     let (mut messages, mut luck) = (Vec::new(), Rng::with_seed(seed));
     for (place, (queue, traffic)) in scaler.queues.iter().zip(traffic).enumerate() {
-        if scaler.sources().take(place).any(|earlier| *earlier == queue.source) {
-            continue;
-        }
-        let traffic = traffic.as_ref().with_context(|| format!("no arrivals at the {} were recorded", queue.source))?;
+        // SQS records nothing of a queue that is idle.
+        let (source, is_repeat) = (&queue.source, scaler.sources().take(place).any(|it| *it == queue.source));
+        ensure!(traffic.is_some() || source.sqs().is_some(), "no arrivals at the {source} were recorded");
+        let Some(traffic) = traffic.as_ref().filter(|_| !is_repeat) else { continue };
         let (Jobs { means, spread }, mut owed) = (Jobs::of(traffic, &traffic.waits()), 0.0);
         for (minute, (arrived, mean)) in traffic.arrived.iter().zip(means).enumerate() {
             let start = traffic.start + minute as f64 * 60.0;
@@ -77,19 +104,20 @@ fn messages(scaler: &Scaler, traffic: &[Option<Traffic>], (from, to): Span, seed
                 continue;
             }
             // A minute's share of a longer period is a fraction.
-            let count = f64::round(owed + arrived);
-            owed += arrived - count;
+            let count = f64::round(owed + arrived / bundle);
+            owed += arrived / bundle - count;
             let is_few_enough = messages.len() as f64 + count <= MOST_MESSAGES as f64;
             ensure!(is_few_enough, "it has over {MOST_MESSAGES} messages; ask for less time");
-            ensure!(mean > 0.0 || count <= 0.0, "the {} has no `duration`", queue.source);
+            ensure!(mean > 0.0 || count <= 0.0, "the {source} has no `duration`");
             messages.extend((0..count as u32).map(|_| {
                 let normal = (-2.0 * (1.0 - luck.f64()).ln()).sqrt() * (TAU * luck.f64()).cos();
-                let duration = mean * (spread * normal - spread * spread / 2.0).exp();
+                let duration = mean * (bundle - 1.0 + (spread * normal - spread * spread / 2.0).exp());
                 let arrival = start - from + 60.0 * luck.f64();
                 Message { arrival, duration, queue: place as u16, ..Message::default() }
             }));
         }
     }
-    messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
-    Ok(messages)
+    ensure!(traffic.iter().any(Option::is_some), "CloudWatch shows no messages sent in that time");
+    messages.sort_unstable_by(|a, b| a.arrival.total_cmp(&b.arrival));
+    Ok(Trace { messages, origin: Some(from) })
 }

@@ -43,8 +43,8 @@ impl Tally {
             on_time += done;
         }
         let failed = traffic.failed();
-        // A message that failed is not on time, even if it is not due yet.
-        let total = f64::max(total, on_time + failed);
+        // A message that failed is not on time, even if it is not due yet. Nor is one that is overdue, whenever it came.
+        let total = f64::max(total, on_time + failed + traffic.overdue(latency));
         let failed = traffic.has_flow.then_some(failed.round());
         // No finer than a message.
         let (total, missed) = (total.round(), (total - on_time).round());

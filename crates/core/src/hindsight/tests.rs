@@ -6,7 +6,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::config::tests::scaler_every;
-use crate::model::{DAY, Points, Scaler};
+use crate::model::{DAY, Points, Scaler, Statistic};
+use crate::simulate::rivals::{Policies, Policy, Signal, Stepping, Tracking};
 use crate::simulate::trace::{Message, Trace};
 use crate::simulate::{Conditions, Experiment, Mishaps, Platform};
 
@@ -157,7 +158,8 @@ fn the_prediction_is_within_a_tenth_of_the_live_cost() {
         let live = Experiment { scaler, conditions, duration: 1.0, queue_length: Some(1.0), forget_every: None };
         let live = live.run(&Trace { messages, origin: Some(0.0) }, |_| {})[0].score.instance_minutes;
         let [sqs, broker] = [true, false].map(|is_sqs| {
-            predict(scaler, &[traffic(day, &fates, is_sqs)], 0.0, DAY).unwrap().workers * MINUTES as f64 / live - 1.0
+            predict(scaler, &[traffic(day, &fates, is_sqs)], (0.0, DAY), None).unwrap().workers * MINUTES as f64 / live
+                - 1.0
         });
         println!("cost {}: live {live:.0} sqs {sqs:+.3} broker {broker:+.3}", day.name);
         sqs.abs()
@@ -186,4 +188,94 @@ fn messages_are_late_while_no_job_succeeds_though_none_waits() {
     let (share, truth) =
         steady(true, |arrival| (arrival, if (2400.0..4500.0).contains(&arrival) { 4525.0 } else { arrival + 25.0 }));
     assert!(truth < 0.76 && (share - truth).abs() <= 0.02, "{share} for {truth}");
+}
+
+/// A fleet that is too large, CDK's steps, steps on the age, and two tracking policies.
+fn rival(kind: usize, day: &Day) -> Rival {
+    let step = |threshold, breaches, period, steps: &[(f64, f64, f64)]| {
+        let steps = steps.iter().map(|&(from, to, by)| (from..to, by)).collect();
+        let (statistic, past, adjust) = (Statistic::Maximum, Vec::new(), |size, by| size + by);
+        let (periods, warmup, cooldown) = (1, 5, 5);
+        Policy::Stepping(Stepping {
+            threshold,
+            breaches,
+            period,
+            periods,
+            statistic,
+            steps,
+            adjust,
+            warmup,
+            cooldown,
+            past,
+        })
+    };
+    let (waiting, age) = (Signal { waiting: true, ..Signal::default() }, Signal::default());
+    let each = Signal { per_worker: true, ..waiting };
+    let (policies, min) = match kind {
+        0 => (Vec::new(), 2 * day.workers as u32),
+        1 => {
+            let up = step(100.0, f64::ge, 5, &[(0.0, 400.0, 1.0), (400.0, f64::MAX, 5.0)]);
+            (vec![(waiting, up), (waiting, step(0.0, f64::le, 5, &[(f64::MIN, 0.0, -1.0)]))], 1)
+        }
+        2 => {
+            let (up, down) =
+                (step(400.0, f64::gt, 1, &[(0.0, f64::MAX, 4.0)]), step(200.0, f64::lt, 15, &[(f64::MIN, 0.0, -1.0)]));
+            (vec![(age, up), (age, down)], 2)
+        }
+        3 => (vec![(Signal { running: true, ..each }, Policy::Tracking(Tracking::new(0.6, 60.0)))], 1),
+        _ => (vec![(each, Policy::Tracking(Tracking::new(LATENCY / day.duration, 60.0)))], 1),
+    };
+    Rival { policies, min, max: 60 }
+}
+
+/// Each estate has the five days, each under another rival. The estimate sees only what SQS and AWS would record.
+#[test]
+fn an_estates_saving_is_within_ten_points_of_the_true_one() {
+    for estate in 0..5 {
+        // Worker-minutes: today and with the scaler, and then both by replay.
+        let mut sums = [0.0; 4];
+        for (place, day) in DAYS.iter().enumerate() {
+            let (scaler, rival) = (&day.scaler(), rival((estate + place) % 5, day));
+            let trace = Trace { messages: day.play(seed() * 5 + estate as u64).0, origin: Some(0.0) };
+            let world = Conditions { is_rough: true, end: Some(DAY), ..Conditions::of(scaler).unwrap() };
+            let policies = Policies { all: rival.policies.clone(), bundle: 1.0 };
+            let (today, minutes, ages) =
+                policies.recorded(&trace, &Conditions { min: rival.min, max: rival.max, ..world.clone() });
+            let live = Experiment { scaler, conditions: world, duration: 1.0, queue_length: None, forget_every: None };
+
+            let series = |of: fn(&crate::model::Minute) -> Option<f64>| -> Points {
+                minutes.iter().filter_map(|minute| Some((minute.start, of(minute)?))).collect()
+            };
+            let flow = Flow {
+                received: series(|it| it.received),
+                completed: series(|it| it.completed),
+                waiting: series(|it| it.waiting),
+                running: series(|it| it.running),
+                delayed: Points::new(),
+            };
+            let ages = minutes.iter().map(|minute| minute.start).zip(ages).collect();
+            let recorded = Recorded { arrived: series(|it| it.arrived), ages, flow: Some(flow), ..Recorded::default() };
+            let traffic = [Traffic::of(&scaler.queues[0], &recorded)];
+            let replayed = |rival| predict(scaler, &traffic, (0.0, DAY), rival).unwrap().workers * MINUTES as f64;
+            let each =
+                [today, live.run_one(&trace, None).score.instance_minutes, replayed(Some(&rival)), replayed(None)];
+            sums = std::array::from_fn(|at| sums[at] + each[at]);
+        }
+        let [truth, by_size, by_policy] =
+            [(1, 0), (3, 0), (3, 2)].map(|(ours, theirs)| 1.0 - sums[ours] / sums[theirs]);
+        println!("estate {estate}: true saving {truth:.3}, by recorded sizes {by_size:.3}, by policies {by_policy:.3}");
+        assert!((by_size - truth).abs() <= 0.1 && (by_policy - truth).abs() <= 0.1);
+    }
+}
+
+#[test]
+fn a_day_of_short_jobs_is_replayed_in_bundles_at_the_same_cost() {
+    // Thirty slots' worth, in 26 million messages.
+    let level = |value: f64| -> Points { (0..MINUTES).map(|minute| (minute as f64 * 60.0, value)).collect() };
+    let flow = Flow { received: level(18e3), completed: level(18e3), running: level(30.0), ..Flow::default() };
+    let scaler = scaler_every(60.0, "control: direct; latency: 300; startup: 90; duration: 0.1; max: 100");
+    let traffic =
+        Traffic::of(&scaler.queues[0], &Recorded { arrived: level(18e3), flow: Some(flow), ..Recorded::default() });
+    let Prediction { workers, on_time, .. } = predict(&scaler, &[traffic], (0.0, DAY), None).unwrap();
+    assert!((30.0..36.0).contains(&workers) && on_time > 0.99, "{workers} {on_time}");
 }

@@ -52,9 +52,13 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// From the first minute whose arrivals are known to the last. `None` if there is none.
+    /// From the first minute whose arrivals are known, to the last that shows anything. `None` if there is none.
     pub fn of(queue: &Queue, recorded: &Recorded) -> Option<Self> {
-        let (start, last) = (recorded.arrived.first()?.0, recorded.arrived.last()?.0);
+        let none = Flow::default();
+        let flow = recorded.flow.as_ref().unwrap_or(&none);
+        let start = recorded.arrived.first().or(flow.waiting.first())?.0;
+        let ends = [&recorded.arrived, &recorded.ages, &flow.waiting].into_iter().filter_map(|points| points.last());
+        let last = ends.fold(start, |last, point| point.0.max(last));
         let minutes = || (0..=((last - start) / 60.0) as u32).map(|minute| start + f64::from(minute) * 60.0);
         let sums = |points: &Points| -> Vec<f64> {
             let place = |at: Time| points.binary_search_by(|point| point.0.total_cmp(&at));
@@ -65,8 +69,6 @@ impl Traffic {
             let latest = |at| points.get(points.partition_point(|point| point.0 <= at).saturating_sub(1));
             minutes().map(|at| latest(at).map_or(otherwise, |point| point.1)).collect()
         };
-        let none = Flow::default();
-        let flow = recorded.flow.as_ref().unwrap_or(&none);
         let [waiting, running, delayed] = [&flow.waiting, &flow.running, &flow.delayed].map(|it| levels(it, 0.0));
         let held: Vec<_> = (0..waiting.len()).map(|at| waiting[at] + running[at] + delayed[at]).collect();
         let (arrived, completed) = (sums(&recorded.arrived), sums(&flow.completed));
@@ -151,7 +153,9 @@ impl Traffic {
     pub(super) fn overdue(&self, latency: f64) -> f64 {
         let last = self.held.len() - 1;
         let recent = self.arrived_by(self.counted_at(last)) - self.arrived_by(self.counted_at(last) - latency);
-        (self.waiting[last] + self.running[last] - recent).max(0.0)
+        let least = self.ages.last().map(|&age| f64::from(age > latency));
+        // The counts are too rough to show lateness that the age does not.
+        (self.waiting[last] + self.running[last] - recent).max(least.unwrap_or(0.0)) * least.unwrap_or(1.0)
     }
 }
 

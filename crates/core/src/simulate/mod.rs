@@ -10,7 +10,7 @@ mod machines;
 mod platform;
 mod purchase;
 mod queues;
-mod rivals;
+pub mod rivals;
 mod score;
 mod sheet;
 mod sight;
@@ -20,13 +20,14 @@ mod tests;
 pub mod trace;
 mod world;
 
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 pub use self::conditions::{Conditions, Fallback, Incident, Mishaps, Span, WarmPool};
 use self::configured::Configured;
 pub use self::dice::Dice;
 pub use self::platform::Platform;
-use self::rivals::{Handover, Keda, Recipe};
+use self::rivals::{Handover, Keda, Policies};
 pub use self::score::{QueueScore, Sample, Score};
 use self::trace::Trace;
 use self::world::Rule;
@@ -37,6 +38,11 @@ const GOOD_ENOUGH: f64 = 0.99;
 
 /// Where a run has history, each rule takes the fleet over this long before scoring starts.
 const TAKEOVER: f64 = 2.0 * HOUR;
+
+/// For a scaler that does not say: a worker's start-up and SQS's visibility timeout, in seconds, and the largest fleet.
+pub const USUAL_STARTUP: f64 = 90.0;
+const USUAL_VISIBILITY: f64 = 30.0;
+const USUAL_MAX: u32 = 1000;
 
 pub struct Experiment<'a> {
     pub scaler: &'a Scaler,
@@ -101,14 +107,43 @@ pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> 
     scaler
 }
 
+impl Conditions {
+    /// The world as a scaler's settings describe it, with one fleet and no mishap.
+    pub fn of(scaler: &Scaler) -> Result<Self> {
+        let queues = scaler.queues.iter().map(|queue| Some((queue.label.clone(), queue.latency?)));
+        let (min, scheduled) = (scaler.bounds.min, scaler.schedules.iter().filter_map(|schedule| schedule.max));
+        let max = scheduled.fold(scaler.bounds.max.unwrap_or(USUAL_MAX.max(min)), u32::max);
+        ensure!(max <= 100_000, "the simulator takes a `max` up to 100000");
+        Ok(Self {
+            queues: queues.collect::<Option<_>>().context("a queue has no `latency`, which says what is on time")?,
+            startup: scaler.startup.unwrap_or(USUAL_STARTUP),
+            concurrency: scaler.slots as usize,
+            min,
+            max,
+            grace: scaler.grace,
+            platform: Platform { is_guarded: scaler.guard, ..Platform::of(scaler) },
+            mishaps: Mishaps { visibility: USUAL_VISIBILITY, ..Mishaps::default() },
+            ..Self::default()
+        })
+    }
+}
+
 impl Experiment<'_> {
+    /// Runs the scaler alone, or these policies in its place.
+    pub fn run_one(&self, trace: &Trace, policies: Option<Policies>) -> Trial {
+        match policies {
+            Some(mut policies) => self.trial("policies", trace, &mut policies, &|| {}),
+            None => self.configured(trace, 1.0, &|| {}),
+        }
+    }
+
     /// Runs the three rules. `progress` hears of each finished run, and of how many there will be.
     pub fn run(&self, trace: &Trace, progress: impl Fn(usize)) -> [Trial; 3] {
         let runs = self.queue_lengths().len() + 2;
         let progress = || progress(runs);
         let keda = self.best_keda(trace, &progress);
         let length = keda.queue_length.unwrap_or(1.0);
-        let recipe = self.after_keda("recipe", trace, length, &mut Recipe::new(self.recipe_target()), &progress);
+        let recipe = self.after_keda("recipe", trace, length, &mut Policies::recipe(self.recipe_target()), &progress);
         [self.configured(trace, length, &progress), recipe, keda]
     }
 

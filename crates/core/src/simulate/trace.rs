@@ -1,11 +1,11 @@
-//! Messages to simulate: from a CSV file, a burst, or a queue's metrics.
+//! Messages to simulate: from a CSV file, or a burst.
 
 use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 
 use super::cell;
 use super::sheet::{self, LONGEST_SPAN, Sheet, Style, shown};
-use crate::model::{DAY, Minute, Seconds, Time, minute_of};
+use crate::model::{DAY, Seconds, Time, minute_of};
 
 pub const MOST_MESSAGES: usize = 10_000_000;
 
@@ -31,6 +31,11 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// In seconds, and above 0.
+    pub fn mean_duration(&self) -> f64 {
+        (self.messages.iter().map(|message| message.duration).sum::<f64>() / self.messages.len() as f64).max(0.001)
+    }
+
     pub fn last_arrival(&self) -> f64 {
         self.messages.last().map_or(0.0, |message| message.arrival)
     }
@@ -43,26 +48,6 @@ pub type Queues<'a> = &'a [(&'a str, Option<f64>)];
 pub fn burst(count: usize, duration: f64) -> Result<Vec<Message>> {
     ensure!((1..=MOST_MESSAGES).contains(&count), "a burst has 1 to {MOST_MESSAGES} messages");
     Ok(vec![Message { arrival: 1.0, duration, ..Message::default() }; count])
-}
-
-/// Each minute's arrivals from `origin` on, evenly spread, with the duration that `duration_at` gives for its place.
-pub fn replay(
-    history: &[Minute],
-    origin: Time,
-    queue: u16,
-    duration_at: impl Fn(usize) -> f64,
-) -> Result<Vec<Message>> {
-    let total: f64 = history.iter().filter_map(|minute| minute.arrived).sum();
-    ensure!(
-        total <= MOST_MESSAGES as f64,
-        "{total} messages are more than the limit of {MOST_MESSAGES}; take less time"
-    );
-    let minutes = history.iter().enumerate().flat_map(|(place, minute)| {
-        let (count, duration, offset) = (minute.arrived.unwrap_or(0.0), duration_at(place), minute.start - origin);
-        let arrival = move |n| offset + (f64::from(n) + 0.5) * 60.0 / count;
-        (0..count as u32).map(move |n| Message { arrival: arrival(n), duration, queue, ..Message::default() })
-    });
-    Ok(minutes.collect())
 }
 
 pub fn read(path: &str, queues: Queues) -> Result<Trace> {
