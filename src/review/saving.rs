@@ -10,7 +10,7 @@ use crate::model::{Points, Scaler, brief};
 const NO_BASELINE: &str = "There is no fleet size to compare with. Name one, as in `--baseline 20`.";
 
 /// A fleet's mean size, and what it costs in an hour.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Rate {
     pub workers: f64,
     pub money: Option<f64>,
@@ -25,7 +25,7 @@ impl Rate {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Baseline {
     /// `--baseline`.
@@ -52,7 +52,7 @@ pub struct Comparand {
 }
 
 /// A replay's result.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Predicted {
     pub worker_minutes: f64,
     pub money: Option<f64>,
@@ -62,7 +62,7 @@ pub struct Predicted {
     pub sizes: Points,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Saving {
     pub against: Baseline,
     /// By replay.
@@ -80,7 +80,7 @@ pub struct Saving {
 }
 
 /// Of the scalers whose saving is known in money.
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub struct Total {
     pub predicted: bool,
     pub scalers: usize,
@@ -91,17 +91,11 @@ pub struct Total {
 impl Total {
     /// What was saved, and what would have been, where there is any.
     pub fn of(reviews: &[Review]) -> Vec<Self> {
-        let mut totals = [false, true].map(|predicted| Self { predicted, ..Self::default() });
-        for saving in reviews.iter().filter_map(|review| review.saving.as_ref()) {
-            let (total, Some((theirs, money))) =
-                (&mut totals[usize::from(saving.predicted)], saving.baseline_money.zip(saving.money))
-            else {
-                continue;
-            };
-            total.scalers += 1;
-            total.baseline_money += theirs;
-            total.money += money;
-        }
+        let totals = [false, true].map(|predicted| {
+            let savings = reviews.iter().filter_map(|it| it.saving.as_ref()).filter(|it| it.predicted == predicted);
+            let (theirs, saved): (Vec<_>, Vec<_>) = savings.filter_map(|it| it.baseline_money.zip(it.money)).unzip();
+            Self { predicted, scalers: saved.len(), baseline_money: theirs.iter().sum(), money: saved.iter().sum() }
+        });
         totals.into_iter().filter(|total| total.scalers > 0).collect()
     }
 }

@@ -137,8 +137,13 @@ pub fn details(review: &Review) -> Vec<String> {
         several.filter_map(|queue| Some(format!("{}: {}", queue.queue, share(queue.messages?)))).collect();
     let by_minutes = review.on_time.filter(|_| review.messages.is_none());
     lines.extend(by_minutes.map(|share| format!("No message was overdue in {} of the minutes.", percent(share))));
-    let predicted = review.prediction.as_ref().map(|prediction| percent(prediction.on_time));
-    lines.extend(predicted.map(|share| format!("In the replay, {share} of messages are on time.")));
+    for (replay, whose) in [(&review.prediction, "the scaler"), (&review.policy, "today's policies")] {
+        lines.extend(
+            replay
+                .as_ref()
+                .map(|it| format!("In the replay of {whose}, {} of messages are on time.", percent(it.on_time))),
+        );
+    }
     lines.extend(review.shadow.as_ref().filter(|_| review.prediction.is_none()).map(|shadow| {
         let (minutes, wanted, actual) = (shadow.minutes, shadow.wanted_minutes, shadow.actual_minutes);
         format!(

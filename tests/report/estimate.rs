@@ -132,9 +132,12 @@ fn a_week_of_twenty_five_scalers() {
         aws.pair(name, [0; 3], peak as usize);
     }
     aws.policies(&aws::policy("p", "a", 5.0));
-    let settings = config(names.iter().map(|name| direct(name, json!({"latency": 600, "price": 0.1}))));
-    let began = std::time::Instant::now();
-    let output = aws.cli(&format!("estimate --html {}/estimate.html", env!("CARGO_TARGET_TMPDIR")), &settings).ok();
-    println!("{}\n{:?}, {} calls", output.stdout, began.elapsed(), aws.state().calls.len());
-    assert_mentions(output.stdout, &["25 of the 25 scalers"]);
+    let mut settings = config(names.iter().map(|name| direct(name, json!({"latency": 600, "price": 0.1}))));
+    for interval in [10, 60] {
+        settings["interval"] = json!(interval);
+        let began = std::time::Instant::now();
+        let output = aws.cli(&format!("estimate --html {}/estimate.html", env!("CARGO_TARGET_TMPDIR")), &settings).ok();
+        println!("ticks of {interval} s: {:?}", began.elapsed());
+        assert_mentions(output.stdout, &["25 of the 25 scalers"]);
+    }
 }

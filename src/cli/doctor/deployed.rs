@@ -6,7 +6,6 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::finding::{Finding, Findings};
-use super::meanings;
 use crate::config::{Config, Entry};
 use crate::io::Services;
 use crate::model::Scaler;
@@ -25,14 +24,10 @@ pub async fn check(services: &Services, config: &Config) -> Vec<Finding> {
             && let Ok(deployed) = Loader::new(origin).load(async || Ok(Rc::clone(&services.aws))).await
             && let deployed = deployed.filled(&|name| variables.get(name).cloned())
             && config.scalers.iter().any(|ours| deployed.scalers.iter().any(|theirs| is_same(ours, theirs)))
-            && let Some((code, _, fix)) = meanings::find("deployed_differs")
         {
             for difference in differences(config, &deployed) {
-                findings.error(
-                    code,
-                    format!("The function {} differs from the file: {difference}.", function.name),
-                    *fix,
-                );
+                let text = format!("The function {} differs from the file: {difference}.", function.name);
+                findings.error("deployed_differs", text, "Deploy this file, or correct it.");
             }
         }
     }

@@ -8,14 +8,15 @@ use fastrand::Rng;
 
 use super::jobs::Jobs;
 use super::traffic::Traffic;
-use crate::model::{Mode, Points, Scaler, Steps};
+use crate::model::{DAY, Mode, Points, Scaler, Steps};
 use crate::simulate::rivals::{Policies, Policy, Signal};
 use crate::simulate::trace::{MOST_MESSAGES, Message, Trace};
 use crate::simulate::{Conditions, Experiment, Span, adapted};
 
-/// With few messages the cost is much a matter of luck, so replays are averaged until they hold this many in all.
+/// With few messages the cost is much a matter of luck, so replays are averaged until they hold this many in
+/// all, or have played so many days.
 const ENOUGH_MESSAGES: f64 = 10_000.0;
-const MOST_REPLAYS: f64 = 8.0;
+const MOST_DAYS: f64 = 8.0;
 
 /// Beyond so many messages, short ones are replayed in bundles, each of which takes at most this share of the promise.
 const QUICK_MESSAGES: f64 = 1e6;
@@ -54,7 +55,10 @@ pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], span: Span, rival: 
     conditions.grace = None;
     rival.inspect(|rival| (conditions.min, conditions.max) = (rival.min, rival.max));
 
-    let (replays, mut mean) = ((ENOUGH_MESSAGES / count).ceil().min(MOST_REPLAYS), Prediction::default());
+    let (replays, mut mean) = (
+        (ENOUGH_MESSAGES / count).ceil().min(MOST_DAYS / (seconds / DAY).max(1.0)).floor().max(1.0),
+        Prediction::default(),
+    );
     for seed in 0..replays as u64 {
         let trace = replay(&scaler, traffic, span, seed, bundle)?;
         let duration = trace.mean_duration();

@@ -55,7 +55,10 @@ impl Tally {
     pub fn measured(finished: f64, late: f64, queues: &[(&Traffic, f64)]) -> Option<Self> {
         let sum = |each: fn(&Traffic, f64) -> f64| queues.iter().map(|queue| each(queue.0, queue.1)).sum::<f64>();
         let failed = sum(|traffic, _| traffic.failed()).round();
-        let total = finished + failed + sum(Traffic::overdue).round();
+        // What ended after the queue was last counted is among the finished already.
+        let unfinished =
+            sum(|traffic, latency| (traffic.overdue(latency) - traffic.completed.last().unwrap_or(&0.0)).max(0.0));
+        let total = finished + failed + unfinished.round();
         (finished > 0.0 && finished >= COVERED * sum(|traffic, _| traffic.completed.iter().sum())).then(|| Self {
             method: Method::Measured,
             total,

@@ -279,3 +279,14 @@ fn a_day_of_short_jobs_is_replayed_in_bundles_at_the_same_cost() {
     let Prediction { workers, on_time, .. } = predict(&scaler, &[traffic], (0.0, DAY), None).unwrap();
     assert!((30.0..36.0).contains(&workers) && on_time > 0.99, "{workers} {on_time}");
 }
+
+#[test]
+fn jobs_that_end_after_the_last_count_are_counted_once() {
+    let level = |values: [f64; 8]| -> Points { (0..).map(|minute| f64::from(minute) * 60.0).zip(values).collect() };
+    let burst = |count| level([count, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0]);
+    let completed = level([0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 10.0]);
+    let flow = Flow { completed, running: level([10.0; 8]), ..Flow::default() };
+    let recorded = Recorded { arrived: burst(10.0), ages: level([400.0; 8]), flow: Some(flow), ..Recorded::default() };
+    let traffic = Traffic::of(&DAYS[0].scaler().queues[0], &recorded).unwrap();
+    assert_eq!(Tally::measured(10.0, 10.0, &[(&traffic, LATENCY)]).unwrap().total, 10.0);
+}
