@@ -17,8 +17,8 @@ const LEAST_SAMPLE: f64 = 20.0;
 
 const HEAD: &str = "\
 # Drafted by `backlog-scaler init`. Check each line marked `guess`.
-# In shadow a scaler only publishes what it would do. To cut one over, suspend its fleet's
-# policies and delete its `shadow` line.
+# In shadow a scaler only publishes what it would do. To cut one over, stop the policies or
+# whatever else sizes its fleet, and then delete its `shadow` line.
 ";
 
 /// What one scaler is drafted from.
