@@ -107,7 +107,11 @@ fn simulate_replays_a_queue_from_its_metrics() {
 fn explain_says_what_a_code_means_and_what_to_do() {
     let one = cli("explain Cannot-Shrink").ok().stdout;
     assert_mentions(&one, &["cannot_shrink: a reason", "could kill a job", "What to do: Let the spare"]);
-    assert_mentions(cli("explain").ok().stdout, &[&one, "\nkeep: ", "What to do: Nothing."]);
+    assert_mentions(
+        cli("explain").ok().stdout,
+        &[&one, "\nkeep: ", "What to do: Nothing.", "\npolicy_mismatch: a finding"],
+    );
+    assert_mentions(cli("explain refused").ok().stdout, &["refused: a reason", "refused: a finding"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use super::doctor::meanings::FINDINGS;
 use super::output::print;
 use crate::config::suggestion;
 use crate::model::{Code, Explanation};
@@ -15,19 +16,21 @@ pub struct Explain {
 
 impl Explain {
     pub fn execute(self) -> Result<()> {
-        let kinds = [("a reason in the log and in `status`", Explanation::of::<Code>())];
-        let wanted = self.code.unwrap_or_default().trim().to_lowercase().replace('-', "_");
-        let (mut known, mut texts) = (Vec::new(), Vec::new());
-        for (kind, explanations) in &kinds {
-            for Explanation { code, meaning, advice } in explanations {
-                known.push(code.as_str());
+        let wanted = self.code.unwrap_or_default().to_lowercase().replace('-', "_");
+        let (mut known, mut text) = (Vec::new(), String::new());
+        let mut add = |kind, (code, meaning, advice): (_, &str, &str)| {
+            known.push(code);
+            if wanted.is_empty() || wanted == code {
                 let advice = if advice.is_empty() { "Nothing." } else { advice };
-                if wanted.is_empty() || wanted == *code {
-                    texts.push(format!("{code}: {kind}\n  {meaning}\n  What to do: {advice}"));
-                }
+                text += &format!("{code}: {kind}\n  {meaning}\n  What to do: {advice}\n\n");
             }
-        }
-        ensure!(!texts.is_empty(), "there is no code {wanted:?}; {}", suggestion(&wanted, &known));
-        print(texts.join("\n\n"))
+        };
+        let reasons = Explanation::of::<Code>();
+        reasons
+            .iter()
+            .for_each(|it| add("a reason in the log and in `status`", (&it.code[..], &it.meaning, &it.advice)));
+        FINDINGS.iter().for_each(|&finding| add("a finding of `doctor`", finding));
+        ensure!(!text.is_empty(), "there is no code {wanted:?}; {}", suggestion(&wanted, &known));
+        print(text.trim_end())
     }
 }

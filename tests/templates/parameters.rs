@@ -77,6 +77,9 @@ fn commands_and_the_function_take_the_values_from_the_environment() {
         assert_mentions(&output.stderr, &unset);
         assert_eq!(output.code, 2);
     }
+    for command in ["doctor --offline", "simulate --burst 5"] {
+        aws.cli(command, &referring()).ok();
+    }
     assert!(aws.inputs("GetQueueUrl").is_empty());
 }
 
