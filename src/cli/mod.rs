@@ -94,15 +94,15 @@ enum Verdict {
 
 /// Runs the command in the process's arguments.
 pub async fn command_line() -> ExitCode {
-    match execute().await {
-        Ok(Verdict::Fine) => ExitCode::SUCCESS,
-        Ok(Verdict::Failed) => ExitCode::from(1),
-        Ok(Verdict::Status(status)) => ExitCode::from(status),
+    ExitCode::from(match execute().await {
+        Ok(Verdict::Fine) => 0,
+        Ok(Verdict::Failed) => 1,
+        Ok(Verdict::Status(status)) => status,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(2)
+            2
         }
-    }
+    })
 }
 
 /// Clap wraps all but a template's own text, and a wrapped example cannot be pasted.

@@ -39,7 +39,9 @@ impl Run {
         let (config, _) = self.config.load_whole(account).await?;
         if self.repeats {
             // As in the function, a mistake in one scaler does not keep the others from running.
-            self.config.scaler.iter().try_fold(config, |config, name| config.only(name))?;
+            if self.config.scaler.is_some() {
+                self.config.chosen(config)?;
+            }
             let mut terminate = signal(SignalKind::terminate())?;
             let (services, origin) = (account.services().await?, self.config.origin(&None)?);
             let function = Function::start(services, origin, self.config.scaler, self.dry_run);

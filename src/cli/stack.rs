@@ -16,8 +16,6 @@ use crate::io::clock::Deadline;
 use crate::model::{Failure, Fleet};
 use crate::tick::Origin;
 
-const ZIP: &str = "backlog-scaler-lambda";
-
 /// Seconds for the account to say which services already have a scalable target.
 const PATIENCE: f64 = 8.0;
 
@@ -123,9 +121,9 @@ impl Stack {
 
         let mut template = Template::default();
         health::add(&mut template, &config);
-        let policy_names = scaling::add(&mut template, &config, &self.borrowed_targets(&config, account).await?);
+        scaling::add(&mut template, &config, self.borrowed_targets(&config, account).await?);
         if self.format == Format::Sam {
-            for scaler in policy_names.keys() {
+            for scaler in template.unnamed_policies.keys() {
                 let then = parameters.map_or(
                     "the function is given that name",
                     |_| "copy it from the stack's outputs to `retarget.policy`",
@@ -133,7 +131,7 @@ impl Stack {
                 eprintln!("note: {scaler}: CloudFormation names a group's policy itself, so {then}");
             }
         }
-        let settings = settings::add(&mut template, &config, &policy_names, parameters)?;
+        let settings = settings::add(&mut template, &config, parameters)?;
         function::add(&mut template, &config, settings, &self.code()?, self.arm64)?;
         if !guard::scalers(&config).is_empty() {
             guard::add(&mut template, &config)?;
@@ -156,10 +154,10 @@ impl Stack {
     }
 
     fn code(&self) -> Result<String> {
-        let packed = std::env::current_exe()?
-            .with_file_name(format!("{ZIP}-{}.zip", if self.arm64 { "arm64" } else { "x86_64" }));
-        let usual = if self.format == Format::Terraform { format!("{ZIP}.zip") } else { ".".to_owned() };
-        let code = self.code.clone().or(packed.exists().then(|| packed.display().to_string())).unwrap_or(usual);
+        let zip = if self.arm64 { "backlog-scaler-lambda-arm64.zip" } else { "backlog-scaler-lambda-x86_64.zip" };
+        let packed = std::env::current_exe()?.with_file_name(zip);
+        let usual = if self.format == Format::Terraform { "backlog-scaler-lambda.zip" } else { "." };
+        let code = self.code.clone().or(packed.exists().then(|| packed.display().to_string())).unwrap_or(usual.into());
         if function::is_source(&code) {
             ensure!(self.format == Format::Sam, "Terraform compiles nothing; pass the zip from `make dist` as --code");
             eprintln!(

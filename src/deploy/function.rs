@@ -28,6 +28,8 @@ pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: &
 
     let log = template.resource("Log", "AWS::Logs::LogGroup", json!({"RetentionInDays": 30}));
     add_role(template, config, settings.parameters.as_deref())?;
+    // A tick is worthless a minute later.
+    let no_retry = json!({"MaximumRetryAttempts": 0, "MaximumEventAgeInSeconds": 60});
     let function = json!({
         "CodeUri": code,
         "Runtime": "provided.al2023",
@@ -39,10 +41,10 @@ pub fn add(template: &mut Template, config: &Config, settings: Delivery, code: &
         "LoggingConfig": {"LogGroup": log, "LogFormat": "JSON"},
         "VpcConfig": {"Fn::If": ["InVpc", {"SubnetIds": subnets, "SecurityGroupIds": groups}, {"Ref": "AWS::NoValue"}]},
         "Environment": {"Variables": settings.variables},
-        "EventInvokeConfig": {"MaximumRetryAttempts": 0, "MaximumEventAgeInSeconds": 60},
+        "EventInvokeConfig": no_retry,
         "Events": {"EachMinute": {"Type": "Schedule", "Properties": {
             "Schedule": "rate(1 minute)",
-            "RetryPolicy": {"MaximumRetryAttempts": 0, "MaximumEventAgeInSeconds": 60},
+            "RetryPolicy": no_retry,
         }}},
     });
     let function = template.resource("Function", "AWS::Serverless::Function", function);

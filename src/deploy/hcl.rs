@@ -34,9 +34,8 @@ impl fmt::Display for Block {
 }
 
 fn enclosed(open: &str, body: &str, close: &str) -> String {
-    let lines: String =
-        body.lines().map(|line| if line.is_empty() { "\n".to_owned() } else { format!("\n  {line}") }).collect();
-    format!("{open}{lines}{}{close}", if body.is_empty() { "" } else { "\n" })
+    let lines: String = body.lines().map(|line| format!("  {line}").trim_end().to_owned() + "\n").collect();
+    format!("{open}\n{lines}{close}")
 }
 
 /// The equals signs of neighbouring one-line values are aligned.

@@ -8,9 +8,9 @@ use crate::config::reference::stand_in;
 use crate::model::{ALERT, ALERT_DIMENSIONS, Extra, Scaler, is_plain_name};
 
 pub fn add(template: &mut Template, config: &Config) {
-    let watched: Vec<_> = config.scalers.iter().filter(|scaler| scaler.health).collect();
-    watched.iter().for_each(|scaler| add_health_alarm(template, scaler));
-    if !watched.is_empty() {
+    let watched = config.scalers.iter().filter(|scaler| scaler.health);
+    watched.clone().for_each(|scaler| add_health_alarm(template, scaler));
+    if watched.count() > 0 {
         add_trouble_alarm(template, &config.namespace);
     }
 }

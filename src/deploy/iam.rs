@@ -104,18 +104,16 @@ impl<'a> Grants<'a> {
 
             Need::Size(EcsService(service)) => self.on_service("ecs:DescribeServices", service),
             Need::Members(EcsService(service)) => {
-                self.cluster_tasks(&service.cluster, false);
-                self.in_cluster(&["ecs:GetTaskProtection"], "task", &service.cluster);
+                self.cluster_tasks(&service.cluster, &["ecs:DescribeTasks", "ecs:GetTaskProtection"])
             }
             Need::Safeguards(EcsService(service)) => {
                 self.anywhere("ecs:DescribeTaskDefinition");
-                self.if_in_cluster("ecs:ListTasks", &service.cluster, "*");
-                self.in_cluster(&["ecs:GetTaskProtection"], "task", &service.cluster);
+                self.cluster_tasks(&service.cluster, &["ecs:GetTaskProtection"]);
             }
             Need::Policy(EcsService(_), _) => self.anywhere("application-autoscaling:DescribeScalingPolicies"),
             Need::Resize(EcsService(service)) => self.on_service("ecs:UpdateService", service),
             Need::Remove(EcsService(service)) => {
-                self.in_cluster(&["ecs:UpdateTaskProtection", "ecs:StopTask"], "task", &service.cluster)
+                self.on_tasks(&["ecs:UpdateTaskProtection", "ecs:StopTask"], &service.cluster)
             }
             Need::Retarget(EcsService(_)) => {
                 // A scalable target's id cannot be known beforehand.
@@ -124,7 +122,7 @@ impl<'a> Grants<'a> {
                 self.add(&["application-autoscaling:PutScalingPolicy"], only_ecs, targets);
             }
 
-            Need::Size(EcsTasks(tasks)) => self.cluster_tasks(&tasks.cluster, false),
+            Need::Size(EcsTasks(tasks)) => self.cluster_tasks(&tasks.cluster, &["ecs:DescribeTasks"]),
             Need::Safeguards(EcsTasks(_)) => self.anywhere("ecs:DescribeTaskDefinition"),
             Need::Resize(EcsTasks(tasks)) => self.tasks(tasks),
             // Each of these is met by one of the grants above.
@@ -162,8 +160,8 @@ impl<'a> Grants<'a> {
         self.if_in_cluster(action, &service.cluster, &short);
     }
 
-    fn in_cluster(&mut self, actions: &[&'static str], kind: &str, cluster: &EcsName) {
-        self.on(actions, "ecs", &format!("{kind}/{cluster}/*"));
+    fn on_tasks(&mut self, actions: &[&'static str], cluster: &EcsName) {
+        self.on(actions, "ecs", &format!("task/{cluster}/*"));
     }
 
     fn queue(&mut self, Sqs { queue, role, .. }: &Sqs) {
@@ -209,15 +207,15 @@ impl<'a> Grants<'a> {
                 );
             }
             Fleet::EcsService(service) => {
-                self.in_cluster(&["ecs:DescribeTasks", "ecs:UpdateTaskProtection"], "task", &service.cluster);
+                self.on_tasks(&["ecs:DescribeTasks", "ecs:UpdateTaskProtection"], &service.cluster);
                 self.on_service("ecs:DescribeServices", service);
             }
-            Fleet::EcsTasks(tasks) => self.in_cluster(&["ecs:DescribeTasks"], "task", &tasks.cluster),
+            Fleet::EcsTasks(tasks) => self.on_tasks(&["ecs:DescribeTasks"], &tasks.cluster),
         }
     }
 
     fn tasks(&mut self, tasks: &EcsTasks) {
-        self.cluster_tasks(&tasks.cluster, true);
+        self.on_tasks(&["ecs:StopTask"], &tasks.cluster);
         let definition = self.arn("ecs", None, None, &format!("task-definition/{}:*", tasks.family()));
         self.if_in_cluster("ecs:RunTask", &tasks.cluster, &definition);
         for role in &tasks.roles {
@@ -226,10 +224,10 @@ impl<'a> Grants<'a> {
         }
     }
 
-    fn cluster_tasks(&mut self, cluster: &EcsName, stops: bool) {
+    /// Listing a cluster's tasks, and these actions on them.
+    fn cluster_tasks(&mut self, cluster: &EcsName, actions: &[&'static str]) {
         self.if_in_cluster("ecs:ListTasks", cluster, "*");
-        let actions: &[_] = if stops { &["ecs:DescribeTasks", "ecs:StopTask"] } else { &["ecs:DescribeTasks"] };
-        self.in_cluster(actions, "task", cluster);
+        self.on_tasks(actions, cluster);
     }
 
     fn cluster(&mut self, config: &Config, cluster: &Cluster) {
@@ -238,8 +236,11 @@ impl<'a> Grants<'a> {
         self.anywhere(DESCRIBE_GROUPS);
         self.on(&["ecs:ListContainerInstances"], "ecs", &format!("cluster/{name}"));
         self.on(&["ecs:DescribeContainerInstances"], "ecs", &hosts);
-        self.cluster_tasks(name, !cluster.shadow && !config.movable_tasks(cluster).is_empty());
+        self.cluster_tasks(name, &["ecs:DescribeTasks"]);
         if !cluster.shadow {
+            if !config.movable_tasks(cluster).is_empty() {
+                self.on_tasks(&["ecs:StopTask"], name);
+            }
             self.on(&["ecs:PutAttributes", "ecs:UpdateContainerInstancesState"], "ecs", &hosts);
             self.on_group(&["autoscaling:TerminateInstanceInAutoScalingGroup"], &cluster.asg);
         }
@@ -247,8 +248,8 @@ impl<'a> Grants<'a> {
 
     fn parameter_or_path(&mut self, place: &str) {
         let Some(path) = place.strip_suffix('/') else { return self.parameter(place) };
-        for resource in [format!("parameter{path}"), format!("parameter{path}/*")] {
-            self.on(&["ssm:GetParametersByPath"], "ssm", &resource);
+        for below in ["", "/*"] {
+            self.on(&["ssm:GetParametersByPath"], "ssm", &format!("parameter{path}{below}"));
         }
     }
 

@@ -1,6 +1,6 @@
 //! The policies and alarms that act on what the function publishes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
@@ -8,19 +8,19 @@ use super::template::{Template, logical_id, merged, metric};
 use crate::config::Config;
 use crate::model::{Cluster, EcsService, Fleet, Gauge, Mode, ScaleIn, Scaler, Scales};
 
-/// By scaler, the logical ids of the group policies to retarget. CloudFormation chooses their names.
-pub type PolicyIds = BTreeMap<String, String>;
-
 /// Short, since the metric counts an instance as soon as it is in service.
 const USUAL_WARMUP: f64 = 60.0;
 
 /// Marks a policy on a scalable target that is not the stack's, so that the next template can tell.
 const BORROWED: &str = "OnExistingTarget";
 
+fn tracked(config: &Config) -> impl Iterator<Item = &Scaler> {
+    config.scalers.iter().filter(|scaler| scaler.is_tracked() && !scaler.shadow)
+}
+
 /// The services that get policies, each with the name that one has if the stack also registered the service.
 pub fn services(config: &Config) -> Vec<(&EcsService, String)> {
-    let tracked =
-        config.scalers.iter().filter(|scaler| scaler.is_tracked() && !scaler.shadow && scaler.metric.target.is_some());
+    let tracked = tracked(config).filter(|scaler| scaler.metric.target.is_some());
     let of_scalers = tracked.filter_map(|scaler| match (scaler.fleet()?, &scaler.mode) {
         (Fleet::EcsService(service), Mode::Retarget { retarget, .. }) => Some((service, retarget.policy.clone())),
         (Fleet::EcsService(service), _) => Some((service, logical_id("Policy", &scaler.name))),
@@ -34,14 +34,9 @@ pub fn services(config: &Config) -> Vec<(&EcsService, String)> {
     of_scalers.chain(of_gauges).filter(|(service, _)| listed.insert(service.resource_id())).collect()
 }
 
-/// `borrowed` has the services that someone else has registered.
-pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>) -> PolicyIds {
-    let mut policy_ids = PolicyIds::new();
-    let mut registered = borrowed.clone();
-    for scaler in &config.scalers {
-        if !scaler.is_tracked() || scaler.shadow {
-            continue;
-        }
+/// `registered` has the services that someone else has registered.
+pub fn add(template: &mut Template, config: &Config, mut registered: BTreeSet<String>) {
+    for scaler in tracked(config) {
         let Some(target) = scaler.metric.target else {
             eprintln!(
                 "note: {} gets no policy, since it has neither `target` nor `latency` and `duration`",
@@ -63,11 +58,8 @@ pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>
         let warmup = scaler.startup.unwrap_or(USUAL_WARMUP).ceil() as u32;
         if let Some(Fleet::EcsService(service)) = scaler.fleet() {
             if registered.insert(service.resource_id()) {
-                let max = scaler
-                    .bounds
-                    .max
-                    .map(|usual| scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(usual, u32::max));
-                let max = max.map_or_else(|| ask_for_max(template, scaler), Value::from);
+                let most = |usual| scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(usual, u32::max);
+                let max = scaler.bounds.max.map_or_else(|| ask_for_max(template, scaler), |usual| most(usual).into());
                 register(template, service, scaler.bounds.min, max);
             }
             tracking["ScaleOutCooldown"] = warmup.into();
@@ -86,7 +78,7 @@ pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>
             });
             template.resource(&id, "AWS::AutoScaling::ScalingPolicy", policy);
             if name.is_some() {
-                policy_ids.insert(scaler.name.clone(), id);
+                template.unnamed_policies.insert(scaler.name.clone(), id);
             }
         }
     }
@@ -97,7 +89,6 @@ pub fn add(template: &mut Template, config: &Config, borrowed: &BTreeSet<String>
         }
         add_gauge(template, gauge, scales);
     }
-    policy_ids
 }
 
 fn ask_for_max(template: &mut Template, scaler: &Scaler) -> Value {
@@ -154,22 +145,35 @@ fn add_cluster(template: &mut Template, cluster: &Cluster) {
 
 /// With no data the service grows toward its maximum and never shrinks: the safe way to be blind.
 fn add_gauge(template: &mut Template, gauge: &Gauge, scales: &Scales) {
-    let service = &scales.service;
-    let (more, fewer) = (
-        json!({"MetricIntervalLowerBound": 0, "ScalingAdjustment": 20}),
-        json!({"MetricIntervalUpperBound": 0, "ScalingAdjustment": -10}),
-    );
-    for (policy, alarm, step, comparison, threshold, minutes, missing) in [
-        ("AddTasks", "AppIsBusy", more, "GreaterThanThreshold", scales.scale_out_above, 2, "breaching"),
-        ("RemoveTasks", "AppIsIdle", fewer, "LessThanThreshold", scales.scale_in_below, 10, "notBreaching"),
+    for (policy, alarm, bound, percent, comparison, threshold, minutes, missing) in [
+        (
+            "AddTasks",
+            "AppIsBusy",
+            "MetricIntervalLowerBound",
+            20,
+            "GreaterThanThreshold",
+            scales.scale_out_above,
+            2,
+            "breaching",
+        ),
+        (
+            "RemoveTasks",
+            "AppIsIdle",
+            "MetricIntervalUpperBound",
+            -10,
+            "LessThanThreshold",
+            scales.scale_in_below,
+            10,
+            "notBreaching",
+        ),
     ] {
         let rule = json!({"PolicyType": "StepScaling", "StepScalingPolicyConfiguration": {
             "AdjustmentType": "PercentChangeInCapacity",
             "MinAdjustmentMagnitude": 1,
             "Cooldown": 300,
-            "StepAdjustments": [step],
+            "StepAdjustments": [{bound: 0, "ScalingAdjustment": percent}],
         }});
-        let policy = service_policy(template, &logical_id(policy, &gauge.name), None, service, rule);
+        let policy = service_policy(template, &logical_id(policy, &gauge.name), None, &scales.service, rule);
         let rule = json!({
             "EvaluationPeriods": minutes,
             "ComparisonOperator": comparison,

@@ -6,7 +6,6 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use super::function::deployed_size;
-use super::scaling::PolicyIds;
 use super::template::{MOST_RESOURCES, SPLIT, Template, logical_id, yaml};
 use crate::config::reference::{references, stand_in};
 use crate::config::{Config, Entry};
@@ -41,13 +40,16 @@ pub fn referred_to(config: &Config) -> BTreeSet<String> {
 }
 
 /// `kept_in` names the user's own parameters, if the configuration is there. The function then reads them itself.
-pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_in: Option<&str>) -> Result<Delivery> {
+pub fn add(template: &mut Template, config: &Config, kept_in: Option<&str>) -> Result<Delivery> {
     let (mut variables, mut ids) = (secret_variables(template, config)?, Vec::new());
     if let Some(name) = kept_in {
         variables.extend(referred_to(config).iter().map(|name| (name.clone(), stand_in(name).into())));
         variables.insert("CONFIG".to_owned(), format!("ssm:{name}").into());
         template.outputs.extend(
-            policies.values().map(|id| (format!("NameOf{id}"), json!({"Value": {"Fn::GetAtt": [id, "PolicyName"]}}))),
+            template
+                .unnamed_policies
+                .values()
+                .map(|id| (format!("NameOf{id}"), json!({"Value": {"Fn::GetAtt": [id, "PolicyName"]}}))),
         );
         return Ok(Delivery { variables, parameters: Some(name.to_owned()), ids });
     }
@@ -57,7 +59,7 @@ pub fn add(template: &mut Template, config: &Config, policies: &PolicyIds, kept_
     }
     let add_to = |document: &mut Value, entry: &Entry| {
         let mut listed: Vec<Value> = document[entry.section].as_array_mut().map(std::mem::take).unwrap_or_default();
-        listed.push(as_deployed(config, entry, policies));
+        listed.push(as_deployed(config, entry, template));
         document[entry.section] = listed.into();
     };
 
@@ -129,15 +131,13 @@ fn secret_variables(template: &mut Template, config: &Config) -> Result<Map<Stri
 }
 
 /// With what the template adds to it, so that a template written from the deployment is the same.
-fn as_deployed(config: &Config, entry: &Entry, policies: &PolicyIds) -> Value {
+fn as_deployed(config: &Config, entry: &Entry, template: &Template) -> Value {
     let mut value = entry.as_written();
-    let scaler = config.scalers.iter().find(|scaler| entry.section == "scalers" && scaler.name == entry.name);
-    if scaler.is_some_and(|scaler| scaler.guard) {
+    if entry.section == "scalers" && config.scalers.iter().any(|scaler| scaler.guard && scaler.name == entry.name) {
         value["guard"] = true.into();
     }
-    let retarget =
-        value.get_mut("control").and_then(Value::as_object_mut).and_then(|control| control.values_mut().next());
-    if let Some((id, retarget)) = policies.get(&entry.name).zip(retarget) {
+    let retarget = value.get_mut("control").and_then(|control| control.as_object_mut()?.values_mut().next());
+    if let Some((id, retarget)) = template.unnamed_policies.get(&entry.name).zip(retarget) {
         retarget["policy"] = stand_in(&format!("{id}.PolicyName")).into();
     }
     value

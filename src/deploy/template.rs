@@ -32,6 +32,8 @@ pub struct Template {
     pub(super) outputs: Map<String, Value>,
     /// The policies whose target the function changes: by logical id, the name that it knows each by.
     pub(super) retargeted: BTreeMap<String, String>,
+    /// By scaler, the logical ids of those that are a group's. CloudFormation chooses their names.
+    pub unnamed_policies: BTreeMap<String, String>,
 }
 
 impl Template {

@@ -144,8 +144,23 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// A single item stands for a list of one.
 fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// The provider's names are CloudFormation's in another case, but for these.
+fn renamed(key: &str, kind: &str) -> String {
+    snake(match (key, kind) {
+        ("Dimensions", "aws_autoscaling_policy") => "MetricDimension",
+        ("Metrics", _) => "MetricQuery",
+        ("MetricStat", _) => "Metric",
+        ("StepAdjustments", _) => "StepAdjustment",
+        ("AutoScalingGroupName", _) => "AutoscalingGroupName",
+        ("PolicyName" | "LifecycleHookName", _) => "Name",
+        ("Value", "aws_ssm_parameter") => "InsecureValue",
+        _ => key,
+    })
 }
 
 fn resource(kind: &str, name: &str) -> Block {
@@ -191,41 +206,31 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// The provider's names are CloudFormation's in another case, but for these.
+    /// An object, or each object in a list, becomes a nested block.
     fn properties(&self, kind: &str, block: Block, properties: &Value) -> Block {
-        let each = |block: Block, header: &str, list: &Value| {
-            items(list).iter().fold(block, |block, item| block.with(self.properties(kind, Block::new(header), item)))
-        };
         properties.as_object().into_iter().flatten().fold(block, |block, (key, value)| match (key.as_str(), kind) {
             ("Dimensions", "aws_cloudwatch_metric_alarm") => {
                 let pairs =
                     items(value).iter().map(|pair| (text(&pair["Name"]).to_owned(), self.expression(&pair["Value"])));
                 block.set("dimensions", hcl::object(pairs))
             }
-            ("Dimensions", "aws_autoscaling_policy") => each(block, "metric_dimension", value),
-            ("Dimensions", _) => each(block, "dimensions", value),
             // An alarm is made with or without a topic, since `count` cannot wait for one that the same apply makes.
             ("AlarmActions", _) if value[0]["Ref"] == "AlarmTopicArn" => {
                 block.set("alarm_actions", self.expression(&notify()))
             }
             ("WarmUpConfiguration", _) => block,
             ("PolicyDocument", _) => block.set("policy", self.json(value)),
-            ("Metrics", _) => each(block, "metric_query", value),
-            ("StepAdjustments", _) => each(block, "step_adjustment", value),
-            ("MetricStat", _) => block.with(self.properties(kind, Block::new("metric"), value)),
             ("Metric", _) => self.properties(kind, block, value),
-            ("AutoScalingGroupName", _) => block.set("autoscaling_group_name", self.expression(value)),
-            ("PolicyName" | "LifecycleHookName", _) => block.set("name", self.expression(value)),
-            ("Value", "aws_ssm_parameter") => block.set("insecure_value", self.expression(value)),
             ("ScalingTargetId", _) => {
                 let target = format!("aws_appautoscaling_target.{}", snake(text(&value["Ref"])));
                 let fields = ["service_namespace", "resource_id", "scalable_dimension"];
                 fields.into_iter().fold(block, |block, field| block.set(field, format!("{target}.{field}")))
             }
-            _ if value.is_object() && self.intrinsic(value).is_none() => {
-                block.with(self.properties(kind, Block::new(snake(key)), value))
+            _ if items(value).iter().any(|item| item.is_object() && self.intrinsic(item).is_none()) => {
+                let nested = |item| self.properties(kind, Block::new(renamed(key, kind)), item);
+                items(value).iter().map(nested).fold(block, Block::with)
             }
-            _ => block.set(&snake(key), self.expression(value)),
+            _ => block.set(&renamed(key, kind), self.expression(value)),
         })
     }
 
@@ -254,8 +259,10 @@ impl Translator<'_> {
         };
         let plain = ["Runtime", "Handler", "Architectures", "MemorySize", "Timeout", "Role"];
         let block = plain.into_iter().fold(block, |block, key| block.set(&snake(key), self.expression(&function[key])));
-        let parameters =
-            items(&definition["DependsOn"]).iter().map(|id| format!("aws_ssm_parameter.{}", snake(text(id))));
+        let parameters = items(&definition["DependsOn"])
+            .iter()
+            .filter_map(Value::as_str)
+            .map(|id| format!("aws_ssm_parameter.{}", snake(id)));
         let first = ["aws_iam_role_policy.role", "aws_iam_role_policy_attachment.vpc"].map(str::to_owned);
         let network = Block::new("content")
             .set("subnet_ids", "var.subnet_ids")

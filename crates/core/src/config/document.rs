@@ -48,9 +48,8 @@ impl Node {
             // As it was spelled: a queue may be called 007 or 1.10.
             Parsed::Number => {
                 let span = parsed.defined.span();
-                let spelled = source.get(span.byte_offset().unwrap_or(0) as usize..);
-                let spelled = spelled.and_then(|s| s.get(..span.byte_len().unwrap_or(0) as usize));
-                Value::Text(spelled.unwrap_or_default().to_owned())
+                let [start, length] = [span.byte_offset(), span.byte_len()].map(|bytes| bytes.unwrap_or(0) as usize);
+                Value::Text(source.get(start..start + length).unwrap_or_default().to_owned())
             }
             Parsed::List(items) => {
                 Value::List(items.into_iter().map(|i| Self::build(i.referenced, i, source)).collect())

@@ -26,7 +26,7 @@ impl<'de> Deserializer<'de> for &'de Node {
             Value::Null => visitor.visit_unit(),
             Value::Text(text) => visitor.visit_borrowed_str(text),
             Value::List(_) => self.deserialize_seq(visitor),
-            Value::Map(entries) => visitor.visit_map(Entries::over(entries.iter().map(pair))),
+            Value::Map(entries) => visitor.visit_map(Entries(entries.iter().map(pair), None)),
         }
     }
 
@@ -73,7 +73,7 @@ impl<'de> Deserializer<'de> for &'de Node {
         };
         // A key left blank counts as left out.
         let is_blank = |key, node: &Node| matches!(node.value, Value::Null) && fields.contains(&key);
-        visitor.visit_map(Entries::over(entries.iter().map(pair).filter(|(key, node)| !is_blank(*key, node))))
+        visitor.visit_map(Entries(entries.iter().map(pair).filter(|(key, node)| !is_blank(*key, node)), None))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -94,7 +94,7 @@ impl<'de> Deserializer<'de> for &'de Node {
             return Err(Problem::new(format!("expected one of {}, not a URL", variants.join(", "))));
         }
         let choice = std::iter::once((spelled(word), settings));
-        visitor.visit_enum(MapAccessDeserializer::new(Entries::over(choice)))
+        visitor.visit_enum(MapAccessDeserializer::new(Entries(choice, None)))
     }
 
     forward_to_deserialize_any! {
@@ -118,28 +118,20 @@ impl<'de, I: Iterator<Item = (usize, &'de Node)>> SeqAccess<'de> for Items<I> {
     }
 }
 
-struct Entries<'de, I> {
-    rest: I,
-    current: Option<(&'de str, &'de Node)>,
-}
-
-impl<I> Entries<'_, I> {
-    fn over(rest: I) -> Self {
-        Self { rest, current: None }
-    }
-}
+/// Those that are left, and the one whose key was last given out.
+struct Entries<'de, I>(I, Option<(&'de str, &'de Node)>);
 
 impl<'de, I: Iterator<Item = (&'de str, &'de Node)>> MapAccess<'de> for Entries<'de, I> {
     type Error = Problem;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Problem> {
-        self.current = self.rest.next();
-        let typed = |key| seed.deserialize(StrDeserializer::<Problem>::new(key)).map_err(|p| p.under(key));
-        self.current.map(|(key, _)| key).map(typed).transpose()
+        self.1 = self.0.next();
+        let typed = |(key, _)| seed.deserialize(StrDeserializer::<Problem>::new(key)).map_err(|p| p.under(key));
+        self.1.map(typed).transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
-        let (key, node) = self.current.ok_or_else(|| Problem::new("a value without a key"))?;
+        let (key, node) = self.1.ok_or_else(|| Problem::new("a value without a key"))?;
         seed.deserialize(node).map_err(|problem| problem.under(key))
     }
 }
