@@ -7,14 +7,21 @@ WITH_SAM := PATH="$(CURDIR)/.tools/sam/bin:$$PATH"
 NODE_CLIENTS := bullmq@6.9.0 ioredis@5 pg-boss@12.40.0 graphile-worker@0.17.3 sqs-consumer@14.2.8 @aws-sdk/client-sqs@3.1193.0
 TOFU := opentofu=1.11.5 terraform-provider-aws=6.46.0
 CARGO_DENY := 0.19.0
+CDK_TOOLS := cdk/node_modules/.package-lock.json
 
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-guard compare-guard test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-cdk construct test-guard compare-guard test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
-demo: $(call tools,sam ministack dev)
-	$(WITH_SAM) $(DEV)/python scripts/demo.py
+# Only the simulator and the tests need the project's own crates optimised. The libraries are shared with `make test`.
+QUICK := $(foreach crate,core guard,--config profile.dev.package.backlog-scaler-$(crate).opt-level=0) --config profile.dev.incremental=false
+
+# With UNGUARDED=1 the workers run alone, and it fails.
+demo: $(call tools,ministack)
+	@echo "Building the function and the command line. The first build takes some minutes."
+	cargo build --locked $(QUICK)
+	.tools/ministack/bin/python scripts/demo.py $(TARGET)/debug $(if $(UNGUARDED),--unguarded)
 
 test: servers $(call tools,sam moto dev node prometheus)
 	@echo "Building and running the tests. The first build takes some minutes."
@@ -25,6 +32,10 @@ test: servers $(call tools,sam moto dev node prometheus)
 test-deploy: PROFILE ?= dev
 test-deploy: dist $(call tools,ministack dev)
 	$(WITH_SAM) PYTHONPATH=scripts $(DEV)/python tests/deploy_stacks.py dist/*.tar.gz
+
+# It uses the archive that `make dist` or `make test-deploy` left in dist/.
+test-cdk: construct $(call tools,ministack dev)
+	PYTHONPATH=scripts $(DEV)/python tests/cdk.py dist
 
 test-terraform: cli $(call tools,tofu moto dev)
 	PYTHONPATH=scripts $(DEV)/python tests/terraform.py $(CLI)
@@ -40,7 +51,7 @@ compare-guard:
 test-install:
 	tests/install.sh $(abspath $(TARGET))
 
-lint: $(call tools,dev deny)
+lint: $(call tools,dev deny) $(CDK_TOOLS)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 	.tools/deny/bin/cargo-deny --locked check licenses bans sources
@@ -48,6 +59,7 @@ lint: $(call tools,dev deny)
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy --strict --ignore-missing-imports scripts examples
+	npm run --silent --prefix cdk lint
 
 # With SEED=n, it replays that one world. With BY_DEFAULT=1, `scale_in` is left out.
 GAUNTLET := cargo run --locked --example gauntlet --
@@ -88,6 +100,10 @@ ARCHES ?= $(if $(ARM64),arm64,x86_64)
 dist: $(call tools,authorities $(if $(ARCHES),sam))
 	$(WITH_SAM) ARCHES="$(ARCHES)" PROFILE=$(PROFILE) scripts/dist.sh
 
+construct: $(CDK_TOOLS)
+	mkdir -p dist
+	cd cdk && npm pack --silent --pack-destination ../dist
+
 examples: cli
 	scripts/write_examples.sh $(CLI)
 
@@ -102,6 +118,9 @@ function: $(call tools,sam)
 
 servers:
 	@scripts/install_servers.sh
+
+$(CDK_TOOLS): cdk/package-lock.json
+	npm ci --silent --prefix cdk
 
 .tools/node/installed: Makefile | servers
 	npm install --silent --no-save --prefix .tools/node $(NODE_CLIENTS)

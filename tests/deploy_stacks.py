@@ -1,5 +1,7 @@
 """Uses the command line's archive outside the checkout, with no Rust: simulates, and deploys to the emulator.
 
+First it builds and deploys template.yaml with SAM.
+
 Usage: deploy_stacks.py ARCHIVE
 """
 
@@ -9,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import boto3
@@ -27,10 +30,31 @@ def deploy(stack, config, folder):
     emulator.deploy(stack, "--template", str(template))
 
 
+def check_contents(unpacked):
+    notices = (unpacked / "THIRD-PARTY-NOTICES").read_bytes()
+    assert all(words in notices for words in [b"\naws-lc-sys ", b"\ntokio ", b"Tokio Contributors"])
+    assert b"\nproptest " not in notices
+    assert zipfile.ZipFile(unpacked / "backlog-scaler-lambda-x86_64.zip").read("THIRD-PARTY-NOTICES") == notices
+    version = subprocess.check_output([cli, "--version"], text=True).split()[1]
+    assert (unpacked / "CHANGELOG.md").read_text().split("\n## ")[1].split()[0] == version
+    assert json.loads((checkout / "cdk/package.json").read_text())["version"] == version
+    if sys.platform == "linux":
+        (copy,) = [line for line in (unpacked / "Dockerfile").read_text().splitlines() if line.startswith("COPY")]
+        assert all((unpacked / name).is_file() for name in copy.split()[1:-1])
+
+
 with emulator.running(), tempfile.TemporaryDirectory() as folder:
+    # The archive's build of the function is reused.
+    subprocess.run(["sam", "build", "--build-dir", f"{folder}/built"], check=True, stdout=subprocess.DEVNULL)
+    emulator.create_queue("jobs", 200)
+    emulator.create_group("workers", 2)
+    parameters = ["QueueName=jobs", "AutoScalingGroupName=workers", "TargetMessagesPerInstance=30"]
+    emulator.deploy("one", "--template", f"{folder}/built/template.yaml", "--parameter-overrides", *parameters)
+
     os.chdir(folder)
     os.environ["PATH"] = os.pathsep.join(p for p in os.get_exec_path() if not shutil.which("cargo", path=p))
     subprocess.run(["tar", "-xzf", archive], check=True)
+    check_contents(Path(cli).parent)
     if sys.platform == "linux":
         scripts = {"PYTHONPATH": str(checkout / "scripts")}
         subprocess.run([sys.executable, checkout / "tests/static_binary.py", cli], env=os.environ | scripts, check=True)
@@ -53,6 +77,7 @@ with emulator.running(), tempfile.TemporaryDirectory() as folder:
     Path(folder, "sixty.json").write_text(json.dumps({"scalers": scalers}))
     deploy("sixty", f"{folder}/sixty.json", folder)
 
+    assert emulator.first_value("BacklogPerInstance", "one") == 100
     assert emulator.first_value("BacklogPerInstance", "thumbnails") == 100
     assert emulator.first_value("BacklogPerInstance", "exports") == 40
     assert emulator.first_value("QueueSize", "dead-letters") == 3
@@ -61,4 +86,4 @@ with emulator.running(), tempfile.TemporaryDirectory() as folder:
     # 40 messages, of which a new worker starts 5.55 in time.
     assert groups["AutoScalingGroups"][0]["DesiredCapacity"] == 8
 
-print("Both generated stacks deployed and published.")
+print("template.yaml and both generated stacks deployed and published.")

@@ -1,5 +1,5 @@
-# Copy backlog-scaler here first, from the Linux archive that `make dist` builds.
+# First build the image backlog-scaler, from the Dockerfile in the Linux archive.
 FROM python:3.13-slim
 RUN pip install --no-cache-dir boto3
-COPY backlog-scaler /usr/local/bin/
+COPY --from=backlog-scaler /backlog-scaler /usr/local/bin/
 COPY order_worker.py /app/
