@@ -3,10 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use backlog_scaler_guard::{Command, Event, Machine, PollId};
+use backlog_scaler_guard::{Command, Event, Machine, PollId, Settings};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::io::clock;
+
+pub type Commands = mpsc::UnboundedReceiver<Command>;
 
 pub struct Driver {
     machine: RefCell<Machine>,
@@ -18,9 +20,12 @@ pub struct Driver {
 
 impl Driver {
     /// With the commands that are not for a poll.
-    pub fn new(machine: Machine) -> (Self, mpsc::UnboundedReceiver<Command>) {
+    pub fn new(settings: Settings) -> (Self, Commands) {
         let (commands, receiver) = mpsc::unbounded_channel();
-        (Self { machine: machine.into(), commands, polls: RefCell::default(), last_poll: 0.into() }, receiver)
+        (
+            Self { machine: Machine::new(settings).into(), commands, polls: RefCell::default(), last_poll: 0.into() },
+            receiver,
+        )
     }
 
     pub fn tell(&self, event: Event) {
@@ -38,10 +43,11 @@ impl Driver {
         self.last_poll.replace(self.last_poll.get() + 1)
     }
 
-    /// The machine's next word on a poll: whether it proceeds. This listens from the call on.
-    pub fn word_on(&self, id: PollId) -> impl Future<Output = bool> + use<> {
+    /// Tells of an event in a poll, and returns whether the poll then proceeds.
+    pub async fn ask(&self, id: PollId, event: Event) -> bool {
         let (sender, word) = oneshot::channel();
         self.polls.borrow_mut().insert(id, sender);
-        async { word.await == Ok(true) }
+        self.tell(event);
+        word.await == Ok(true)
     }
 }

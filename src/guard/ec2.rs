@@ -1,8 +1,8 @@
 //! An instance's metadata: where the instance is heading, and Spot's notice.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 
-use backlog_scaler_guard::{Event, Lifecycle};
+use backlog_scaler_guard::{Lifecycle, Time};
 use reqwest::{Client, RequestBuilder, StatusCode};
 use serde_json::Value;
 
@@ -14,19 +14,19 @@ const PATIENCE: f64 = 1.0;
 pub struct Metadata {
     client: Client,
     endpoint: String,
-    token: RefCell<Option<String>>,
+    token: Cell<Option<String>>,
 }
 
 impl Metadata {
     /// Absent where AWS's variables say that there is none.
-    pub fn find(client: &Client) -> Option<Self> {
+    pub fn find(client: Client) -> Option<Self> {
         let is = |name, value: &str| std::env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value));
         let is_absent = is("AWS_EC2_METADATA_DISABLED", "true") || is("AWS_EXECUTION_ENV", "AWS_ECS_FARGATE");
         let host =
             if is("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE", "IPv6") { "[fd00:ec2::254]" } else { "169.254.169.254" };
         let endpoint = std::env::var("AWS_EC2_METADATA_SERVICE_ENDPOINT").unwrap_or_else(|_| format!("http://{host}"));
         let endpoint = format!("{}/latest", endpoint.trim_end_matches('/'));
-        (!is_absent).then(|| Self { client: client.clone(), endpoint, token: RefCell::default() })
+        (!is_absent).then(|| Self { client, endpoint, token: Cell::default() })
     }
 
     /// The error is absent if nothing answered.
@@ -36,23 +36,23 @@ impl Metadata {
             reply.map_err(|error| error.status())?.text().await.map_err(|_| None)
         };
         let Self { client, endpoint, token } = self;
-        let known = token.borrow().clone();
         let request =
-            || client.put(format!("{endpoint}/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", 21_600);
-        let known = match known {
+            client.put(format!("{endpoint}/api/token")).header("x-aws-ec2-metadata-token-ttl-seconds", 21_600);
+        let known = match token.take() {
             Some(known) => known,
-            None => send(request()).await?,
+            None => send(request).await?,
         };
         let answer =
             send(client.get(format!("{endpoint}/meta-data/{path}")).header("x-aws-ec2-metadata-token", &known)).await;
         // A token ends with its time, and when the instance stops or hibernates.
-        token.replace(matches!(answer, Ok(_) | Err(Some(StatusCode::NOT_FOUND))).then_some(known));
+        token.set(matches!(answer, Ok(_) | Err(Some(StatusCode::NOT_FOUND))).then_some(known));
         Ok(answer?.trim().to_owned())
     }
 
-    pub async fn spot_notice(&self) -> Option<Event> {
+    /// When Spot takes the instance.
+    pub async fn spot_notice(&self) -> Option<Time> {
         let notice: Value = serde_json::from_str(&self.read("spot/instance-action").await.ok()?).ok()?;
-        Some(Event::SpotNotice(notice["time"].as_str()?.parse::<jiff::Timestamp>().ok()?.as_second() as f64))
+        Some(notice["time"].as_str()?.parse::<jiff::Timestamp>().ok()?.as_second() as f64)
     }
 
     /// Absent if nothing answers.

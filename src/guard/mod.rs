@@ -1,4 +1,4 @@
-//! `guard`: runs beside an SQS worker and passes on its calls, so that its host knows when it is busy.
+//! `guard`: runs around a worker, and holds AWS off until its jobs are done.
 //!
 //! The decisions are the machine's, in `backlog_scaler_guard`. These adapters tell it what happens, and do as it says.
 
@@ -6,6 +6,7 @@ mod caller;
 mod driver;
 mod ec2;
 mod ecs;
+mod flags;
 mod group;
 mod log;
 mod metrics;
@@ -15,264 +16,235 @@ mod watchdog;
 mod wire;
 mod worker;
 
-use std::cell::{Cell, OnceCell, RefCell};
-use std::ffi::OsString;
-use std::net::SocketAddr;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use backlog_scaler_guard::{self as machine, Command, Event, Lifecycle, Machine, Unchanged};
+use anyhow::Result;
+use backlog_scaler_guard::{Command, Event, Lifecycle, Platform, Trouble};
 use futures_util::StreamExt;
-use futures_util::future::OptionFuture;
-use futures_util::stream::LocalBoxStream;
 use rustix::process::Signal;
-use tokio::net::TcpListener;
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use self::driver::Driver;
+use self::driver::{Commands, Driver};
 use self::ec2::Metadata;
 use self::ecs::Task;
+pub use self::flags::Flags;
 use self::group::Group;
 use self::log::{failed, say, warn};
-pub use self::metrics::Tally;
+use self::metrics::Tally;
 use self::upstream::{Queue, Upstream};
 use self::watchdog::Watchdog;
-use self::worker::Worker;
+use self::worker::{Signals, Worker};
 use crate::io::aws::Aws;
 use crate::io::{clock, net};
-use crate::model::SqsAddress;
+use crate::model::Failure;
 
-/// How often the machine is told the time.
-const TICK: Duration = Duration::from_millis(100);
-
-/// In seconds: between looks at the metadata, tries to find the group, and rounds of the lesser chores.
+/// In seconds: between the machine's ticks, looks at the metadata, tries to find the group, and the lesser chores.
+const TICK: f64 = 0.1;
 const LOOK_EVERY: f64 = 1.0;
 const RETRY_AFTER: f64 = 5.0;
 const CHORES_EVERY: f64 = 60.0;
 
-/// The seconds before the first complaint about a queue that is not used. Each further one waits twice as long.
-const FIRST_SILENCE: f64 = 20.0;
+/// The seconds between checks that the worker can be guarded. It has that long to start.
+const CHECK_EVERY: f64 = 20.0;
 
-pub struct Settings {
-    pub queues: Vec<SqsAddress>,
-    pub listen: SocketAddr,
-    /// Empty for a sidecar.
-    pub command: Vec<OsString>,
-    pub hook: Option<String>,
-    /// In seconds, as is `break_every`.
-    pub stop_timeout: Option<f64>,
-    pub break_every: f64,
-    pub tally: Option<Tally>,
-}
+const NO_HANDLER: &str = "The worker has no handler for its stop signal, and is NOT GUARDED. Give it one, name another \
+                          signal with --signal, or have the script that starts it use `exec`.";
+
+const NO_METADATA: &str = "The instance's metadata cannot be read, so jobs are NOT GUARDED from scale-in. In a \
+                           container, its hop limit must be 2.";
 
 struct Guard {
+    aws: Rc<Aws>,
+    flags: Flags,
     driver: Driver,
-    upstream: Upstream,
-    worker: Option<Worker>,
+    /// Absent without queues.
+    upstream: Option<Upstream>,
+    metadata: Option<Metadata>,
     task: Option<Task>,
     group: OnceCell<Group>,
+    worker: OnceCell<Worker>,
     watchdog: Watchdog,
-    tally: Option<RefCell<Tally>>,
+    tally: Tally,
     /// The one that the worker is to get.
     stop_signal: Cell<Signal>,
-    status: Cell<Option<u8>>,
+}
+
+async fn pause(seconds: f64) {
+    tokio::time::sleep(clock::span(seconds)).await;
 }
 
 /// Returns the worker's status.
-pub async fn run(aws: Rc<Aws>, settings: Settings) -> Result<u8> {
+pub async fn run(aws: Result<Rc<Aws>, Failure>, flags: Flags) -> Result<u8> {
+    let mut settings = flags.settings()?;
+    let aws = match aws {
+        Err(failure) if !settings.has_queue => {
+            failed(&failure, "The worker runs alone, and is NOT GUARDED.");
+            return worker::become_worker(&flags.command);
+        }
+        aws => aws?,
+    };
+    let signals = worker::signals()?;
+    if let Some(group) = watchdog::assignment(&aws) {
+        return watchdog::keep_watch(group).await.map(|()| 0);
+    }
     // The agent and the metadata are on this host, so no proxy may come between.
     let local = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(net::ATTEMPT).build()?;
-    if watchdog::is_this_process() {
-        return watchdog::keep_watch(&aws, Metadata::find(&local)).await.map(|()| 0);
-    }
-    LocalSet::new().run_until(guard(aws, local, settings)).await
-}
-
-async fn guard(aws: Rc<Aws>, local: reqwest::Client, settings: Settings) -> Result<u8> {
-    let Settings { queues, listen, command, hook, stop_timeout, break_every, tally } = settings;
-    ensure!(
-        !aws.wants_endpoint_variant(),
-        "FIPS or dual-stack endpoints are switched on, and AWS's SDKs then refuse the guard's endpoint. Switch off \
-         AWS_USE_FIPS_ENDPOINT and AWS_USE_DUALSTACK_ENDPOINT, in the profile too, and give the guard SQS's FIPS or \
-         dual-stack address in AWS_ENDPOINT_URL_SQS"
-    );
-    let signals = worker::signals()?;
-    let listener = TcpListener::bind(listen).await.with_context(|| format!("listening on {listen}"))?;
-    let address = listener.local_addr()?;
-    let is_own = |endpoint: url::Url| endpoint.socket_addrs(|| None).is_ok_and(|all| all.contains(&address));
-    ensure!(
-        !upstream::endpoint().is_some_and(is_own),
-        "the guard's own SQS endpoint is {address}; set that for the worker alone"
-    );
-
-    let upstream = Upstream::find(&aws, address, &local, &queues).await?;
-    let (task, metadata) = (Task::find(&aws, &local), Metadata::find(&local));
-    let (is_sidecar, is_on_ecs) = (command.is_empty(), task.is_some());
-    let has_dead_letter_queue = upstream.queues.iter().any(|queue| queue.has_dead_letter_queue.get());
-    let settings = machine::Settings { is_sidecar, is_on_ecs, has_dead_letter_queue, stop_timeout, break_every };
-    let (driver, mut commands) = Driver::new(Machine::new(settings));
-    // Before the worker starts, since an instance that is warming must take nothing. Under ECS the host's group is not
-    // the guard's business, though a Spot notice is.
-    match OptionFuture::from(metadata.as_ref().filter(|_| !is_on_ecs).map(Metadata::lifecycle)).await {
-        Some(Some(lifecycle)) => driver.tell(Event::Lifecycle(lifecycle)),
-        Some(None) => warn(
-            "The instance's metadata cannot be read, so only stop signals are guarded. In a container, its hop limit must be 2.",
-        ),
-        None => {}
-    }
-    upstream.queues.iter().for_each(|queue| say(format!("Guarding {}", queue.own_url)));
-    let start = |(program, arguments): (&OsString, _)| {
-        Worker::start(program, arguments, &upstream).with_context(|| format!("starting {}", program.display()))
+    let upstream = match settings.has_queue {
+        true => Some(Upstream::open(&aws, flags.address(), &local, &flags.queues).await?),
+        false => None,
     };
-    let worker = command.split_first().map(start).transpose()?;
-    let (group, watchdog, status) = Default::default();
-    let (tally, stop_signal) = (tally.map(RefCell::new), Signal::TERM.into());
-    let guard = Rc::new(Guard { driver, upstream, worker, task, group, watchdog, tally, stop_signal, status });
-
-    spawn_local(proxy::serve(Rc::clone(&guard), listener));
-    let watcher = Rc::clone(&guard);
-    spawn_local(async move {
-        let has_state = Cell::new(false);
-        tokio::join!(
-            watcher.watch_worker(signals),
-            watcher.watch_silence(),
-            watcher.do_chores(),
-            OptionFuture::from(metadata.as_ref().map(|it| watcher.watch_instance(it, &has_state))),
-            OptionFuture::from(
-                metadata.as_ref().filter(|_| !is_on_ecs).map(|it| watcher.find_group(it, hook, &has_state))
-            ),
-        )
-    });
-    while let Some(command) = commands.recv().await {
-        match command {
-            Command::Say(text) => say(text),
-            Command::Warn(text) => warn(text),
-            Command::Count(message, took) => guard.tally.iter().for_each(|it| it.borrow_mut().add(message.sent, took)),
-            Command::Signal => _ = guard.living_worker().inspect(|worker| worker.signal(guard.stop_signal.get())),
-            Command::Kill => guard.worker.iter().for_each(Worker::kill),
-            Command::Exit { may_be_protected } => {
-                (!may_be_protected).then(|| guard.watchdog.dismiss());
-                break;
-            }
-            call => _ = spawn_local(Rc::clone(&guard).call_aws(call)),
-        }
+    let (task, metadata) = (Task::find(&aws, &local, settings), Metadata::find(local));
+    if task.is_some() {
+        settings.platform = Platform::Service;
     }
-    guard.publish().await;
-    Ok(guard.status.get().unwrap_or(0))
+    let (driver, commands) = Driver::new(settings);
+    let stop_signal = flags.signal.unwrap_or(Signal::TERM).into();
+    let (group, worker, watchdog, tally) = Default::default();
+    let guard = Guard { aws, flags, driver, upstream, metadata, task, group, worker, watchdog, tally, stop_signal };
+    // It lives as long as the process, and all its tasks share it.
+    LocalSet::new().run_until(Box::leak(Box::new(guard)).run(signals, commands)).await
 }
 
 impl Guard {
-    fn living_worker(&self) -> Option<&Worker> {
-        self.worker.as_ref().filter(|_| self.status.get().is_none())
+    async fn run(&'static self, signals: Signals, mut commands: Commands) -> Result<u8> {
+        // The state comes first, since an instance that is warming must take nothing. Under ECS the host's group is
+        // not the guard's business, though a Spot notice is.
+        if let (Some(metadata), None) = (&self.metadata, &self.task) {
+            match metadata.lifecycle().await {
+                Some(lifecycle) => self.driver.tell(Event::Lifecycle(lifecycle)),
+                None => warn(NO_METADATA),
+            }
+            spawn_local(self.find_group(metadata));
+        }
+        spawn_local(self.watch_instance());
+        spawn_local(self.watch_worker(signals));
+        spawn_local(self.check_worker());
+        spawn_local(self.do_chores());
+        spawn_local(proxy::serve(self));
+        let Self { aws, flags, upstream, worker, tally, .. } = self;
+        while let Some(command) = commands.recv().await {
+            match (command, worker.get()) {
+                (Command::Say(text), ..) => say(text),
+                (Command::Warn(text), ..) => warn(text),
+                (Command::Count(message, took), _) => tally.add(message.sent, took, flags),
+                (Command::Start, ..) => _ = worker.set(Worker::start(&flags.command, upstream.as_ref())?),
+                (Command::Signal, Some(worker)) => worker.signal(self.stop_signal.get()),
+                (Command::Kill, Some(worker)) => worker.kill(),
+                (Command::Exit { may_be_protected }, ..) => {
+                    if !may_be_protected {
+                        self.watchdog.dismiss();
+                    }
+                    break;
+                }
+                (call, ..) => _ = spawn_local(self.call_aws(call)),
+            }
+        }
+        tally.publish(aws, flags).await;
+        Ok(worker.get().and_then(Worker::status).unwrap_or(0))
     }
 
-    async fn call_aws(self: Rc<Self>, command: Command) {
-        let answer = match (command, &self.task, self.group.get()) {
-            (Command::Hide(messages, seconds), ..) => {
-                self.upstream.hide(messages, seconds).await;
-                Event::CallEnded { began: clock::now(), changes: Vec::new() }
+    async fn call_aws(&self, command: Command) {
+        self.driver.tell(match (command, &self.upstream, &self.task, self.group.get()) {
+            (Command::Hide(messages, seconds), Some(upstream), ..) => {
+                upstream.hide(messages, seconds).await;
+                Event::CallEnded
             }
-            (Command::Protect(protects), Some(task), _) => Event::Protected(task.protect(protects).await),
-            (Command::DescribeService, Some(task), _) => Event::Service(task.may_be_wanted_gone().await),
-            (Command::Protect(protects), _, Some(group)) => Event::Protected(match self.watchdog.post() {
-                Err(error) if protects => Err(Unchanged::Refused(format!("no watchdog can be started: {error}"))),
-                _ => group.protect(protects).await.map_err(|failure| match failure.denied {
-                    true => Unchanged::Refused(failure.to_string()),
-                    false => Unchanged::Failed(failure.what),
-                }),
+            (Command::Protect(protects), _, Some(task), _) => Event::Protected(task.protect(protects).await),
+            (Command::DescribeService { ranks }, _, Some(task), _) => {
+                Event::Service(task.describe_service(ranks).await)
+            }
+            (Command::Protect(protects), .., Some(group)) => Event::Protected(match self.watchdog.post(group) {
+                Err(error) if protects => Err(Trouble::Refused(format!("no watchdog can be started: {error}"))),
+                _ => group.protect(protects).await,
             }),
-            (command, _, Some(group)) => Event::HookCalled(group.call_hook(command == Command::CompleteHook).await),
+            (Command::CallHook { completes }, .., Some(group)) => Event::HookCalled(group.call_hook(completes).await),
             _ => return,
-        };
-        self.driver.tell(answer);
+        });
     }
 
     /// Also keeps the machine's time.
-    async fn watch_worker(&self, mut signals: LocalBoxStream<'_, Signal>) {
+    async fn watch_worker(&self, mut signals: Signals) {
+        let named = self.flags.signal;
         loop {
-            let signal = timeout(TICK, signals.next()).await.ok().flatten();
-            let stop = signal.filter(|signal| worker::STOPS.contains(signal));
-            self.stop_signal.update(|last| stop.unwrap_or(last));
-            if let Some(worker) = self.living_worker() {
-                signal.filter(|_| stop.is_none()).inspect(|&signal| worker.signal(signal));
-                self.status.set(worker.status());
-                self.driver.tell(match self.status.get() {
-                    Some(_) => Event::WorkerEnded,
-                    None => Event::Process(worker.describe(self.stop_signal.get()).unwrap_or_default()),
-                });
+            self.driver.tell(match self.worker.get().and_then(Worker::status) {
+                Some(_) => Event::WorkerEnded,
+                None => Event::DiesOfSignal(self.worker_dies_of_signal()),
+            });
+            let Ok(Some(signal)) = timeout(clock::span(TICK), signals.next()).await else { continue };
+            if [Some(Signal::TERM), Some(Signal::INT), named].contains(&Some(signal)) {
+                self.stop_signal.set(named.unwrap_or(signal));
+                self.driver.tell(Event::StopSignal);
+            } else if let Some(worker) = self.worker.get() {
+                worker.signal(signal);
             }
-            self.driver.tell(stop.map_or(Event::Tick, |_| Event::StopSignal));
         }
     }
 
-    async fn watch_instance(&self, metadata: &Metadata, has_state: &Cell<bool>) {
-        loop {
-            metadata.spot_notice().await.into_iter().for_each(|notice| self.driver.tell(notice));
+    async fn watch_instance(&self) {
+        while let Some(metadata) = &self.metadata {
+            if let Some(end) = metadata.spot_notice().await {
+                self.driver.tell(Event::SpotNotice(end));
+            }
             if self.task.is_none()
                 && let Some(lifecycle) = metadata.lifecycle().await.filter(|it| *it != Lifecycle::Unknown)
             {
-                has_state.set(true);
                 self.driver.tell(Event::Lifecycle(lifecycle));
             }
-            sleep(clock::span(LOOK_EVERY)).await;
+            pause(LOOK_EVERY).await;
         }
     }
 
-    /// A group may not list a new instance yet, so "in none" stands only while the metadata gives no state either.
-    async fn find_group(&self, metadata: &Metadata, hook: Option<String>, has_state: &Cell<bool>) {
-        let mut is_alone = false;
-        loop {
-            if (!is_alone || has_state.get())
-                && let Ok(id) = metadata.read("instance-id").await
-            {
-                match Group::with_hook(&self.upstream.aws, &id, hook.as_deref()).await {
-                    Ok(Some(group)) => return self.driver.tell(self.group.get_or_init(|| group).describe()),
-                    Ok(None) => {
-                        is_alone = true;
-                        self.driver.tell(Event::Group(None));
+    /// A group may not list a new instance yet, so it is asked again, ever less often.
+    async fn find_group(&self, metadata: &Metadata) {
+        for tries in 1.. {
+            if let Ok(id) = metadata.read("instance-id").await {
+                match Group::find(&self.aws, id, self.flags.hook.as_deref()).await {
+                    Ok(Some((group, found))) => {
+                        _ = self.group.set(group);
+                        return self.driver.tell(Event::Group(Some(found)));
                     }
+                    Ok(None) => self.driver.tell(Event::Group(None)),
                     Err(failure) => failed(&failure, "Until that works, jobs are NOT GUARDED from scale-in."),
                 }
             }
-            sleep(clock::span(RETRY_AFTER)).await;
+            pause(CHORES_EVERY.min(RETRY_AFTER * f64::from(tries))).await;
         }
     }
 
-    async fn watch_silence(&self) {
-        let (mut waited, mut pause) = (0.0, FIRST_SILENCE);
+    fn worker_dies_of_signal(&self) -> bool {
+        self.worker.get().and_then(|worker| worker.dies_of(self.stop_signal.get())) == Some(true)
+    }
+
+    async fn check_worker(&self) {
         loop {
-            sleep(clock::span(pause)).await;
-            (waited, pause) = (waited + pause, 2.0 * pause);
-            for Queue { name, own_url, .. } in self.upstream.queues.iter().filter(|queue| !queue.is_used.get()) {
-                warn(format!(
-                    "The worker has not asked the guard for a message from {name:?} in {waited} s. Unless it is still \
-                     starting, it calls SQS directly and is NOT GUARDED. Give it the queue URL {own_url}, or set its SQS \
-                     client's endpoint to that host. If it only sends to that queue, leave it out of --queue."
-                ));
+            pause(CHECK_EVERY).await;
+            match &self.upstream {
+                Some(upstream) => upstream.warn_of_unused_queues(),
+                None if self.worker_dies_of_signal() => warn(NO_HANDLER),
+                None => {}
             }
         }
     }
 
     async fn do_chores(&self) {
-        let mut task = self.task.as_ref();
         loop {
-            if let Some(Some(standalone)) = OptionFuture::from(task.map(Task::check_service)).await {
-                self.driver.tell(standalone);
-                task = None;
+            if let Some(task) = &self.task
+                && task.is_found_standalone().await
+            {
+                self.driver.tell(Event::Standalone);
             }
-            // A role's credentials rotate, and a sidecar knows its worker only by them.
-            if self.worker.is_none() {
-                _ = self.upstream.renew_credentials().await;
+            pause(CHORES_EVERY).await;
+            self.tally.publish(&self.aws, &self.flags).await;
+            if let Some(upstream) = &self.upstream {
+                // A queue's settings may be changed under a running worker. Where they cannot be read, the last stand.
+                clock::each(&upstream.queues, Queue::read_settings).await;
+                // A role's credentials rotate, and a sidecar knows its worker only by them.
+                if self.worker.get().is_none() {
+                    _ = upstream.renew_credentials().await;
+                }
             }
-            sleep(clock::span(CHORES_EVERY)).await;
-            // A queue's settings may be changed under a running worker. Where they cannot be read, the last ones stand.
-            tokio::join!(self.publish(), clock::each(&self.upstream.queues, Queue::read_settings));
         }
-    }
-
-    async fn publish(&self) {
-        OptionFuture::from(self.tally.as_ref().map(|tally| metrics::publish(&self.upstream.aws, tally))).await;
     }
 }

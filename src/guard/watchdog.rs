@@ -1,38 +1,34 @@
 //! An instance's protection never expires, so a second process lifts it if the guard is killed.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
+use std::{env, io};
 
-use tokio::time::sleep;
+use backlog_scaler_guard::Trouble;
 
-use super::ec2::Metadata;
 use super::group::Group;
-use super::log::{failed, say};
-use super::worker;
+use super::log::{say, warn};
+use super::{RETRY_AFTER, pause};
 use crate::io::aws::Aws;
-use crate::io::clock;
-use crate::model::{Failure, Result};
 
-/// The most seconds between the watchdog's tries.
-const LONGEST_PAUSE: f64 = 60.0;
-
-/// Set for the second process, which is started with the guard's own arguments.
-const ROLE: &str = "BACKLOG_SCALER_WATCHDOG";
+/// The instance's id and its group's name. It is set for the second process, which has the guard's own arguments.
+const ASSIGNMENT: &str = "BACKLOG_SCALER_WATCHDOG";
 
 /// Absent until it is first needed.
 #[derive(Default)]
-pub struct Watchdog(RefCell<Option<Child>>);
+pub struct Watchdog(Cell<Option<Child>>);
 
 impl Watchdog {
     /// Starts it if need be.
-    pub fn post(&self) -> std::io::Result<()> {
-        if self.0.borrow().is_none() {
-            let mut command = Command::new(std::env::current_exe()?);
-            command.args(std::env::args_os().skip(1)).env(ROLE, "1").stdin(Stdio::piped()).stdout(Stdio::null());
-            self.0.replace(Some(command.process_group(0).spawn()?));
-        }
+    pub fn post(&self, Group { instance, name, .. }: &Group) -> io::Result<()> {
+        let start = || {
+            let mut command = Command::new(env::current_exe()?);
+            command.args(env::args_os().skip(1)).env(ASSIGNMENT, format!("{instance} {name}"));
+            command.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).spawn()
+        };
+        self.0.set(Some(self.0.take().map_or_else(start, Ok)?));
         Ok(())
     }
 
@@ -41,33 +37,25 @@ impl Watchdog {
     }
 }
 
-pub fn is_this_process() -> bool {
-    std::env::var_os(ROLE).is_some()
+/// Absent unless this is the second process.
+pub fn assignment(aws: &Rc<Aws>) -> Option<Group> {
+    let text = env::var(ASSIGNMENT).ok()?;
+    let (instance, name) = text.split_once(' ')?;
+    Some(Group { aws: Rc::clone(aws), name: name.into(), instance: instance.into(), hook: None })
 }
 
 /// The second process's whole life. Nobody else would lift the protection, so it gives up only if it is not allowed to.
-pub async fn keep_watch(aws: &Rc<Aws>, metadata: Option<Metadata>) -> anyhow::Result<()> {
-    let Some(metadata) = metadata else { return Ok(()) };
-    // A service manager signals every process of a service, and this one must outlast the guard.
-    let _ignored = worker::signals()?;
+/// It has caught the stop signals by now, since a service manager sends them to every process of a service.
+pub async fn keep_watch(group: Group) -> anyhow::Result<()> {
     // The guard's end closes the pipe.
-    std::io::copy(&mut std::io::stdin(), &mut std::io::sink())?;
-    let mut pause = 1.0;
-    while let Err(failure) = lift_protection(aws, &metadata).await {
-        anyhow::ensure!(!failure.denied, "{failure}");
-        failed(&failure, "The instance may still be protected, so this is tried again.");
-        sleep(clock::span(pause)).await;
-        pause = LONGEST_PAUSE.min(2.0 * pause);
-    }
-    Ok(())
-}
-
-async fn lift_protection(aws: &Rc<Aws>, metadata: &Metadata) -> Result<()> {
-    let unknown = |_| Failure::new("reading the metadata", "this instance", "it gives no id", "Check its hop limit");
-    let id = metadata.read("instance-id").await.map_err(unknown)?;
-    if let Some(group) = Group::of(aws, &id).await? {
-        group.protect(false).await?;
-        say("The guard has gone, so the instance's protection is lifted.");
+    io::copy(&mut io::stdin(), &mut io::sink())?;
+    loop {
+        match group.protect(false).await {
+            Ok(()) => break say("The guard has gone, so the instance's protection is lifted."),
+            Err(Trouble::Refused(cause)) => anyhow::bail!(cause),
+            Err(Trouble::Failed(cause)) => warn(format!("{cause} The instance may still be protected.")),
+        }
+        pause(RETRY_AFTER).await;
     }
     Ok(())
 }

@@ -1,8 +1,7 @@
 //! SQS's two protocols: JSON, and the older one of forms and XML.
 
-use std::collections::HashSet;
-
 use backlog_scaler_guard::Message;
+use hyper::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use maud::html;
 use roxmltree::{Document, Node};
 use serde_json::{Map, Value, json};
@@ -24,17 +23,9 @@ pub struct Call {
     fields: Map<String, Value>,
 }
 
-/// A message that a call deletes or hides.
-pub struct Entry {
-    /// Within a batch.
-    pub id: Option<String>,
-    pub receipt: String,
-    pub seconds: Option<f64>,
-}
-
 pub struct Reply {
     pub status: u16,
-    pub headers: Vec<(String, String)>,
+    pub headers: HeaderMap,
     pub body: hyper::body::Bytes,
 }
 
@@ -54,7 +45,6 @@ impl Call {
             return Some(Self { action, trace: None, is_json: true, fields: serde_json::from_slice(body).ok()? });
         }
         let pairs = form_urlencoded::parse(query.as_bytes()).chain(form_urlencoded::parse(body));
-        let pairs = pairs.filter(|(key, _)| !key.starts_with("X-Amz-"));
         let fields: Map<_, _> = pairs.map(|(key, value)| (key.into_owned(), value.into())).collect();
         Some(Self { action: fields.get("Action")?.as_str()?.to_owned(), trace: None, is_json: false, fields })
     }
@@ -72,37 +62,15 @@ impl Call {
     }
 
     pub fn ask_when_sent(&mut self) {
-        if self.is_json {
-            let key = if self.fields.contains_key("AttributeNames") {
-                "AttributeNames"
-            } else {
-                "MessageSystemAttributeNames"
-            };
-            self.fields
-                .entry(key)
-                .or_insert(json!([]))
-                .as_array_mut()
-                .into_iter()
-                .for_each(|names| names.push(SENT.into()));
-        } else {
+        if !self.is_json {
             let asked = self.fields.keys().filter(|key| key.starts_with("AttributeName.")).count();
             self.fields.insert(format!("AttributeName.{}", asked + 1), SENT.into());
+            return;
         }
-    }
-
-    pub fn entries(&self) -> Vec<Entry> {
-        let entry = |field: &dyn Fn(&str) -> Option<Value>| {
-            let text = |key| Some(field(key)?.as_str()?.to_owned());
-            Some(Entry {
-                id: text("Id"),
-                receipt: text("ReceiptHandle")?,
-                seconds: field("VisibilityTimeout").as_ref().and_then(number),
-            })
-        };
-        let under = |prefix: &str| entry(&|key| self.fields.get(&format!("{prefix}{key}")).cloned());
-        match self.fields.get("Entries").and_then(Value::as_array) {
-            Some(entries) => entries.iter().filter_map(|it| entry(&|key| it.get(key).cloned())).collect(),
-            None => self.fields.keys().filter_map(|key| under(key.strip_suffix("ReceiptHandle")?)).collect(),
+        let key =
+            if self.fields.contains_key("AttributeNames") { "AttributeNames" } else { "MessageSystemAttributeNames" };
+        if let Value::Array(names) = self.fields.entry(key).or_insert(json!([])) {
+            names.push(SENT.into());
         }
     }
 
@@ -118,46 +86,54 @@ impl Call {
         (vec![("content-type", FORM.to_owned())], body.into_bytes())
     }
 
-    /// The messages in the reply to a receive. `None` if it cannot be read.
-    pub fn received(&self, reply: &Reply, queue: usize) -> Option<Vec<Message>> {
-        if reply.status != 200 {
-            return Some(Vec::new());
-        }
-        let message = |receipt: Option<&str>, sent: Option<&str>, body: Option<&str>| {
-            let sent = sent.and_then(|milliseconds| milliseconds.parse::<f64>().ok()).map(|it| it / 1000.0);
-            Some(Message { receipt: receipt?.to_owned(), queue, sent, is_celerys: body.is_some_and(is_celerys) })
-        };
+    /// A list in the reply, by its names in JSON and in XML. `None` if the reply cannot be read.
+    fn list(&self, reply: &Reply, key: &str, tag: &str) -> Option<Vec<Value>> {
         if self.is_json {
-            let reply: Value = serde_json::from_slice(&reply.body).ok()?;
-            let of = |it: &Value| {
-                message(it["ReceiptHandle"].as_str(), it["Attributes"][SENT].as_str(), it["Body"].as_str())
-            };
-            return reply["Messages"].as_array().into_iter().flatten().map(of).collect();
+            let mut reply: Map<_, _> = serde_json::from_slice(&reply.body).ok()?;
+            return Some(reply.remove(key).and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default());
         }
         let document = Document::parse(str::from_utf8(&reply.body).ok()?).ok()?;
-        let messages = document.descendants().filter(|node| node.has_tag_name("Message")).map(|node| {
-            let sent = node.children().find(|attribute| child(*attribute, "Name") == Some(SENT));
-            message(child(node, "ReceiptHandle"), sent.and_then(|it| child(it, "Value")), child(node, "Body"))
-        });
-        messages.collect()
+        Some(document.descendants().filter(|node| node.has_tag_name(tag)).map(as_json).collect())
     }
 
-    /// The entries that SQS carried out. A batch may succeed in part.
-    pub fn succeeded(&self, reply: &Reply) -> Vec<Entry> {
-        let ids = || -> Option<HashSet<String>> {
-            if self.is_json {
-                let reply: Value = serde_json::from_slice(&reply.body).ok()?;
-                return reply["Successful"].as_array()?.iter().map(|it| Some(it["Id"].as_str()?.to_owned())).collect();
-            }
-            let document = Document::parse(str::from_utf8(&reply.body).ok()?).ok()?;
-            let done =
-                document.descendants().filter(|node| node.has_tag_name(&format!("{}ResultEntry", self.action)[..]));
-            done.map(|node| child(node, "Id").map(str::to_owned)).collect()
+    /// The messages in the reply to a receive. `None` if it cannot be read.
+    pub fn received(&self, reply: &Reply, queue: usize) -> Option<Vec<Message>> {
+        let message = |item: &Value| {
+            Some(Message {
+                receipt: item["ReceiptHandle"].as_str()?.to_owned(),
+                queue,
+                sent: number(&item["Attributes"][SENT]).map(|milliseconds| milliseconds / 1000.0),
+                is_celerys: item["Body"].as_str().is_some_and(is_celerys),
+            })
         };
-        let ids = self.action.ends_with("Batch").then(|| ids().unwrap_or_default());
-        let is_done =
-            |entry: &Entry| ids.as_ref().is_none_or(|ids| entry.id.as_ref().is_some_and(|id| ids.contains(id)));
-        self.entries().into_iter().filter(|entry| reply.status == 200 && is_done(entry)).collect()
+        if reply.status == 200 {
+            self.list(reply, "Messages", "Message")?.iter().map(message).collect()
+        } else {
+            Some(Vec::new())
+        }
+    }
+
+    /// The receipts that SQS has hidden for so many seconds, or else deleted. A batch may succeed in part.
+    pub fn changes(&self, reply: &Reply) -> Vec<(String, Option<f64>)> {
+        let mut entries: Vec<Value> = match self.fields.get("Entries").and_then(Value::as_array) {
+            Some(entries) => entries.clone(),
+            // A single call has these fields at the top, and a form's batch has them behind each entry's prefix.
+            None => (self.fields.keys().filter_map(|key| key.strip_suffix("ReceiptHandle")))
+                .map(|prefix| {
+                    self.fields
+                        .iter()
+                        .filter_map(|(key, value)| Some((key.strip_prefix(prefix)?, value.clone())))
+                        .collect()
+                })
+                .collect(),
+        };
+        if self.action.ends_with("Batch") {
+            let done = self.list(reply, "Successful", &format!("{}ResultEntry", self.action)).unwrap_or_default();
+            entries.retain(|entry| done.iter().any(|it| it["Id"] == entry["Id"]));
+        }
+        let change =
+            |entry: &Value| Some((entry["ReceiptHandle"].as_str()?.to_owned(), number(&entry["VisibilityTimeout"])));
+        entries.iter().filter(|_| reply.status == 200).filter_map(change).collect()
     }
 
     /// A reply of the guard's own, which holds nothing but these queues' URLs.
@@ -173,14 +149,18 @@ impl Call {
     }
 
     pub fn refuse(&self, status: u16, code: &str, why: &str) -> Reply {
-        let (side, why) = (if status < 500 { "Sender" } else { "Receiver" }, format!("backlog-scaler guard: {why}"));
-        let xml = html! { ErrorResponse { Error { Type { (side) } Code { (code) } Message { (why) } } } };
+        let why = format!("backlog-scaler guard: {why}");
+        let xml = html! { ErrorResponse { Error { Code { (code) } Message { (why) } } } };
         self.reply(status, json!({"__type": format!("com.amazonaws.sqs#{code}"), "message": why}), xml.into_string())
     }
 
     fn reply(&self, status: u16, json: Value, xml: String) -> Reply {
         let (kind, body) = if self.is_json { (JSON, json.to_string()) } else { ("text/xml", xml) };
-        Reply { status, headers: vec![("content-type".to_owned(), kind.to_owned())], body: body.into() }
+        Reply {
+            status,
+            headers: HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]),
+            body: body.into(),
+        }
     }
 }
 
@@ -188,8 +168,15 @@ fn number(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
-fn child<'a>(node: Node<'a, '_>, name: &str) -> Option<&'a str> {
-    node.children().find(|child| child.has_tag_name(name))?.text()
+fn as_json(node: Node) -> Value {
+    let mut item = json!({});
+    for field in node.children() {
+        match field.first_element_child().zip(field.last_element_child()) {
+            Some((name, value)) => item["Attributes"][name.text().unwrap_or_default()] = value.text().into(),
+            None => item[field.tag_name().name()] = field.text().into(),
+        }
+    }
+    item
 }
 
 /// Its envelope begins `{"body": "`, and is sent in base64 unless told otherwise.

@@ -109,8 +109,9 @@ fn after_a_spot_notice_a_job_that_seems_too_slow_is_left_to_its_worker() {
 #[test]
 fn a_failed_job_does_not_keep_the_hook_alive() {
     let host = Host::ec2(&[HOOK]);
-    host.send(1, "job").state().visibility = 43_200;
+    host.send(2, "job").state().visibility = 43_200;
     let guard = host.guard("");
+    guard.finish(&guard.take());
     guard.take();
     host.state().heading = "Terminated";
     // It asks for more until just after the guard may conclude that the job has failed.
@@ -153,8 +154,9 @@ fn an_instance_in_no_group_has_no_state_and_works() {
     let host = Host::ec2(&[]);
     host.aws.on("DescribeAutoScalingInstances", |call| Some(call.xml("<AutoScalingInstances/>")));
     host.send(1, "job").state().state_status = Some(404);
-    host.guard("").take();
-    assert_eq!(host.aws.inputs("DescribeAutoScalingInstances").len(), 1);
+    let guard = host.guard("");
+    guard.take();
+    guard.assert_silent_on("WARNING");
 }
 
 #[test]

@@ -91,11 +91,26 @@ fn a_standalone_task_that_ecs_does_not_know_yet_works() {
 }
 
 #[test]
-fn a_failed_job_does_not_hold_up_a_deployment() {
+fn a_worker_whose_very_first_job_fails_works_on_through_a_deployment() {
     let host = Host::ecs();
     set_service(&host, 1, &["new", "old"]);
     host.send(1, "job").state().visibility = 43_200;
     let guard = host.guard("--break-every 1s");
+    guard.take();
+    guard.await_log("takes a break");
+    host.send(1, "job");
+    guard.finish(&guard.take());
+    assert_eq!(host.counts(), [0, 1]);
+}
+
+#[test]
+fn a_failed_job_does_not_hold_up_a_deployment() {
+    let host = Host::ecs();
+    set_service(&host, 1, &["new", "old"]);
+    host.send(2, "job").state().visibility = 43_200;
+    let guard = host.guard("--break-every 1s --stop-timeout 0.1s");
+    let first = guard.take();
+    guard.finish(&first);
     guard.take();
     assert!(host.is_protected());
     eventually("the release", || (guard.poll().receipts().is_empty() && !host.is_protected()).then_some(()));
@@ -118,8 +133,8 @@ fn a_release_that_fails_is_tried_again() {
     let guard = host.send(1, "job").guard("");
     host.state().failing = vec!["release"];
     guard.finish(&guard.take());
-    host.await_calls("release", 2);
-    assert_mentions(guard.log(), &["was not released"]);
+    guard.await_log("was not released");
+    assert!(host.count("release") >= 3);
 }
 
 #[test]

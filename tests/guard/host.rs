@@ -50,7 +50,8 @@ pub struct State {
     pub token: u32,
     /// The agent passes on ECS's throttling for so many more calls.
     pub throttles: u32,
-    pub redrive: Option<&'static str>,
+    /// The minutes that each protection was asked for.
+    pub leases: Vec<u64>,
     /// The queue of each send.
     pub sends: Vec<String>,
 }
@@ -117,9 +118,13 @@ impl Host {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
+        self.command_without_queue(&format!("--queue jobs {arguments}"))
+    }
+
+    pub fn command_without_queue(&self, arguments: &str) -> Command {
         let mut command = command(env!("CARGO_BIN_EXE_backlog-scaler"), self.aws.port);
         command.env_remove("ECS_AGENT_URI").env("AWS_ENDPOINT_URL_SQS", self.url()).envs(self.variables.clone());
-        command.args(["guard", "--queue", "jobs"]).args(arguments.split_whitespace());
+        command.arg("guard").args(arguments.split_whitespace());
         command
     }
 
@@ -174,7 +179,7 @@ impl Host {
     fn answer(&self, request: &Request) -> Reply {
         match request.path.trim_start_matches("/latest/meta-data/") {
             "/" => self.sqs(request),
-            "/task" => Reply::ok(json!({"Cluster": "shop", "TaskARN": "arn:aws:ecs:us-east-1:123456789012:task/1"})),
+            "/task" => Reply::ok(json!({"Cluster": "shop", "TaskARN": "own"})),
             "/task-protection/v1/state" => self.agent(&serde_json::from_slice(&request.body).unwrap()),
             "/latest/api/token" => {
                 let headers = vec![("x-aws-ec2-metadata-token-ttl-seconds", "21600".to_owned())];
@@ -201,7 +206,7 @@ impl Host {
 
     fn agent(&self, input: &Value) -> Reply {
         let protects = input["ProtectionEnabled"] == true;
-        assert!(!protects || input["ExpiresInMinutes"] == 60, "a protection must run out by itself");
+        self.state().leases.extend(input["ExpiresInMinutes"].as_u64());
         self.stall(if protects { "protect" } else { "release" });
         let mut state = self.state();
         if state.throttles > 0 {
@@ -263,11 +268,7 @@ impl State {
                 json!({"QueueUrl": input["QueueOwnerAWSAccountId"].as_str().map_or(url.clone(), |it| url.replace("123456789012", it))})
             }
             "ListQueues" => json!({"QueueUrls": [QUEUE, QUEUE.replace("jobs", "jobs-2")]}),
-            "GetQueueAttributes" => {
-                let mut attributes = json!({"VisibilityTimeout": self.visibility.to_string()});
-                self.redrive.inspect(|policy| attributes["RedrivePolicy"] = json!(policy));
-                json!({"Attributes": attributes})
-            }
+            "GetQueueAttributes" => json!({"Attributes": {"VisibilityTimeout": self.visibility.to_string()}}),
             "ReceiveMessage" => json!({"Messages": self.receive(input)}),
             "SendMessage" => {
                 self.messages.push(Message { body: text(&input["MessageBody"]), ..Message::default() });

@@ -2,6 +2,7 @@
 
 mod ec2;
 mod ecs;
+mod graceful;
 mod host;
 mod proxy;
 mod running;

@@ -37,11 +37,20 @@ impl Guard {
         guard
     }
 
-    pub fn start(command: &mut Command) -> Self {
+    /// With no queue. The worker may not have started yet.
+    pub fn without_queue(command: &mut Command) -> Self {
+        Self::spawn(command.args(["--", "sh", "-c", WORKER]))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let [stdout, stderr] = [(); 2].map(|()| log.as_file().try_clone().unwrap());
         let process = Background::start(command.stdin(Stdio::piped()).stdout(stdout).stderr(stderr));
-        let mut guard = Self { process, log, address: String::new() };
+        Self { process, log, address: String::new() }
+    }
+
+    pub fn start(command: &mut Command) -> Self {
+        let mut guard = Self::spawn(command);
         eventually("the guard to start", || {
             let (is_running, has_started) = (guard.is_running(), guard.log().contains("/123456789012/jobs\n"));
             assert!(is_running || has_started, "the guard ended as it started");

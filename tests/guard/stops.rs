@@ -43,9 +43,8 @@ fn a_worker_that_ends_gives_its_status_and_its_messages_go_back() {
 }
 
 #[test]
-fn beside_a_dead_letter_queue_messages_go_back_only_once_open_polls_have_ended() {
+fn messages_go_back_only_once_open_polls_have_ended() {
     let host = Host::plain();
-    host.state().redrive = Some("{}");
     let mut guard = host.send(1, "job").guard("");
     guard.call("ReceiveMessage", json!({"WaitTimeSeconds": 10})).ok();
     guard.have_worker_run("exit 1");
@@ -163,6 +162,6 @@ fn the_messages_of_a_killed_guard_come_back_at_their_timeout() {
     guard.take();
     guard.signal("KILL");
     eventually("the message", || (host.counts() == [1, 0]).then_some(()));
-    // The agent's mock grants only a protection that runs out.
+    assert_eq!(host.state().leases, [60]);
     assert_eq!(host.state().calls[2..4], ["ReceiveMessage", "protect"]);
 }

@@ -67,7 +67,7 @@ fn a_queue_that_is_called_directly_beside_a_guarded_one_is_warned_of() {
     let guard = host.guard("--queue reports --queue results");
     guard.assert_gives_nothing();
     guard.call("SendMessage", json!({"QueueUrl": QUEUE.replace("jobs", "results"), "MessageBody": "result"})).ok();
-    guard.await_log("from \"reports\" in 20 s. Unless it is still starting, it calls SQS directly and is NOT GUARDED");
+    guard.await_log("from \"reports\". Unless it is still starting, it calls SQS directly and is NOT GUARDED");
     guard.assert_silent_on("\"jobs\"");
     guard.assert_silent_on("\"results\"");
 }

@@ -152,10 +152,12 @@ fn the_flag_only_adds_and_only_for_sqs_fleets() {
     assert_eq!(take("Outputs", "GuardPolicyOfA")["Value"], json!({"Ref": "GuardPolicyOfA"}));
     take("Resources", "GuardPolicyOfA");
     take("Resources", "GuardHookOfA");
-    let plain = parse(&stack("", &settings).ok().stdout);
-    for part in ["Outputs", "Resources"] {
-        assert!(guarded[part].as_object().unwrap().keys().eq(plain[part].as_object().unwrap().keys()), "{part}");
+    let mut plain = parse(&stack("", &settings).ok().stdout);
+    // The deployed configuration gains `guard: true`.
+    for template in [&mut guarded, &mut plain] {
+        template["Resources"]["Function"]["Properties"]["Environment"].take();
     }
+    assert_eq!(guarded, plain);
 
     let module = stack("--guard --format terraform --scaler a", &settings).ok().stdout;
     assert_mentions(module, &["resource \"aws_autoscaling_lifecycle_hook\"", "= aws_iam_policy.guard_policy_of_a.arn"]);

@@ -27,7 +27,7 @@ impl Breaks {
             // It is asked again while the jobs run out, since ECS may have stopped another task instead.
             if now - self.last_asked >= ASK_EVERY.min(every) {
                 self.last_asked = now;
-                out.push(Command::DescribeService);
+                out.push(Command::DescribeService { ranks: false });
             }
         }
     }

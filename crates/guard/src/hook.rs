@@ -28,7 +28,7 @@ impl Hook {
         if self.is_waiting && self.beat.is_some() && !self.is_calling && is_due {
             self.is_calling = true;
             self.completions += u32::from(completes);
-            out.push(if completes { Command::CompleteHook } else { Command::Heartbeat });
+            out.push(Command::CallHook { completes });
         }
     }
 

@@ -3,12 +3,12 @@
 //! A failed job leaves no trace in SQS. The guard sees only that the worker asks for more without having deleted the
 //! message, which it then calls *passed over*. A worker that polls beside its jobs does that too.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use crate::{Command, Message, Process, Time};
+use crate::{Command, Message, Time};
 
-/// The lengths of this many finished jobs are kept.
-const KEPT: usize = 100;
+/// The longest job's length fades by this factor with each job that follows it.
+const FADING: f64 = 0.99;
 
 /// A message that is deleted within this many seconds has hardly been worked on.
 const AT_ONCE: f64 = 0.5;
@@ -19,15 +19,12 @@ const AFTERMATH: f64 = 2.0;
 /// No conclusion is drawn from fewer seconds of silence than this.
 pub const SHORT_SILENCE: f64 = 15.0;
 
-/// A job in doubt is waited for this many times as long as the longest of late, and `LEAST_PATIENCE` seconds at least.
-const MARGIN: f64 = 3.0;
+/// A job may take this many times as long as the longest of late.
+pub const MARGIN: f64 = 3.0;
+
+/// The seconds for which a job in doubt is waited for at least; and while no job has finished.
 const LEAST_PATIENCE: f64 = 900.0;
-
-/// The seconds that it is waited for while no job has finished.
-pub const BLIND_PATIENCE: f64 = 3600.0;
-
-/// The longest that an extension's call can take, in seconds.
-const LONGEST_CALL: f64 = 25.0;
+const BLIND_PATIENCE: f64 = 3600.0;
 
 const OUTLASTED: &str = "A message's visibility timeout ran out before it was deleted. Unless its job failed, the job \
                          outlasted the timeout and may run twice. Raise the timeout, or have the worker extend it.";
@@ -35,6 +32,7 @@ const OUTLASTED: &str = "A message's visibility timeout ran out before it was de
 const DELETES_EARLY: &str = "Celery deleted a message as soon as it got it. Unless its tasks are that quick, it deletes \
                              before it runs them, looks idle while it works, and is NOT GUARDED. Set task_acks_late = True.";
 
+#[derive(Default)]
 struct Job {
     message: Message,
     taken: Time,
@@ -54,9 +52,7 @@ struct Job {
 pub struct Jobs {
     /// By receipt.
     held: BTreeMap<String, Job>,
-    /// In seconds, the newest first.
-    lengths: VecDeque<f64>,
-    /// Of those.
+    /// The seconds that the longest job of late took.
     pub longest: Option<f64>,
     pub last_taken: Time,
     last_deleted: Time,
@@ -64,11 +60,12 @@ pub struct Jobs {
     /// When a message was taken that is deleted already, though its job may only be starting.
     unseen: Option<Time>,
     /// Since when AWS has wanted the host gone.
-    pub draining_since: Option<Time>,
-    pub process: Process,
+    draining_since: Option<Time>,
     pub is_celery: bool,
     /// It has been seen to work first and delete afterwards.
     deletes_late: bool,
+    /// It has been seen to delete at once, so it may run jobs that do not show. With a buffer, it can seem to do both.
+    pub deletes_early: bool,
     /// It has been seen to work on a message that it had passed over.
     overlaps: bool,
 }
@@ -83,11 +80,8 @@ impl Jobs {
                 taken: now,
                 visible_again: now + visibility,
                 last_news: now,
-                news_gap: None,
-                passed_over: None,
                 began_at_once: self.running(now) == 0,
-                has_failed: false,
-                has_expired: false,
+                ..Job::default()
             };
             self.held.insert(job.message.receipt.clone(), job);
         }
@@ -99,6 +93,10 @@ impl Jobs {
         for job in self.held.values_mut().filter(|job| job.taken == last && job.passed_over.is_none()) {
             (job.taken, job.last_news) = (now, now);
         }
+    }
+
+    pub fn note_draining(&mut self, is_draining: bool, now: Time) {
+        self.draining_since = is_draining.then(|| self.draining_since.unwrap_or(now));
     }
 
     /// Every thread that polls is now doing so.
@@ -115,14 +113,7 @@ impl Jobs {
 
     /// It asks for more only when it is done with what it has.
     fn is_serial(&self) -> bool {
-        (self.deletes_late || self.process.is_single_tasked) && !self.overlaps && !self.is_celery
-    }
-
-    /// A message whose timeout is being extended must not time out before SQS has answered.
-    pub fn expect_change(&mut self, receipt: &str, seconds: f64, now: Time) {
-        if let Some(job) = self.held.get_mut(receipt) {
-            job.visible_again = job.visible_again.max(now + seconds.min(LONGEST_CALL));
-        }
+        self.deletes_late && !self.overlaps && !self.is_celery
     }
 
     /// This may be a heartbeat, or a delay before a retry. With no time, it is the worker's own hand-back.
@@ -140,7 +131,9 @@ impl Jobs {
         self.last_deleted = now;
         let Some(job) = self.held.remove(receipt) else { return out.push(Command::Warn(OUTLASTED.into())) };
         self.overlaps |= job.passed_over.is_some();
-        self.deletes_late |= job.began_at_once && asked - job.taken > AT_ONCE;
+        let is_prompt = asked - job.taken <= AT_ONCE;
+        self.deletes_late |= job.began_at_once && !is_prompt;
+        self.deletes_early |= is_prompt;
         if job.began_at_once && job.message.is_celerys && !self.deletes_late {
             out.push(Command::Warn(DELETES_EARLY.into()));
         }
@@ -153,9 +146,7 @@ impl Jobs {
     }
 
     fn note_length(&mut self, seconds: f64) {
-        self.lengths.push_front(seconds);
-        self.lengths.truncate(KEPT);
-        self.longest = self.lengths.iter().copied().reduce(f64::max);
+        self.longest = Some(seconds.max(FADING * self.longest.unwrap_or(0.0)));
     }
 
     /// A job that outlasts its visibility timeout is still running, as long as the worker has not passed it over.
@@ -177,19 +168,17 @@ impl Jobs {
     pub fn extend(&mut self, soon: Time, until: Time) -> Vec<Message> {
         // A job that has hung must come back in the end.
         let hung = soon - self.patience();
-        let is_due = |job: &&mut Job| {
-            job.passed_over.is_none() && job.taken > hung && job.news_gap.is_none() && job.visible_again <= soon
-        };
-        let due = self.held.values_mut().filter(is_due).filter(|job| !job.has_expired).map(|job| {
-            job.visible_again = until;
-            job.message.clone()
-        });
-        due.collect()
-    }
-
-    /// It has taken messages, and was never seen to work on one before it deleted it.
-    pub fn may_work_unseen(&self) -> bool {
-        self.last_taken > 0.0 && !self.deletes_late && (self.unseen.is_some() || !self.process.is_single_tasked)
+        let mut extended = Vec::new();
+        for job in self.held.values_mut() {
+            let surely_runs = job.passed_over.is_none() && job.taken > hung;
+            // A worker that has changed the timeout looks after it.
+            let needs_help = job.news_gap.is_none() && job.visible_again <= soon && !job.has_expired;
+            if surely_runs && needs_help {
+                job.visible_again = until;
+                extended.push(job.message.clone());
+            }
+        }
+        extended
     }
 
     fn patience(&self) -> f64 {
@@ -203,19 +192,28 @@ impl Jobs {
 
     /// It is passed over, and has been silent for longer than jobs or its heartbeats take.
     fn is_overdue(&self, job: &Job, now: Time) -> bool {
-        let usual = self.longest.unwrap_or(0.0).max(2.0 * job.news_gap.unwrap_or(0.0));
-        job.passed_over.is_some_and(|at| now - at.max(job.last_news) > SHORT_SILENCE && now - job.last_news > usual)
+        let usual = self.longest.unwrap_or(0.0).max(SHORT_SILENCE + job.news_gap.unwrap_or(0.0));
+        job.passed_over.is_some_and(|at| now > at + SHORT_SILENCE && now > job.last_news + usual)
     }
 
-    /// How many are worth waiting for. Jobs that fail while the host drains do not start the wait afresh.
+    /// Jobs that fail while the host drains do not start the wait afresh.
+    fn has_waited_for(&self, job: &Job, now: Time) -> bool {
+        now >= job.last_news.min(self.draining_since.unwrap_or(now)) + self.patience()
+    }
+
+    /// How many are worth waiting for. While the worker still finishes jobs, any may be next in its buffer.
     pub fn running(&self, now: Time) -> usize {
-        let has_waited = |job: &Job| now - job.last_news.min(self.draining_since.unwrap_or(now)) >= self.patience();
-        self.alive().filter(|job| !(has_waited(job) && self.is_overdue(job, now))).count()
+        let is_quiet = now > self.last_deleted + self.longest.unwrap_or(0.0);
+        self.alive().filter(|job| !(is_quiet && self.is_overdue(job, now) && self.has_waited_for(job, now))).count()
+    }
+
+    pub fn is_idle(&self, now: Time) -> bool {
+        self.running(now) == 0 && self.has_moved_on(now)
     }
 
     /// It waits only for jobs that may have failed.
     pub fn is_in_doubt(&self, now: Time) -> bool {
-        self.running(now) > 0 && self.alive().all(|job| self.is_overdue(job, now))
+        self.alive().all(|job| self.is_overdue(job, now)) && self.alive().any(|job| !self.has_waited_for(job, now))
     }
 
     /// The seconds for which the oldest job that may be running has run.
@@ -225,7 +223,7 @@ impl Jobs {
     }
 
     /// From the last message that it deleted: it has asked for more, or has had time to end that job.
-    pub fn has_moved_on(&self, now: Time) -> bool {
+    fn has_moved_on(&self, now: Time) -> bool {
         let unseen = self.unseen.map_or(0.0, |_| self.longest.map_or(SHORT_SILENCE, |longest| MARGIN * longest));
         self.last_asked >= self.last_deleted || now - self.last_deleted >= AFTERMATH + unseen
     }

@@ -5,10 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Command, PollId, Time};
-
-/// SQS's longest wait, in seconds.
-const LONGEST_WAIT: f64 = 20.0;
+use crate::{PollId, Time};
 
 /// While the guard is closed, even a short poll waits this many seconds, or the worker would spin.
 pub const SHORTEST_WAIT: f64 = 1.0;
@@ -33,14 +30,14 @@ pub struct Polls {
     /// How many the worker keeps open when it has nothing to do: one for each thread that polls.
     pub pollers: usize,
     /// The seconds that the latest asked to wait.
-    pub wait: f64,
+    wait: f64,
 }
 
 impl Polls {
-    pub fn begin(&mut self, id: PollId, stage: Stage, wait: f64, now: Time) {
-        self.wait = wait.min(LONGEST_WAIT);
-        self.set(id, stage, now + if stage == Stage::Parked { self.wait.max(SHORTEST_WAIT) } else { self.wait });
-        self.pollers = self.pollers.max(self.waiting());
+    /// Only a parked poll ends `until` then. SQS ends the others.
+    pub fn begin(&mut self, id: PollId, stage: Stage, wait: f64, until: Time) {
+        self.set(id, stage, until);
+        (self.wait, self.pollers) = (wait, self.pollers.max(self.waiting()));
     }
 
     pub fn set(&mut self, id: PollId, stage: Stage, until: Time) {
@@ -66,18 +63,15 @@ impl Polls {
         self.waiting() >= self.pollers.max(1)
     }
 
-    /// Those at SQS that `which` picks are seen out, but their worker gets nothing.
-    pub fn abandon(&mut self, which: impl Fn(PollId) -> bool, out: &mut Vec<Command>) {
-        for (&id, (stage, _)) in &mut self.open {
-            if *stage == Stage::AtSqs && which(id) {
-                *stage = Stage::Abandoned;
-                out.push(Command::AnswerEmpty(id));
-            }
+    /// A poll at SQS is seen out, but its worker gets nothing.
+    pub fn abandon(&mut self, id: PollId) {
+        if let Some((stage @ Stage::AtSqs, _)) = self.open.get_mut(&id) {
+            *stage = Stage::Abandoned;
         }
     }
 
     /// When the polls that are open now will have ended, here and in the rest of the fleet. A message that came back
-    /// sooner could go from one abandoned poll to the next, and spend a receive on each.
+    /// sooner could go from one stopping host to the next, and spend a receive on each.
     pub fn all_over(&self, now: Time) -> Time {
         now + if self.wait > 0.0 { self.wait + SHORTEST_WAIT } else { 0.0 }
     }

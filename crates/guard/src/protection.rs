@@ -1,8 +1,8 @@
 //! Keeps a task's or an instance's protection at what is wanted, with as few calls as will do.
 
-use crate::{Command, Time, Unchanged};
+use crate::{Command, Time, Trouble};
 
-/// The seconds after which a task's protection is renewed. It would last an hour.
+/// The seconds after which a protection is renewed. A task's lasts an hour or more.
 const RENEW_AFTER: f64 = 300.0;
 
 /// Protection is kept through this many idle seconds. That doubles, up to the most, when it is soon needed again.
@@ -17,28 +17,34 @@ const LASTING: i32 = 3;
 
 #[derive(Default)]
 pub struct Protection {
-    /// Absent after a call that may or may not have been carried out.
-    pub state: Option<bool>,
-    /// When it was last changed.
+    /// As AWS last confirmed.
+    pub is_set: bool,
+    /// A call since then may or may not have been carried out.
+    is_unsure: bool,
+    /// When it was last set.
     pub since: Time,
-    expires: bool,
     /// What the last call asked for.
     asked: bool,
     pub is_calling: bool,
     /// In a row.
-    pub failures: i32,
+    failures: i32,
     last_answer: Time,
     last_needed: Time,
     linger: f64,
 }
 
 impl Protection {
-    pub fn new(is_protected: bool, expires: bool) -> Self {
-        Self { state: Some(is_protected), expires, linger: LEAST_LINGER, ..Self::default() }
+    pub fn is_on(&self) -> bool {
+        self.is_set && !self.is_unsure
     }
 
-    pub fn is_on(&self) -> bool {
-        self.state == Some(true)
+    pub fn may_be_on(&self) -> bool {
+        self.is_set || self.is_unsure || self.is_calling
+    }
+
+    /// A call is under way that is worth waiting for.
+    pub fn is_coming(&self) -> bool {
+        self.is_calling && !self.is_on() && self.failures == 0
     }
 
     /// `may_linger` says that more work may come.
@@ -46,40 +52,46 @@ impl Protection {
         if is_needed {
             self.last_needed = now;
         }
-        let wanted = is_needed || (may_linger && self.is_on() && now - self.last_needed < self.linger);
-        let quiet = now - self.last_answer;
-        let is_right = self.state == Some(wanted) && !(wanted && self.expires && quiet > RENEW_AFTER);
-        let pause = LONGEST_PAUSE.min(2f64.powi(self.failures - 1));
-        if is_right || self.is_calling || (self.failures > 0 && self.asked == wanted && quiet < pause) {
-            return;
+        let lingers = may_linger && self.is_on() && now - self.last_needed < self.linger;
+        let (wanted, quiet) = (is_needed || lingers, now - self.last_answer);
+        let needs_renewal = wanted && (quiet > RENEW_AFTER || self.failures > 0);
+        let needs_call = self.is_set != wanted || self.is_unsure || needs_renewal;
+        let is_retry = self.failures > 0 && self.asked == wanted;
+        let is_too_soon = is_retry && quiet < LONGEST_PAUSE.min(2f64.powi(self.failures - 1));
+        if needs_call && !is_too_soon && !self.is_calling {
+            if wanted && !self.may_be_on() {
+                self.linger = if quiet < MOST_LINGER { MOST_LINGER.min(2.0 * self.linger) } else { LEAST_LINGER };
+            }
+            (self.asked, self.is_calling) = (wanted, true);
+            out.push(Command::Protect(wanted));
         }
-        if wanted && self.state == Some(false) {
-            self.linger = if quiet < MOST_LINGER { MOST_LINGER.min(2.0 * self.linger) } else { LEAST_LINGER };
-        }
-        (self.asked, self.is_calling) = (wanted, true);
-        out.push(Command::Protect(wanted));
     }
 
-    pub fn note_answer(&mut self, answer: Result<(), Unchanged>, now: Time, out: &mut Vec<Command>) {
+    pub fn note_answer(&mut self, answer: Result<(), Trouble>, now: Time, out: &mut Vec<Command>) {
         (self.is_calling, self.last_answer) = (false, now);
-        self.failures = if answer.is_ok() { 0 } else { self.failures + 1 };
+        self.failures += 1;
         let cause = match answer {
-            Ok(()) if self.state == Some(self.asked) => return,
-            Ok(()) => return (self.state, self.since) = (Some(self.asked), now),
-            Err(Unchanged::Refused(cause)) => cause,
-            Err(Unchanged::Failed(cause)) => {
-                self.state = None;
-                if self.asked && self.failures < LASTING {
+            Ok(()) => {
+                if !self.is_on() {
+                    self.since = now;
+                }
+                return (self.is_set, self.is_unsure, self.failures) = (self.asked, false, 0);
+            }
+            Err(Trouble::Refused(cause)) => cause,
+            Err(Trouble::Failed(cause)) => {
+                self.is_unsure |= self.is_set != self.asked;
+                if self.failures < LASTING {
                     return;
                 }
                 cause
             }
         };
-        out.push(Command::Warn(match self.asked {
-            true => {
-                format!("AWS gives no protection ({cause}). The worker goes on unprotected, NOT GUARDED from scale-in.")
+        out.push(Command::Warn(match (self.asked, self.is_on()) {
+            (true, true) => format!("The protection was not renewed ({cause}), and may run out."),
+            (true, false) => {
+                format!("AWS gives no protection ({cause}). The worker goes on, NOT GUARDED from scale-in.")
             }
-            false => format!("The protection was not released ({cause})."),
+            (false, _) => format!("The protection was not released ({cause})."),
         }));
     }
 }

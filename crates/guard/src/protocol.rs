@@ -6,19 +6,46 @@ pub type Time = f64;
 /// The caller's number for one of the worker's receives.
 pub type PollId = u64;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Settings {
     /// The worker is not the guard's child, so it cannot be signalled.
     pub is_sidecar: bool,
-    pub is_on_ecs: bool,
-    /// So each receive of a message counts.
-    pub has_dead_letter_queue: bool,
+    /// The worker's calls to SQS pass through the guard. Otherwise it is trusted to finish its jobs on the signal.
+    pub has_queue: bool,
+    pub platform: Platform,
     /// From a stop signal to the kill, where it is known.
     pub stop_timeout: Option<f64>,
     pub break_every: f64,
+    /// For a worker to exit, once the guard has signalled it for AWS.
+    pub max_wait: f64,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+/// What can protect the host.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Platform {
+    #[default]
+    Other,
+    /// Any ECS task is taken to be in one, until [`Event::Standalone`].
+    Service,
+    /// From [`Event::Group`] on.
+    Group,
+}
+
+/// An ECS service, as one of its tasks sees it.
+#[derive(Debug, Clone, Copy)]
+pub struct Service {
+    pub desired: u32,
+    /// Of those, how many a deployment must keep.
+    pub minimum_percent: u32,
+    /// In this task's deployment.
+    pub running: u32,
+    /// The ready tasks of newer deployments. Absent if there is no such deployment.
+    pub replacements: Option<u32>,
+    /// Those of `running` that are younger than this task, if they were ranked. An unhealthy task counts as the oldest.
+    pub younger: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Message {
     pub receipt: String,
     /// Its index among the guarded queues.
@@ -27,57 +54,50 @@ pub struct Message {
     pub is_celerys: bool,
 }
 
-/// What the system shows of the worker's process.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Process {
-    /// It has no handler for the stop signal, which would therefore end it at once.
-    pub dies_of_signal: bool,
-    /// It has one thread, no child and no event loop, so it runs nothing while it waits for a poll.
-    pub is_single_tasked: bool,
-}
-
 /// Where an instance is heading.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Lifecycle {
-    /// The metadata answers, but does not say yet.
+    /// The metadata answers, but does not say yet. Only ever the first.
     Unknown,
     InService,
     WarmPool,
     Terminated,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug)]
 pub struct Group {
     /// The time between heartbeats, if it has a termination hook for the guard.
     pub beat: Option<f64>,
     pub is_protected: bool,
 }
 
-/// Why a protection was not changed, in AWS's words.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Unchanged {
+/// Why a call to AWS did not succeed, in AWS's words.
+#[derive(Debug)]
+pub enum Trouble {
     Refused(String),
     /// It was throttled or not answered, and may have been carried out.
     Failed(String),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub enum Event {
-    /// Ten a second are enough.
+    /// Only time has passed. Ten events a second are enough.
     Tick,
     /// The worker asks for messages, and will wait so long.
     Polled(PollId, f64),
     /// SQS has answered a poll with these, and hides them for so long.
     Received(PollId, Vec<Message>, f64),
     HungUp(PollId),
-    /// Any other call of the worker's goes to SQS. It asks to hide these receipts for so long.
-    CallBegan(Vec<(String, f64)>),
-    /// It has ended, or a [`Command::Hide`] has. SQS has carried out these changes; one with no time is a deletion.
-    CallEnded {
-        began: Time,
-        changes: Vec<(String, Option<f64>)>,
-    },
-    Process(Process),
+    /// Any other call of the worker's goes to SQS.
+    CallBegan,
+    /// It has ended, or a [`Command::Hide`] has.
+    CallEnded,
+    /// Before that: SQS has hidden the message with this receipt for so long.
+    Hidden(String, f64),
+    /// Or has deleted it, as the worker asked at that time.
+    Deleted(String, Time),
+    /// Whether the worker lacks a handler for the stop signal, which would therefore end it at once.
+    DiesOfSignal(bool),
     WorkerEnded,
     StopSignal,
     SpotNotice(Time),
@@ -86,9 +106,8 @@ pub enum Event {
     Group(Option<Group>),
     /// The task is in no service, so it cannot be protected.
     Standalone,
-    /// Whether ECS has an old or surplus task to stop. Absent if that could not be read.
-    Service(Option<bool>),
-    Protected(Result<(), Unchanged>),
+    Service(Result<Service, Trouble>),
+    Protected(Result<(), Trouble>),
     /// Whether the heartbeat or the completion succeeded.
     HookCalled(bool),
 }
@@ -102,16 +121,20 @@ pub enum Command {
     Hide(Vec<Message>, f64),
     /// For the metrics: the worker deleted a message that it had held for so long.
     Count(Message, f64),
+    Start,
     Signal,
     /// The worker, with all that it started.
     Kill,
     /// Answered by [`Event::Protected`].
     Protect(bool),
-    /// Answered by [`Event::Service`].
-    DescribeService,
-    /// Answered by [`Event::HookCalled`], as is `CompleteHook`.
-    Heartbeat,
-    CompleteHook,
+    /// Answered by [`Event::Service`]. With `ranks`, a surplus is to be ranked too.
+    DescribeService {
+        ranks: bool,
+    },
+    /// Complete the hook, or else send it a heartbeat. Answered by [`Event::HookCalled`].
+    CallHook {
+        completes: bool,
+    },
     Say(String),
     Warn(String),
     /// The last command.

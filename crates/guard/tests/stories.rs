@@ -16,13 +16,12 @@ struct Story {
 
 impl Story {
     fn new(is_on_ecs: bool, is_sidecar: bool) -> Self {
-        let machine = Machine::new(Settings {
-            is_sidecar,
-            is_on_ecs,
-            has_dead_letter_queue: true,
-            stop_timeout: None,
-            break_every: 180.0,
-        });
+        Self::of(is_on_ecs, Settings { is_sidecar, has_queue: true, ..Settings::default() })
+    }
+
+    fn of(is_on_ecs: bool, settings: Settings) -> Self {
+        let platform = if is_on_ecs { Platform::Service } else { Platform::Other };
+        let machine = Machine::new(Settings { platform, break_every: 180.0, max_wait: 7200.0, ..settings });
         let mut story = Self { machine, now: 1000.0, polls: 0, commands: Vec::new(), has_task_to_stop: false };
         if !is_on_ecs {
             story.tell(Event::Lifecycle(Lifecycle::InService));
@@ -44,9 +43,15 @@ impl Story {
             self.commands.push((self.now, command.clone()));
             match command {
                 Command::Protect(_) => self.tell(Event::Protected(Ok(()))),
-                Command::DescribeService => self.tell(Event::Service(Some(self.has_task_to_stop))),
-                Command::Heartbeat | Command::CompleteHook => self.tell(Event::HookCalled(true)),
-                Command::Hide(..) => self.tell(Event::CallEnded { began: self.now, changes: Vec::new() }),
+                Command::DescribeService { .. } => self.tell(Event::Service(Ok(Service {
+                    desired: u32::from(!self.has_task_to_stop),
+                    minimum_percent: 100,
+                    running: 1,
+                    replacements: None,
+                    younger: None,
+                }))),
+                Command::CallHook { .. } => self.tell(Event::HookCalled(true)),
+                Command::Hide(..) => self.tell(Event::CallEnded),
                 _ => {}
             }
         }
@@ -77,8 +82,9 @@ impl Story {
     }
 
     fn change(&mut self, receipt: &str, seconds: Option<f64>) {
-        self.tell(Event::CallBegan(Vec::new()));
-        self.tell(Event::CallEnded { began: self.now, changes: vec![(receipt.into(), seconds)] });
+        self.tell(Event::CallBegan);
+        self.tell(seconds.map_or(Event::Deleted(receipt.into(), self.now), |it| Event::Hidden(receipt.into(), it)));
+        self.tell(Event::CallEnded);
     }
 
     fn run(&mut self, seconds: u32) {
@@ -151,7 +157,7 @@ fn a_message_that_nobody_waits_for_comes_back_after_every_open_poll() {
 fn without_a_stop_timeout_a_worker_that_handles_the_signal_has_half_of_ecss_default() {
     for (dies_of_signal, signalled) in [(false, Some(1015.0)), (true, None)] {
         let mut story = Story::task();
-        story.tell(Event::Process(Process { dies_of_signal, ..Process::default() }));
+        story.tell(Event::DiesOfSignal(dies_of_signal));
         story.take("long");
         story.tell(Event::StopSignal);
         story.wait(600);
@@ -181,7 +187,7 @@ fn a_job_that_failed_in_a_worker_that_does_one_at_a_time_is_not_waited_for() {
         assert_eq!(story.first(&Command::Signal), Some(story.now));
         story.tell(Event::WorkerEnded);
         story.wait(1);
-        assert_eq!((story.first(&Command::CompleteHook), story.hidden()), (Some(story.now), vec![]));
+        assert_eq!((story.first(&Command::CallHook { completes: true }), story.hidden()), (Some(story.now), vec![]));
     }
 }
 
@@ -244,9 +250,48 @@ fn a_job_that_outruns_the_short_ones_is_protected() {
 }
 
 #[test]
+fn another_threads_empty_polls_do_not_make_a_job_look_young() {
+    let mut story = Story::task();
+    story.run(3);
+    story.wait(60);
+    story.poll();
+    story.take("long");
+    story.commands.clear();
+    story.polls -= 1;
+    story.wait(6);
+    story.answer(&[], HALF_A_DAY);
+    story.wait(2);
+    assert!(story.first(&Command::Protect(true)).is_some());
+}
+
+#[test]
 fn a_worker_that_ignores_the_signal_does_not_keep_its_instance() {
     let mut story = Story::instance();
     story.tell(Event::Lifecycle(Lifecycle::Terminated));
     story.idle(3);
     assert_eq!(story.first(&Command::Kill), Some(1040.0));
+}
+
+#[test]
+fn with_no_queue_a_worker_that_never_exits_is_killed_after_the_longest_wait() {
+    for is_on_ecs in [true, false] {
+        let mut story = Story::of(is_on_ecs, Settings::default());
+        story.wait(5);
+        story.has_task_to_stop = true;
+        story.tell(if is_on_ecs { Event::Tick } else { Event::Lifecycle(Lifecycle::Terminated) });
+        story.wait(8000);
+        assert_eq!(story.first(&Command::Kill), story.first(&Command::Signal).map(|at| at + 7200.0));
+        assert_eq!(story.count(|command| [Command::Signal, Command::Protect(false)].contains(command)), 1);
+    }
+}
+
+#[test]
+fn with_no_queue_a_worker_that_is_finishing_is_not_signalled_again_by_awss_own_stop() {
+    let mut story = Story::of(false, Settings::default());
+    story.tell(Event::SpotNotice(story.now + 120.0));
+    assert_eq!(story.first(&Command::Signal), Some(story.now));
+    story.tell(Event::Lifecycle(Lifecycle::Terminated));
+    story.tell(Event::StopSignal);
+    story.wait(100);
+    assert_eq!(story.count(|command| *command == Command::Signal), 1);
 }

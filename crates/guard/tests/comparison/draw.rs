@@ -25,7 +25,6 @@ pub struct Worker {
     /// One thread polls for all the others. Otherwise each polls for itself.
     pub is_pool: bool,
     pub is_celery: bool,
-    pub is_single_tasked: bool,
     pub deletes_early: bool,
     pub extends_visibility: bool,
     pub wait: f64,
@@ -87,6 +86,8 @@ pub struct Scenario {
     pub other_consumers: usize,
     pub is_on_ecs: bool,
     pub is_sidecar: bool,
+    /// Otherwise the guard hears nothing of the queue, and relies on the worker's graceful stop.
+    pub has_queue: bool,
     pub stop_timeout: f64,
     pub is_timeout_given: bool,
     pub calls: Calls,
@@ -94,7 +95,7 @@ pub struct Scenario {
     pub struck_at: f64,
 }
 
-fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
+pub fn pick<T: Copy>(dice: &mut Rng, choices: &[T]) -> T {
     choices[dice.usize(..choices.len())]
 }
 
@@ -108,7 +109,6 @@ impl Worker {
             prefetch: pick(dice, &[1, 1, 4]),
             is_pool,
             is_celery,
-            is_single_tasked: threads == 1 && !is_pool && dice.bool(),
             deletes_early: dice.f64() < 0.15,
             extends_visibility: dice.f64() < 0.2,
             wait: pick(dice, &[1.0, 10.0, 20.0, 20.0]),
@@ -155,6 +155,10 @@ impl Scenario {
         let ample = 10.0 * typical * worker.prefetch as f64;
         let refusal =
             if is_on_ecs { pick(dice, &["DEPLOYMENT_BLOCKED", "AccessDeniedException"]) } else { "AccessDenied" };
+        // One that saves would give up at a Spot notice what it could have finished.
+        let is_graceful = matches!(worker.on_signal, OnSignal::Finishes | OnSignal::Drains)
+            || (worker.on_signal == OnSignal::Saves && strike != Spot);
+        let has_queue = !is_graceful || dice.f64() < 0.6;
         let throttled = Calls::Throttled(pick(dice, &[0.3, 0.9]));
         Self {
             seed,
@@ -165,7 +169,8 @@ impl Scenario {
             hosts: pick(dice, &[1, 1, 3, 4]),
             other_consumers: pick(dice, &[0, 0, 1, 2]),
             is_on_ecs,
-            is_sidecar: is_on_ecs && dice.f64() < 0.2,
+            is_sidecar: is_on_ecs && has_queue && dice.f64() < 0.2,
+            has_queue,
             stop_timeout,
             is_timeout_given,
             calls: pick(

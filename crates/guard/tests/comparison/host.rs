@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use backlog_scaler_guard::{Command, Event, Group, Lifecycle, Machine, Message, Process, Settings, Unchanged};
+use backlog_scaler_guard::{Command, Event, Group, Lifecycle, Machine, Message, Platform, Service, Settings, Trouble};
 use fastrand::Rng;
 
 use crate::draw::{Calls, OnSignal, Scenario, Strike};
@@ -13,7 +13,7 @@ const NEVER: f64 = f64::INFINITY;
 
 /// In seconds, as is the rest.
 const HOOK_TIMEOUT: f64 = 180.0;
-const SPOT_NOTICE: f64 = 120.0;
+pub const SPOT_NOTICE: f64 = 120.0;
 /// From ECS's choice of a task to its signal.
 const SIGNAL_LAG: f64 = 1.0;
 
@@ -35,6 +35,7 @@ pub struct Host<'a> {
     /// With when each comes back.
     handed_back: Vec<(f64, Receipt)>,
     has_booted: bool,
+    has_started: bool,
     is_protected: bool,
     /// When AWS began to remove it.
     pub picked_at: f64,
@@ -61,8 +62,9 @@ impl<'a> Host<'a> {
     pub fn new(index: usize, scenario: &'a Scenario, is_guarded: bool, boots_at: f64, struck_at: f64) -> Self {
         let settings = Settings {
             is_sidecar: scenario.is_sidecar,
-            is_on_ecs: scenario.is_on_ecs,
-            has_dead_letter_queue: scenario.max_receives < 100,
+            has_queue: scenario.has_queue,
+            platform: if scenario.is_on_ecs { Platform::Service } else { Platform::Other },
+            max_wait: 7200.0,
             stop_timeout: scenario.is_timeout_given.then_some(scenario.stop_timeout),
             break_every: 180.0,
         };
@@ -81,6 +83,7 @@ impl<'a> Host<'a> {
             answers: BTreeMap::new(),
             handed_back: Vec::new(),
             has_booted: false,
+            has_started: !is_guarded || scenario.is_sidecar,
             is_protected: false,
             picked_at: NEVER,
             hook_ends: NEVER,
@@ -120,8 +123,12 @@ impl<'a> Host<'a> {
         self.has_booted && self.worker.is_alive && !self.worker.is_busy() && !has_reason
     }
 
+    fn is_proxied(&self) -> bool {
+        self.guard.is_some() && self.scenario.has_queue
+    }
+
     pub fn take_answer(&mut self, id: u64, receipts: Vec<Receipt>, queue: &mut Queue, now: f64) {
-        if self.guard.is_none() {
+        if !self.is_proxied() {
             self.worker.receive(id, receipts);
         } else {
             let is_celerys = self.scenario.worker.is_celery;
@@ -134,21 +141,22 @@ impl<'a> Host<'a> {
     }
 
     fn work(&mut self, queue: &mut Queue, now: f64) {
-        for call in self.worker.work(queue, now) {
+        let calls = if self.has_started { self.worker.work(queue, now) } else { Vec::new() };
+        for call in calls {
             match call {
-                Call::Poll(id, most) if self.guard.is_none() => self.poll(id, most, queue, now),
+                Call::Poll(id, most) if !self.is_proxied() => self.poll(id, most, queue, now),
                 Call::Poll(id, most) => {
                     self.asked.insert(id, most);
                     self.tell(Event::Polled(id, self.scenario.worker.wait), queue, now);
                 }
+                Call::Change(receipt, seconds) if !self.is_proxied() => _ = queue.change(receipt, seconds, now),
                 Call::Change(receipt, seconds) => {
-                    self.tell(
-                        Event::CallBegan(seconds.map(|it| (text(receipt), it)).into_iter().collect()),
-                        queue,
-                        now,
-                    );
-                    let changes = queue.change(receipt, seconds, now).then(|| (text(receipt), seconds));
-                    self.tell(Event::CallEnded { began: now, changes: changes.into_iter().collect() }, queue, now);
+                    self.tell(Event::CallBegan, queue, now);
+                    if queue.change(receipt, seconds, now) {
+                        let hidden = seconds.map(|seconds| Event::Hidden(text(receipt), seconds));
+                        self.tell(hidden.unwrap_or(Event::Deleted(text(receipt), now)), queue, now);
+                    }
+                    self.tell(Event::CallEnded, queue, now);
                 }
             }
         }
@@ -170,14 +178,7 @@ impl<'a> Host<'a> {
 
     fn boot(&mut self, queue: &mut Queue, now: f64) {
         let Scenario { worker, is_sidecar, is_on_ecs, strike, .. } = *self.scenario;
-        if !is_sidecar {
-            let dies_of_signal = worker.on_signal == OnSignal::Dies;
-            self.tell(
-                Event::Process(Process { dies_of_signal, is_single_tasked: worker.is_single_tasked }),
-                queue,
-                now,
-            );
-        }
+        self.later.push((now, Event::DiesOfSignal(worker.on_signal == OnSignal::Dies && !is_sidecar)));
         if is_on_ecs {
             return;
         }
@@ -193,13 +194,9 @@ impl<'a> Host<'a> {
 
     fn play_aws(&mut self, queue: &mut Queue, now: f64) {
         if let Some((_, protects)) = self.protection_call.take_if(|(at, _)| *at <= now) {
-            let succeeds = self.succeeds();
-            let answer = match self.scenario.calls {
-                _ if protects && self.picked_at <= now => Err(Unchanged::Refused("TASK_STOPPING_OR_STOPPED".into())),
-                Calls::Refused(cause) => Err(Unchanged::Refused(cause.into())),
-                _ if succeeds => Ok(()),
-                _ => Err(Unchanged::Failed("ThrottlingException".into())),
-            };
+            let is_too_late = protects && self.picked_at <= now;
+            let answer =
+                if is_too_late { Err(Trouble::Refused("TASK_STOPPING_OR_STOPPED".into())) } else { self.answer() };
             if answer.is_ok() {
                 self.is_protected = protects;
             }
@@ -222,7 +219,7 @@ impl<'a> Host<'a> {
                 }
                 Strike::Signal | Strike::Group | Strike::ToWarmPool | Strike::Warming => self.signal_at = now,
                 Strike::Spot => {
-                    self.power_off_at = now + SPOT_NOTICE;
+                    self.power_off_at = self.struck_at + SPOT_NOTICE;
                     self.later.push((seen, Event::SpotNotice(self.power_off_at)));
                 }
                 Strike::Crash => self.worker.kill(queue),
@@ -249,11 +246,11 @@ impl<'a> Host<'a> {
         if self.scenario.calls == Calls::Stale { 15.0 * self.dice.f64() } else { 0.0 }
     }
 
-    fn succeeds(&mut self) -> bool {
+    fn answer(&mut self) -> Result<(), Trouble> {
         match self.scenario.calls {
-            Calls::Throttled(share) => self.dice.f64() >= share,
-            Calls::Refused(_) => false,
-            _ => true,
+            Calls::Throttled(share) if self.dice.f64() < share => Err(Trouble::Failed("ThrottlingException".into())),
+            Calls::Refused(cause) => Err(Trouble::Refused(cause.into())),
+            _ => Ok(()),
         }
     }
 
@@ -279,8 +276,9 @@ impl<'a> Host<'a> {
                             self.handed_back.push((now + seconds, receipt));
                         }
                     }
-                    self.later.push((now, Event::CallEnded { began: now, changes: Vec::new() }));
+                    self.later.push((now, Event::CallEnded));
                 }
+                Command::Start => self.has_started = true,
                 Command::Signal => self.worker.signal(queue, now),
                 Command::Kill if !self.scenario.is_sidecar => self.worker.kill(queue),
                 Command::Protect(protects) => {
@@ -290,16 +288,20 @@ impl<'a> Host<'a> {
                         self.play_aws(queue, now);
                     }
                 }
-                Command::DescribeService => {
+                Command::DescribeService { .. } => {
                     let is_wanted = self.scenario.strike == Strike::Service && now - self.staleness() >= self.struck_at;
-                    let answer = (now + self.latency(), Event::Service(self.succeeds().then_some(is_wanted)));
+                    // Each host is a service of its own here. `service.rs` plays whole services.
+                    let desired = u32::from(!is_wanted);
+                    let service =
+                        Service { desired, minimum_percent: 100, running: 1, replacements: None, younger: None };
+                    let answer = (now + self.latency(), Event::Service(self.answer().map(|()| service)));
                     self.later.push(answer);
                 }
-                Command::Heartbeat | Command::CompleteHook => {
-                    self.has_let_go |= command == Command::CompleteHook;
-                    let (at, is_ok) = (now + self.latency(), self.succeeds() && now < self.hook_ends);
+                Command::CallHook { completes } => {
+                    self.has_let_go |= completes;
+                    let (at, is_ok) = (now + self.latency(), self.answer().is_ok() && now < self.hook_ends);
                     if is_ok {
-                        self.hook_ends = at + if command == Command::Heartbeat { HOOK_TIMEOUT } else { 0.0 };
+                        self.hook_ends = at + if completes { 0.0 } else { HOOK_TIMEOUT };
                     }
                     self.later.push((at, Event::HookCalled(is_ok)));
                 }

@@ -7,12 +7,13 @@
 mod draw;
 mod host;
 mod queue;
+mod service;
 mod worker;
 
 use std::collections::BTreeMap;
 
-use self::draw::Scenario;
-use self::host::Host;
+use self::draw::{Scenario, Strike};
+use self::host::{Host, SPOT_NOTICE};
 use self::queue::Queue;
 
 /// In seconds, as is the rest.
@@ -42,8 +43,8 @@ struct Outcome {
     ends: Vec<[f64; 2]>,
 }
 
-/// `timing` has, for each host that is struck, when it boots and when it is struck.
-fn play(scenario: &Scenario, is_guarded: bool, timing: &[[f64; 2]], is_traced: bool) -> Outcome {
+/// `timing` has, for each host that is struck, when it boots and when it is struck. The others boot at `late`.
+fn play(scenario: &Scenario, is_guarded: bool, timing: &[[f64; 2]], late: f64, is_traced: bool) -> Outcome {
     let mut queue = Queue::new(scenario);
     let mut hosts = Vec::new();
     for &[boots_at, struck_at] in timing {
@@ -51,7 +52,7 @@ fn play(scenario: &Scenario, is_guarded: bool, timing: &[[f64; 2]], is_traced: b
     }
     hosts.iter_mut().for_each(|host| host.is_traced = is_traced);
     for other in 0..=scenario.other_consumers {
-        let boots_at = if other == 0 { scenario.struck_at + REPLACED_AFTER } else { 0.0 };
+        let boots_at = late + if other == 0 { scenario.struck_at + REPLACED_AFTER } else { 0.0 };
         hosts.push(Host::new(hosts.len(), scenario, false, boots_at, f64::INFINITY));
     }
     let (mut now, mut idle, mut idle_for) = (0.0, 0.0_f64, vec![0.0; scenario.hosts]);
@@ -89,17 +90,20 @@ fn worse(guarded: &Outcome, bare: [u32; 6]) -> Vec<usize> {
 /// The most of each harm that a bare worker comes to in up to `TIMINGS` plays, which end once `guarded` is matched.
 ///
 /// The guard shifts who gets which message, and when AWS strikes, so one pair of plays can differ by luck. Here each
-/// host boots up to 20 s later. It is struck within 30 s of when it was bare, or was picked or went when guarded.
+/// host boots up to 20 s later. It is struck within 30 s of when it was bare, or of when the guarded host was picked,
+/// or so that it goes within 30 s of when that went.
 fn worst_luck(scenario: &Scenario, guarded: &Outcome, mut worst: [u32; 6]) -> [u32; 6] {
     let mut dice = fastrand::Rng::with_seed(scenario.seed);
     let mut up_to = |most: f64| (dice.f64() * most / STEP).floor() * STEP;
+    let notice = if scenario.strike == Strike::Spot { SPOT_NOTICE } else { 0.0 };
     for turn in 0..TIMINGS {
         if worse(guarded, worst).is_empty() {
             break;
         }
-        let shift = up_to(60.0) - 30.0;
-        let time = |&[picked, gone]: &[f64; 2]| [up_to(20.0), shift + [scenario.struck_at, picked, gone][turn % 3]];
-        let bare = play(scenario, false, &guarded.ends.iter().map(time).collect::<Vec<_>>(), false);
+        let (shift, late) = (up_to(60.0) - 30.0, up_to(20.0));
+        let time =
+            |&[picked, gone]: &[f64; 2]| [up_to(20.0), shift + [scenario.struck_at, picked, gone - notice][turn % 3]];
+        let bare = play(scenario, false, &guarded.ends.iter().map(time).collect::<Vec<_>>(), late, false);
         worst = std::array::from_fn(|harm| worst[harm].max(bare.harms[harm]));
     }
     worst
@@ -126,11 +130,18 @@ impl Total {
     }
 }
 
+fn number(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap())
+}
+
+/// One in so many of those that were asked for.
+fn seeds(share: u64) -> std::ops::Range<u64> {
+    number("SEED").map_or(0..number("SEEDS").unwrap_or(400) / share, |seed| seed..seed + 1)
+}
+
 #[test]
 fn a_guarded_worker_fares_no_worse_than_a_bare_one() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let seeds = number("SEED").map_or(0..number("SEEDS").unwrap_or(400), |seed| seed..seed + 1);
-    let is_traced = number("SEED").is_some();
+    let (seeds, is_traced) = (seeds(1), number("SEED").is_some());
     let (mut totals, mut kinds) = ([Total::default(); 6], BTreeMap::<_, [Total; 6]>::new());
     let (mut replayed, mut improved, mut faults) = (0, 0, Vec::new());
     for seed in seeds.clone() {
@@ -139,8 +150,8 @@ fn a_guarded_worker_fares_no_worse_than_a_bare_one() {
             println!("{scenario:?}");
         }
         let timing = vec![[0.0, scenario.struck_at]; scenario.hosts];
-        let [bare, guarded] = [false, true].map(|is_guarded| play(&scenario, is_guarded, &timing, is_traced));
-        let kind = kinds.entry((scenario.strike, scenario.worker.on_signal)).or_default();
+        let [bare, guarded] = [false, true].map(|is_guarded| play(&scenario, is_guarded, &timing, 0.0, is_traced));
+        let kind = kinds.entry((scenario.strike, scenario.worker.on_signal, scenario.has_queue)).or_default();
         for (harm, (total, of_kind)) in totals.iter_mut().zip(kind).enumerate() {
             total.add(bare.harms[harm], guarded.harms[harm]);
             of_kind.add(bare.harms[harm], guarded.harms[harm]);
@@ -158,7 +169,8 @@ fn a_guarded_worker_fares_no_worse_than_a_bare_one() {
         found.extend(guarded.ends.iter().any(|[_, gone]| gone.is_infinite()).then(|| "a host never went".to_owned()));
         if !found.is_empty() {
             let (strike, on_signal) = (scenario.strike, scenario.worker.on_signal);
-            faults.push(format!("Seed {seed} ({strike:?}, {on_signal:?}): {}", found.join("; ")));
+            let queue = if scenario.has_queue { "a queue" } else { "no queue" };
+            faults.push(format!("Seed {seed} ({strike:?}, {on_signal:?}, {queue}): {}", found.join("; ")));
         }
     }
     let spoiled = faults.len();
