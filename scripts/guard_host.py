@@ -1,6 +1,9 @@
 """A worker's host as `guard` sees it: the ECS agent, the instance's metadata, and what ECS and Auto Scaling say."""
 
 import json
+import os
+import signal
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qs
 
@@ -24,7 +27,15 @@ def variables(platform: str, port: int) -> dict[str, str]:
     return own | {"AWS_ENDPOINT_URL": url}
 
 
-@dataclass
+def kill_session(leader: int) -> None:
+    """As a host's end does. The worker is in a process group of its own."""
+    for pid in [int(name) for name in os.listdir("/proc") if name.isdigit()]:
+        with suppress(ProcessLookupError):
+            if os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)
+
+
+@dataclass(eq=False)
 class Host:
     is_protected: bool = False
     is_stopping: bool = False

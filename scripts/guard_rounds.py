@@ -11,7 +11,6 @@ import itertools
 import json
 import os
 import random
-import signal
 import sys
 import tempfile
 import time
@@ -122,10 +121,7 @@ class Lane:
 
     async def power_off(self) -> None:
         while not self.reading.done():
-            for pid in [int(name) for name in os.listdir("/proc") if name.isdigit()]:
-                with suppress(ProcessLookupError):
-                    if os.getsid(pid) == self.process.pid:
-                        os.kill(pid, signal.SIGKILL)
+            guard_host.kill_session(self.process.pid)
             await asyncio.wait([self.reading], timeout=0.2)
         await self.process.wait()
         self.server.close()
