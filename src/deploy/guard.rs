@@ -23,10 +23,16 @@ const SHORTEST_TIMEOUT: f64 = 180.0;
 /// A hundred of these outlast the 12 hours for which SQS lets a message be held, and are within AWS's 48.
 const LONGEST_TIMEOUT: f64 = 450.0;
 
-/// As if each scaler whose workers can be guarded had `guard: true`.
+/// As if each scaler with an SQS source and a fleet had `guard: true`. Other workers must stop gracefully, which only
+/// the key can vouch for.
 pub fn mark_all(config: &mut Config) -> Result<()> {
-    config.scalers.iter_mut().for_each(|scaler| scaler.guard = scaler.can_be_guarded());
-    ensure!(!scalers(config).is_empty(), "--guard needs a scaler that has both an SQS source and a fleet");
+    for scaler in &mut config.scalers {
+        scaler.guard |= scaler.can_be_guarded() && scaler.sources().any(|source| source.sqs().is_some());
+    }
+    ensure!(
+        !scalers(config).is_empty(),
+        "--guard needs a scaler that has both an SQS source and a fleet, or one with `guard: true`"
+    );
     Ok(())
 }
 

@@ -48,7 +48,8 @@ fn assert_remarks(aws: &Aws, scaler: Value, code: &str) {
 #[test]
 fn a_group_is_told_by_its_hook() {
     assert_remarks(&account(0), direct("a", json!({})), "unguarded");
-    assert_remarks(with_hook(&account(0), "ship-logs"), long(json!({})), "unguarded");
+    // Someone else's hook promises a job no time.
+    assert_finds(with_hook(&account(0), "ship-logs"), "", long(json!({})), &["warning unprotected_jobs"]);
     for scale_in in [json!("gradual"), Value::Null] {
         let scaler = long(json!({"scale_in": scale_in}));
         assert_remarks(with_hook(&account(0), "backlog-scaler-guard"), scaler.clone(), "guarded");
@@ -78,6 +79,7 @@ fn a_service_is_told_by_its_task_definition_or_its_protection() {
     for guarded in [
         example["containerDefinitions"].clone(),
         json!([{"name": "worker"}, {"command": ["guard", "--queue=a"]}]),
+        json!([{"entryPoint": ["backlog-scaler", "guard", "--"], "command": ["work"]}]),
         json!([{"entryPoint": ["sh", "-c"], "command": ["exec /bin/backlog-scaler guard --queue $Q -- work"]}]),
     ] {
         assert_remarks(with_containers(&account(0), guarded.clone()), service(), "guarded");
@@ -90,7 +92,8 @@ fn a_service_is_told_by_its_task_definition_or_its_protection() {
     answer(&aws, "GetTaskProtection", json!({"protectedTasks": [{"taskArn": "t", "protectionEnabled": true}]}));
     assert_remarks(&aws, service(), "guarded");
     aws.on("DescribeTaskDefinition", |call| Some(call.refuse("AccessDeniedException")));
-    assert_finds(&aws, "", service(), &["warning guard_unread", "ecs:DescribeTaskDefinition"]);
+    let report = aws.cli("doctor --json", &config([service()])).stdout;
+    assert_mentions(report, &["guard_unread", "ecs:DescribeTaskDefinition"]);
 }
 
 #[test]

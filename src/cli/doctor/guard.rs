@@ -1,4 +1,4 @@
-//! Whether an SQS fleet runs under `guard`, and whether that does its jobs any good.
+//! Whether a fleet runs under `guard`, and whether that does its jobs any good.
 
 use aws_sdk_ecs::types::ContainerDefinition;
 use futures_util::future::OptionFuture;
@@ -13,6 +13,10 @@ use crate::source::{Round, Wishes, sqs};
 
 pub const GUARDED: &str = "guarded";
 pub const UNGUARDED: &str = "unguarded";
+const NOT_WORKING: &str = "guard_not_working";
+
+const READ_ITS_LOG: &str = "Unless a second look differs, `guard` is not running, is bypassed or is refused. Read its \
+                            lines in a worker's log.";
 
 /// The seconds that ECS gives a container which names no `stopTimeout`.
 const USUAL_STOP_TIMEOUT: i32 = 30;
@@ -24,7 +28,7 @@ pub async fn check(
     fleet: &Fleet,
     findings: &mut Findings<'_>,
 ) -> bool {
-    if scaler.sources().all(|source| source.sqs().is_none()) {
+    if !scaler.guard && !has_sqs(scaler) {
         return false;
     }
     let checked = match fleet {
@@ -86,6 +90,15 @@ async fn check_protection(
         (_, false) => "The task definition does not run `guard`".to_owned(),
     };
 
+    // With no queue, `guard` keeps every task protected, busy or not.
+    if let (Fleet::EcsService(_), false, 1..) = (fleet, has_sqs(scaler), reading.state.serving) {
+        match protected {
+            0 => findings.warning(NOT_WORKING, format!("{sign}, and no task is protected."), READ_ITS_LOG),
+            _ => findings.note(GUARDED, format!("{protected} of {} tasks are protected.", reading.state.serving)),
+        }
+        return Ok(true);
+    }
+
     let mut busy = Vec::new();
     for queue in &scaler.queues {
         // A queue that cannot be read is a finding of its own.
@@ -101,9 +114,7 @@ async fn check_protection(
             let history = sqs::history(aws, source, clock::now() - HOUR, clock::now()).await?;
             if let Some(job) = measured(None, &history).or(*stated).filter(|&job| job > SHORT_JOB) {
                 let text = format!("{sign}, but jobs of {} are running and no worker is protected.", Seconds(job));
-                let fix = "Unless a second look differs, `guard` is not running, is bypassed or is refused. Read its \
-                           lines in a worker's log.";
-                findings.warning("guard_not_working", text, fix);
+                findings.warning(NOT_WORKING, text, READ_ITS_LOG);
                 return Ok(true);
             }
         }
@@ -125,6 +136,10 @@ async fn check_protection(
     Ok(is_set_up)
 }
 
+fn has_sqs(scaler: &Scaler) -> bool {
+    scaler.sources().any(|source| source.sqs().is_some())
+}
+
 async fn has_hook(aws: &Aws, group: &str) -> Result<bool> {
     let request = aws.autoscaling().describe_lifecycle_hooks().auto_scaling_group_name(group);
     let reply = aws.paced(Quota::Scaling, || request.send()).await;
@@ -135,5 +150,5 @@ async fn has_hook(aws: &Aws, group: &str) -> Result<bool> {
 /// The program may be the image's entry point, or have another name, or stand in a shell's line.
 fn runs_guard(container: &ContainerDefinition) -> bool {
     let words = container.entry_point().iter().chain(container.command()).flat_map(|part| part.split_whitespace());
-    words.skip_while(|&word| word != "guard").any(|word| word.split('=').next() == Some("--queue"))
+    words.skip_while(|&word| word != "guard").any(|word| word == "--" || word.starts_with("--queue"))
 }
