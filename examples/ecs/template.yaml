@@ -525,6 +525,15 @@ Resources:
                 "cloudwatch:namespace": BacklogScaler
           - Effect: Allow
             Action:
+              - ecs:ListTasks
+            Resource:
+              - "*"
+            Condition:
+              ArnLike:
+                "ecs:cluster":
+                  "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:cluster/shop
+          - Effect: Allow
+            Action:
               - ecs:DescribeServices
             Resource:
               - "Fn::Sub": arn:${AWS::Partition}:ecs:${AWS::Region}:${AWS::AccountId}:service/order-workers

@@ -38,7 +38,7 @@ const EXAMPLES: &str = "Examples:
   backlog-scaler status --config scalers.yaml              what is the function doing now, and why?
   backlog-scaler explain late                              what a code means, and what to do
   backlog-scaler report --config scalers.yaml              was the promise kept yesterday?
-  backlog-scaler guard --queue jobs -- python worker.py    scale-in that costs an SQS worker no job
+  backlog-scaler guard -- celery -A shop worker            scale-in that costs a worker no job
 
 Exit codes: 0 fine; 1 a scaler or a check failed; 2 bad usage, configuration or trace.";
 

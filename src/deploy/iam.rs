@@ -207,7 +207,7 @@ impl<'a> Grants<'a> {
                 );
             }
             Fleet::EcsService(service) => {
-                self.on_tasks(&["ecs:DescribeTasks", "ecs:UpdateTaskProtection"], &service.cluster);
+                self.cluster_tasks(&service.cluster, &["ecs:DescribeTasks", "ecs:UpdateTaskProtection"]);
                 self.on_service("ecs:DescribeServices", service);
             }
             Fleet::EcsTasks(tasks) => self.on_tasks(&["ecs:DescribeTasks"], &tasks.cluster),

@@ -1,6 +1,6 @@
 //! What `stack --guard` writes, against what `guard` really does around the examples' workers.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -108,10 +108,17 @@ fn a_task_is_allowed_exactly_the_calls_made() {
     });
     let variables =
         ["ECS_AGENT_URI", "ECS_CONTAINER_METADATA_URI_V4"].map(|name| (name, format!("http://127.0.0.1:{agent}")));
-    let guard = Background::quiet(guard(&aws, "examples/ecs/order_worker.py").envs(variables));
+    let guard = Background::quiet(guard(&aws, "examples/ecs/order_worker.py").envs(variables.clone()));
     await_calls(&aws, "ReceiveMessage", 2);
     await_calls(&aws, "DescribeServices", 1);
     stop(guard, &aws);
+    // With no queue, an old task counts the new ones.
+    let deployments = json!([{"id": "new", "status": "PRIMARY"}, {"status": "ACTIVE"}]);
+    aws.on("DescribeServices", move |_| Some(Reply::ok(json!({"services": [{"deployments": deployments}]}))));
+    let _guard = Background::quiet(
+        aws.command().args(["guard", "--", "sh", "-c", "read -r line"]).envs(variables).stdin(Stdio::piped()),
+    );
+    await_calls(&aws, "ListTasks", 1);
     // The agent makes this call, with the task's role.
     let mut called = aws.actions_called();
     called.extend(has_protected.load(Ordering::SeqCst).then(|| "ecs:UpdateTaskProtection".to_owned()));
