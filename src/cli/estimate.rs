@@ -12,7 +12,7 @@ use crate::fleet::policy::{self, Metrics};
 use crate::hindsight::Rival;
 use crate::io::Services;
 use crate::model::{Fleet, Scaler, Statistic};
-use crate::review::{Comparand, Recording};
+use crate::review::{BaselineInputs, Recording};
 use crate::simulate::rivals::{Policy, Signal, Stepping, Tracking};
 
 /// AWS's default for a cooldown or a warm-up, in seconds.
@@ -53,7 +53,7 @@ impl Estimate {
             let rival = rival.await.inspect_err(|why| guessed.push(format!("Today's scaling is not replayed: {why}")));
             let (rival, read) = rival.ok().flatten().unzip();
             guessed.extend(read.into_iter().flatten());
-            Ok(Comparand { rival, guessed, ..Comparand::default() })
+            Ok(BaselineInputs { rival, guessed, ..BaselineInputs::default() })
         };
         self.report.review(account, true, compare).await
     }

@@ -6,7 +6,7 @@ use clap::{ArgGroup, Args};
 use super::output::{print, progress};
 use super::{Account, ConfigFlag, Verdict};
 use crate::config::Config;
-use crate::config::holds::{self, Addressees, Found};
+use crate::config::holds::{self, Found, HoldLookup};
 use crate::io::aws::Aws;
 use crate::io::clock;
 use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds, Time};
@@ -138,10 +138,10 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
 
 /// The function lists them all at each tick, ten to a call.
 async fn clear_ended(aws: &Aws, config: &Config, path: &str, now: Time) -> Result<()> {
-    let addressees = Addressees::of(config);
+    let lookup = HoldLookup::of(config);
     let ended = |listed: &[_]| {
-        let holds = addressees.in_own(listed, now).holds.into_iter().filter(|(_, hold)| holds::has_ended(hold, now));
-        holds.map(|(scaler, _)| &addressees.parameters[&scaler]).collect::<Vec<_>>()
+        let holds = lookup.in_own(listed, now).holds.into_iter().filter(|(_, hold)| holds::has_ended(hold, now));
+        holds.map(|(scaler, _)| &lookup.parameters[&scaler]).collect::<Vec<_>>()
     };
     let parameters = ended(&aws.parameters(path, usize::MAX).await?);
     for parameter in progress("Clearing ended holds", parameters.len() as u64)?.wrap_iter(parameters.into_iter()) {
@@ -192,12 +192,12 @@ async fn remove_lines(aws: &Aws, parameter: &str, scalers: &[&str]) -> Result<()
 
 /// How each scaler is held. Only what the function obeys is listed. The rest is an error.
 async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Vec<String>) -> BTreeMap<String, String> {
-    let addressees = Addressees::of(config);
-    let own = aws.parameters(path, usize::MAX).await.map(|listed| addressees.in_own(&listed, now));
+    let lookup = HoldLookup::of(config);
+    let own = aws.parameters(path, usize::MAX).await.map(|listed| lookup.in_own(&listed, now));
     let shared = async {
         let Some(parameter) = config.shared_holds() else { return Ok(Found::default()) };
         let text = aws.parameter_if_any(parameter).await?.unwrap_or_default();
-        Ok::<_, Failure>(addressees.in_shared(parameter, &text, now)?)
+        Ok::<_, Failure>(lookup.in_shared(parameter, &text, now)?)
     };
     let mut lines = BTreeMap::<String, String>::new();
     for found in [own, shared.await] {

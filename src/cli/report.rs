@@ -15,7 +15,7 @@ use crate::io::Services;
 use crate::io::aws::cloudwatch::KEPT;
 use crate::io::clock::{self, each};
 use crate::model::{DAY, Scaler, Seconds, Time, minute_of, timestamp};
-use crate::review::{self, Comparand, Recording, Review, Total, words};
+use crate::review::{self, BaselineInputs, Recording, Review, Total, words};
 
 const LONGEST_SPAN: f64 = 31.0 * DAY;
 
@@ -51,7 +51,7 @@ impl ReportCommand {
                 false => review::read_before(services, scaler, recording.from, recording.to).await?,
                 true => None,
             };
-            Ok(Comparand { before, ..Comparand::default() })
+            Ok(BaselineInputs { before, ..BaselineInputs::default() })
         };
         self.review(account, false, compare).await
     }
@@ -61,7 +61,7 @@ impl ReportCommand {
         &self,
         account: &Account,
         is_estimate: bool,
-        compare: impl AsyncFn(&Services, &mut Scaler, &Recording) -> Result<Comparand>,
+        compare: impl AsyncFn(&Services, &mut Scaler, &Recording) -> Result<BaselineInputs>,
     ) -> Result<Verdict> {
         let (from, to) = self.span()?;
         let (config, services) = (self.config.load(account).await?, account.services().await?);
@@ -72,11 +72,11 @@ impl ReportCommand {
         let results = each(&config.scalers, async |scaler| {
             let mut scaler = Scaler { shadow: scaler.shadow || is_estimate, ..scaler.clone() };
             let recording = review::read(&services, &scaler, from, to).await?;
-            let comparand = compare(&services, &mut scaler, &recording).await?;
-            let comparand = Comparand { fixed: self.baseline, replays: scaler.shadow, own_cost, ..comparand };
+            let inputs = compare(&services, &mut scaler, &recording).await?;
+            let inputs = BaselineInputs { fixed: self.baseline, replays: scaler.shadow, own_cost, ..inputs };
             // On this thread, a replay would make the other scalers' calls time out.
             let (_core, bar) = (cores.acquire().await?, bar.clone());
-            let review = move || (Review::of(&scaler, recording).with_saving(&scaler, comparand), bar.inc(1)).0;
+            let review = move || (Review::of(&scaler, recording).with_saving(&scaler, inputs), bar.inc(1)).0;
             anyhow::Ok(tokio::task::spawn_blocking(review).await?)
         });
         let results = results.await;

@@ -8,5 +8,5 @@ mod verdict;
 pub mod words;
 
 pub use self::record::{Recording, read, read_before};
-pub use self::saving::{Comparand, Total};
+pub use self::saving::{BaselineInputs, Total};
 pub use self::verdict::Review;

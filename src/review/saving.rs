@@ -40,7 +40,7 @@ pub enum Baseline {
 
 /// What a scaler is set beside. The first that is there counts: `fixed`, `rival`, the real fleet in a replay, `before`.
 #[derive(Default)]
-pub struct Comparand {
+pub struct BaselineInputs {
     pub fixed: Option<u32>,
     pub rival: Option<Rival>,
     pub before: Option<Rate>,
@@ -101,8 +101,8 @@ impl Total {
 }
 
 impl Review {
-    pub fn with_saving(mut self, scaler: &Scaler, comparand: Comparand) -> Self {
-        let Comparand { fixed, rival, before, replays, own_cost, guessed } = comparand;
+    pub fn with_saving(mut self, scaler: &Scaler, inputs: BaselineInputs) -> Self {
+        let BaselineInputs { fixed, rival, before, replays, own_cost, guessed } = inputs;
         let (recording, workers) = (&self.recording, &self.recording.workers);
         let (span, minutes) = match workers.first().zip(workers.last()).filter(|_| rival.is_none()) {
             Some((first, last)) => ((first.0, last.0 + 60.0), workers.len()),

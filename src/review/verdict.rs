@@ -33,7 +33,7 @@ pub struct Review {
     /// Of the minutes whose age is known, the share in which no message was older than its promise.
     pub on_time: Option<f64>,
     pub queues: Vec<QueueReview>,
-    pub late_spells: Vec<Spell>,
+    pub late_spells: Vec<LatePeriod>,
     pub worker_minutes: Option<f64>,
     /// Those of `worker_minutes` that were the fallback's.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +73,7 @@ pub struct QueueReview {
 }
 
 #[derive(Serialize)]
-pub struct Spell {
+pub struct LatePeriod {
     pub queue: String,
     pub from: Timestamp,
     pub to: Timestamp,
@@ -219,9 +219,9 @@ fn highest(points: &[(f64, f64)]) -> Option<f64> {
     points.iter().map(|&(_, value)| value).reduce(f64::max)
 }
 
-fn spells(queue: &str, ages: &Points, latency: f64) -> Vec<Spell> {
+fn spells(queue: &str, ages: &Points, latency: f64) -> Vec<LatePeriod> {
     let late: Points = ages.iter().copied().filter(|&(_, age)| age > latency).collect();
-    let spells = late.chunk_by(|a, b| b.0 - a.0 == 60.0).map(|spell| Spell {
+    let spells = late.chunk_by(|a, b| b.0 - a.0 == 60.0).map(|spell| LatePeriod {
         queue: queue.to_owned(),
         from: timestamp(spell[0].0),
         to: timestamp(spell[spell.len() - 1].0 + 60.0),

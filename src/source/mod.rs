@@ -5,16 +5,16 @@ pub mod database;
 mod http;
 mod msk;
 pub mod new_relic;
+mod options;
 pub mod rabbitmq;
 pub mod redis;
 pub mod sqs;
-mod wishes;
 
 use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-pub use self::wishes::Wishes;
+pub use self::options::ReadOptions;
 use crate::io::clock::{self, Deadline};
 use crate::io::sharing::{Gate, Once};
 use crate::io::{Services, aws};
@@ -35,8 +35,8 @@ pub struct Round<'a> {
     now: Time,
     deadline: Deadline,
     gate: Gate,
-    readings: Once<(Source, Wishes), Result<Rc<Reading>>>,
-    redis: redis::Commons,
+    readings: Once<(Source, ReadOptions), Result<Rc<Reading>>>,
+    redis: redis::RoundCache,
 }
 
 impl<'a> Round<'a> {
@@ -45,7 +45,7 @@ impl<'a> Round<'a> {
         Self { services, connections, now: clock::now(), deadline, gate, readings, redis }
     }
 
-    pub async fn read(&self, source: &Source, wishes: Wishes) -> Result<Rc<Reading>> {
+    pub async fn read(&self, source: &Source, options: ReadOptions) -> Result<Rc<Reading>> {
         let call = match source {
             Source::Sqs(_) => sqs::READ,
             Source::Redis(_) => redis::READ,
@@ -58,22 +58,22 @@ impl<'a> Round<'a> {
         let work = || -> LocalBoxFuture<Result<Reading>> {
             match source {
                 Source::Sqs(sqs) => Box::pin(sqs::read(self, sqs)),
-                Source::Redis(redis) => Box::pin(redis::read(self, redis, wishes)),
+                Source::Redis(redis) => Box::pin(redis::read(self, redis, options)),
                 Source::Rabbitmq(rabbitmq) => Box::pin(rabbitmq::read(self, rabbitmq)),
-                Source::Database(database) => Box::pin(database::read(self, database, wishes)),
+                Source::Database(database) => Box::pin(database::read(self, database, options)),
                 Source::Http(http) => Box::pin(http::read(self, http)),
                 Source::Msk(msk) => Box::pin(msk::read(self, msk)),
                 Source::Cloudwatch(metric) => Box::pin(cloudwatch::read(self, metric)),
             }
         };
-        let wishes = if source.server().is_some() { wishes } else { Wishes::default() };
+        let options = if source.server().is_some() { options } else { ReadOptions::default() };
         let read = async || {
             self.deadline
                 .limit(call, source, self.gate.pass(work))
                 .await
                 .map(|reading| Rc::new(reading.rescued_by(source.offers().rescue).unless_paused()))
         };
-        self.readings.get((source.clone(), wishes), read).await
+        self.readings.get((source.clone(), options), read).await
     }
 
     /// Tells and notes processes of `fleet`. Nothing else is ever written to a broker.

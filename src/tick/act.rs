@@ -8,7 +8,7 @@ use super::context::Tick;
 use crate::control;
 use crate::fleet::{self, FleetReading, KnownMembers};
 use crate::model::{Departures, Failure, Fleet, Plan, Reading, Result, Scaler};
-use crate::source::{Round, Wishes};
+use crate::source::{ReadOptions, Round};
 
 /// Workers are taken away only on a reading that is younger than this, in seconds.
 pub const FRESH_READING: f64 = 2.0;
@@ -34,7 +34,8 @@ pub async fn resize(
         plan = control::without_removals(plan, desired, "A call failed");
     } else if !plan.departures.idle.is_empty() {
         let again = Round::new(tick.services, tick.connections, tick.write_by.within(FRESH_READING));
-        let last_look = join_all(scaler.sources().map(|source| Box::pin(again.read(source, Wishes::of(scaler))))).await;
+        let last_look =
+            join_all(scaler.sources().map(|source| Box::pin(again.read(source, ReadOptions::of(scaler))))).await;
         let last_look: Option<Vec<_>> = last_look.iter().map(|reading| reading.as_deref().ok()).collect();
         plan = control::confirmed(plan, &found.members, last_look.as_deref(), desired);
     }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::holds::HoldBook;
+use super::holds::HoldCache;
 use crate::config::Config;
 use crate::fleet::Inspection;
 use crate::io::Services;
@@ -28,7 +28,7 @@ pub struct Tick<'a> {
     pub write_by: Deadline,
     pub queues: Round<'a>,
     pub fleets: Inspection<'a>,
-    pub holds: &'a HoldBook,
+    pub holds: &'a HoldCache,
     pub parameters: Once<String, Result<String>>,
     pub allowance: Allowance,
 }

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::context::{Allowance, Tick};
-use super::holds::HoldBook;
+use super::holds::HoldCache;
 use super::report::{Outcome, Report};
 use super::scaler::State;
 use super::{cluster, gauge};
@@ -51,12 +51,12 @@ pub struct Engine {
     pub connections: Connections,
     /// In the order of the configuration's scalers.
     states: Vec<State>,
-    holds: HoldBook,
+    holds: HoldCache,
 }
 
 impl Engine {
     pub fn new(services: Services) -> Self {
-        Self { services, connections: Connections::default(), states: Vec::new(), holds: HoldBook::default() }
+        Self { services, connections: Connections::default(), states: Vec::new(), holds: HoldCache::default() }
     }
 
     pub async fn tick(&mut self, config: &Config, options: Options) -> Report {

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, HashMap};
 use tokio::sync::OnceCell;
 
 use crate::config::Config;
-use crate::config::holds::{Addressees, Found, has_ended};
+use crate::config::holds::{Found, HoldLookup, has_ended};
 use crate::io::aws::Aws;
 use crate::io::aws::cloudwatch::READ;
 use crate::io::aws::ssm::{LIST, Listing};
@@ -24,8 +24,8 @@ const PATIENCE: f64 = 2.0;
 const RECENTLY: f64 = 600.0;
 
 #[derive(Default)]
-pub struct HoldBook {
-    addressees: Addressees,
+pub struct HoldCache {
+    lookup: HoldLookup,
     /// The path with each scaler's own parameter, and the parameter that `holds` names.
     own: Place,
     shared: Place,
@@ -58,12 +58,12 @@ pub struct HoldStatus {
     pub mistake: Option<Failure>,
 }
 
-impl HoldBook {
+impl HoldCache {
     pub fn open(&mut self, config: &Config) {
-        self.addressees = Addressees::of(config);
+        self.lookup = HoldLookup::of(config);
         self.own.open(config.own_holds());
         self.shared.open(config.shared_holds().map(str::to_owned));
-        let looking = config.scalers.iter().filter(|scaler| self.addressees.parameters.contains_key(&scaler.name));
+        let looking = config.scalers.iter().filter(|scaler| self.lookup.parameters.contains_key(&scaler.name));
         self.records = looking.map(|scaler| (scaler.name.clone(), scaler.series(Extra::Held))).collect();
     }
 
@@ -74,7 +74,7 @@ impl HoldBook {
 
     /// Of holds that may be meant for the scaler, and are not obeyed.
     pub fn warning(&self, scaler: &str) -> Vec<Reason> {
-        let unread = self.own.failure().filter(|_| self.addressees.parameters.contains_key(scaler));
+        let unread = self.own.failure().filter(|_| self.lookup.parameters.contains_key(scaler));
         let unread = unread.map(|failure| {
             format!("A new hold would not be obeyed. {failure} To do without holds, set `holds: false`.")
         });
@@ -92,7 +92,7 @@ impl HoldBook {
 
     /// A scaler's own hold comes before its line in the parameter that `holds` names.
     pub async fn look_up(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> HoldStatus {
-        if !self.addressees.parameters.contains_key(scaler) {
+        if !self.lookup.parameters.contains_key(scaler) {
             return HoldStatus::default();
         }
         tokio::join!(
@@ -130,13 +130,13 @@ impl HoldBook {
                 Ok(true) => {}
                 Ok(false) => {
                     self.expects_more.set(false);
-                    return Ok(self.addressees.in_own(&listing.found, now));
+                    return Ok(self.lookup.in_own(&listing.found, now));
                 }
                 Err(failure) if listing.found.len() == before => return Err(failure),
                 Err(_) => break,
             }
         }
-        let (mut found, known) = (self.addressees.in_own(&listing.found, now), self.own.known.borrow());
+        let (mut found, known) = (self.lookup.in_own(&listing.found, now), self.own.known.borrow());
         let has_news = known.as_ref().is_none_or(|known| {
             found.holds.iter().any(|(scaler, hold)| !has_ended(hold, now) && hold.as_ref().ok() != known.get(scaler))
         });
@@ -152,7 +152,7 @@ impl HoldBook {
         let read = aws.parameter_if_any(parameter);
         let deadline = if self.shared.is_unread() { deadline.halfway() } else { deadline.within(PATIENCE) };
         let text = deadline.limit("ssm:GetParameter", parameter, read).await?;
-        Ok(self.addressees.in_shared(parameter, text.as_deref().unwrap_or("{}"), now)?)
+        Ok(self.lookup.in_shared(parameter, text.as_deref().unwrap_or("{}"), now)?)
     }
 
     /// Asked once after a cold start.

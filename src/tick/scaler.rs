@@ -19,7 +19,7 @@ use crate::fleet::policy::{self, Policy};
 use crate::fleet::{self, FleetReading};
 use crate::model::{Action, Context, Count, Counts, Datum, Failure, Mode, Need, Plan, QueueState, Reading, Result};
 use crate::model::{FleetReport, Order, Safeguards, Scaler, Snapshot, Stage, StepRule, Steps, Time};
-use crate::source::{Round, Wishes};
+use crate::source::{ReadOptions, Round};
 
 /// What a scaler keeps between ticks.
 pub struct State {
@@ -270,7 +270,7 @@ impl State {
 }
 
 async fn read_queues(round: &Round<'_>, scaler: &Scaler, outcome: &mut Outcome) -> Vec<(usize, Rc<Reading>)> {
-    let wishes = Wishes::of(scaler);
+    let wishes = ReadOptions::of(scaler);
     let results = join_all(scaler.sources().map(|source| Box::pin(round.read(source, wishes)))).await;
     let mut identities = HashSet::new();
     let readings = results.into_iter().enumerate().filter_map(|(place, result)| match outcome.keep(result) {

@@ -9,7 +9,7 @@ use crate::fleet::{Inspection, KnownMembers, asg, safeguards};
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::io::{Services, clock};
 use crate::model::{Fleet, GUARD_HOOK, HOUR, Result, SHORT_JOB, ScaleIn, Scaler, Seconds};
-use crate::source::{Round, Wishes, sqs};
+use crate::source::{ReadOptions, Round, sqs};
 
 pub const GUARDED: &str = "guarded";
 pub const UNGUARDED: &str = "unguarded";
@@ -103,7 +103,7 @@ async fn check_protection(
     for queue in &scaler.queues {
         // A queue that cannot be read is a finding of its own.
         if let Some(source) = queue.source.sqs()
-            && round.read(&queue.source, Wishes::of(scaler)).await.is_ok_and(|it| it.counts.running.floor() > 0.0)
+            && round.read(&queue.source, ReadOptions::of(scaler)).await.is_ok_and(|it| it.counts.running.floor() > 0.0)
         {
             busy.push((source, queue.duration));
         }

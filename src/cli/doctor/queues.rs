@@ -4,7 +4,7 @@ use super::finding::Findings;
 use crate::control::Directory;
 use crate::fleet::{Inspection, KnownMembers};
 use crate::model::{Fleet, Lifecycle, Redis, Result, ScaleIn, Scaler, Seconds, Source, Worker};
-use crate::source::{Round, Wishes, database, redis};
+use crate::source::{ReadOptions, Round, database, redis};
 
 /// Of two names, by Jaro and Winkler.
 const ALIKE: f64 = 0.85;
@@ -24,7 +24,7 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
     let (drains, mut workers) = (scaler.scale_in == ScaleIn::Drain, Vec::new());
     for queue in &scaler.queues {
         let source = &queue.source;
-        let Some(reading) = findings.keep(round.read(source, Wishes::of(scaler)).await) else { continue };
+        let Some(reading) = findings.keep(round.read(source, ReadOptions::of(scaler)).await) else { continue };
         workers.extend(reading.workers.iter().filter(|worker| !workers.contains(*worker)).cloned().collect::<Vec<_>>());
         if let Some((timeout, slowest)) = reading.retry_after.zip(queue.slowest()).filter(|(a, b)| a < b) {
             let (timeout, slowest) = (Seconds(timeout), Seconds(slowest));

@@ -5,7 +5,7 @@ use crate::control::scale_in::{Risk, cost_of_spare, measured};
 use crate::fleet::{Inspection, KnownMembers, safeguards};
 use crate::io::{Services, clock};
 use crate::model::{Fleet, HOUR, Queue, Result, Safeguards, ScaleIn, Scaler, whole_workers};
-use crate::source::{Round, Wishes, sqs};
+use crate::source::{ReadOptions, Round, sqs};
 
 pub const ASSUMED: &str = "scale_in_assumed";
 
@@ -49,7 +49,7 @@ pub async fn check(
     for queue in &scaler.queues {
         job = job.zip(slow_job(services, round, scaler, queue).await?).map(|(a, b)| a.max(b));
         // A queue that cannot be read is a finding of its own.
-        let counts = round.read(&queue.source, Wishes::of(scaler)).await.map(|it| it.counts).unwrap_or_default();
+        let counts = round.read(&queue.source, ReadOptions::of(scaler)).await.map(|it| it.counts).unwrap_or_default();
         (messages, running) = (messages + counts.total(&scaler.counted), running + counts.running.floor());
     }
     let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
@@ -70,6 +70,6 @@ async fn slow_job(services: &Services, round: &Round<'_>, scaler: &Scaler, queue
     Ok(queue.slow_job(match queue.source.sqs() {
         _ if queue.slowest().is_some() => None,
         Some(queue) => measured(None, &sqs::history(&services.aws, queue, now - HOUR, now).await?),
-        None => measured(round.read(&queue.source, Wishes::of(scaler)).await?.timing, &[]),
+        None => measured(round.read(&queue.source, ReadOptions::of(scaler)).await?.timing, &[]),
     }))
 }

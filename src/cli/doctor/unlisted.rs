@@ -5,7 +5,7 @@ use crate::config::Config;
 use crate::io::Services;
 use crate::io::clock::each;
 use crate::model::{Database, QueueChoice, Redis, Result, Scaler, Selection, Source, Tables};
-use crate::source::{Round, Wishes, database, redis};
+use crate::source::{ReadOptions, Round, database, redis};
 
 /// Of one framework on one server.
 const MOST_QUEUES: usize = 200;
@@ -32,7 +32,7 @@ pub async fn check(round: &Round<'_>, services: &Services, config: &Config) -> V
     let found = each(&stores, async |store| {
         let mut findings = Findings::about(&store.scaler.name);
         // If the source itself cannot be read, that has been said.
-        if round.read(store.sources[0], Wishes::of(store.scaler)).await.is_ok()
+        if round.read(store.sources[0], ReadOptions::of(store.scaler)).await.is_ok()
             && let Err(failure) = check_store(round, store, &mut findings).await
         {
             findings.note("queues_unread", format!("Whether other queues hold jobs is unknown: {}", failure.what));
@@ -63,7 +63,7 @@ async fn check_store(round: &Round<'_>, store: &Store<'_>, findings: &mut Findin
         findings.note("queues_unread", text);
     }
     for other in others.iter().take(MOST_QUEUES) {
-        let waiting = round.read(other, Wishes::default()).await?.counts.waiting;
+        let waiting = round.read(other, ReadOptions::default()).await?.counts.waiting;
         if waiting.floor() > 0.0 {
             let more = if waiting.may_be_higher() { " or more" } else { "" };
             let text = format!("{}{more} jobs wait in the {other}, which no scaler lists.", waiting.floor());

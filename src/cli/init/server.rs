@@ -13,7 +13,7 @@ use crate::io::clock::Deadline;
 use crate::model::{
     Database, Failure, Fleet, Rabbitmq, Redis, Result, Secret, Selection, Server, Source, UrlParameter,
 };
-use crate::source::{Connections, Round, Wishes, database, rabbitmq, redis};
+use crate::source::{Connections, ReadOptions, Round, database, rabbitmq, redis};
 
 /// What one scaler may list.
 const MOST_QUEUES: usize = 100;
@@ -182,7 +182,7 @@ fn source(kind: &str, server: &Server, own: &[(&str, String)]) -> Result<Source>
 }
 
 async fn measure(round: &Round<'_>, source: &Source) -> Result<Option<Sample>> {
-    let timing = round.read(source, Wishes::default()).await?.timing;
+    let timing = round.read(source, ReadOptions::default()).await?.timing;
     Ok(timing.and_then(|timing| Sample::of(timing.total_seconds / timing.messages, timing.messages)))
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::sql::Sql;
 use super::{ask, layouts};
 use crate::model::{Database, Dialect, Framework, Result, Scheduler, Selection, Tables, is_plain_name};
-use crate::source::{Round, Wishes};
+use crate::source::{ReadOptions, Round};
 
 /// Rows that are read for the names of queues, beside the first in line.
 const MOST_ROWS: u32 = 100_000;
@@ -59,7 +59,7 @@ pub async fn frameworks(round: &Round<'_>, source: &Database) -> Result<Vec<Tabl
 pub async fn queues(round: &Round<'_>, source: &Database) -> Result<BTreeSet<Option<String>>> {
     let Selection::Tables(tables) = &source.selection else { return Ok(BTreeSet::new()) };
     let every_queue = Tables { queue: None, ..tables.clone() };
-    let sql = Sql::new(source.dialect, &every_queue, Wishes::default());
+    let sql = Sql::new(source.dialect, &every_queue, ReadOptions::default());
     let kept = MARKS.iter().find(|(framework, ..)| *framework == tables.framework).map(|(_, table, column, _)| {
         format!("select distinct name from (select {column} as name from {} limit {MOST_ROWS}) x", sql.table(table))
     });

@@ -15,7 +15,7 @@ mod tls_advice;
 pub use self::session::Sessions;
 use self::session::{Answer, Refusal, Request};
 use self::sql::Sql;
-use super::{Round, Wishes};
+use super::{ReadOptions, Round};
 use crate::io::unusable_url;
 use crate::model::{Count, Counts, Database, Failure, Reading, Result, Selection, Source};
 
@@ -24,9 +24,9 @@ pub const READ: &str = "querying";
 /// A table or a column is missing. Postgres's codes have five characters, and MySQL's four digits.
 const MISSING: [&str; 4] = ["42P01", "42703", "1146", "1054"];
 
-pub async fn read(round: &Round<'_>, source: &Database, wishes: Wishes) -> Result<Reading> {
+pub async fn read(round: &Round<'_>, source: &Database, options: ReadOptions) -> Result<Reading> {
     let reading = match &source.selection {
-        Selection::Tables(tables) => tables::read(round, source, tables, wishes).await?,
+        Selection::Tables(tables) => tables::read(round, source, tables, options).await?,
         Selection::Query(query) => read_query(round, source, query).await?,
     };
     let url = round.services.login(&source.server).await?.url;
@@ -73,7 +73,7 @@ async fn read_query(round: &Round<'_>, source: &Database, query: &str) -> Result
 /// The statement that would make the index that the framework lacks, unless there is one like it.
 pub async fn missing_index(round: &Round<'_>, source: &Database) -> Result<Option<String>> {
     let Selection::Tables(tables) = &source.selection else { return Ok(None) };
-    let Some((search, statement)) = Sql::new(source.dialect, tables, Wishes::default()).missing_index() else {
+    let Some((search, statement)) = Sql::new(source.dialect, tables, ReadOptions::default()).missing_index() else {
         return Ok(None);
     };
     let asked = ask(round, source, [Some(search)]);

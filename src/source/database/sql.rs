@@ -3,7 +3,7 @@
 use super::declaration::{Declaration, Detour, Rows};
 use super::layouts;
 use crate::model::{Dialect, LOOK_AHEAD, QueueChoice, Tables};
-use crate::source::Wishes;
+use crate::source::ReadOptions;
 
 /// Counting this many rows of an index takes some milliseconds.
 pub const MOST_COUNTED: u64 = 10_000;
@@ -39,13 +39,20 @@ pub struct Sql<'a> {
     tables: &'a Tables,
     choices: Vec<QueueChoice<'a>>,
     layout: &'static Declaration,
-    wishes: Wishes,
+    options: ReadOptions,
     detour: Option<Detour>,
 }
 
 impl<'a> Sql<'a> {
-    pub fn new(dialect: Dialect, tables: &'a Tables, wishes: Wishes) -> Self {
-        Self { dialect, tables, choices: tables.choices(), layout: layouts::of(tables.framework), wishes, detour: None }
+    pub fn new(dialect: Dialect, tables: &'a Tables, options: ReadOptions) -> Self {
+        Self {
+            dialect,
+            tables,
+            choices: tables.choices(),
+            layout: layouts::of(tables.framework),
+            options,
+            detour: None,
+        }
     }
 
     /// True if the layout's detour is the shorter way: its tables are long, and the chosen queues have few jobs.
@@ -206,7 +213,7 @@ impl<'a> Sql<'a> {
     /// Where the later jobs of other queues lie in the way: the columns to read, and of how many rows at most.
     fn passed(&self, when: When) -> Option<(&'static str, u64)> {
         let most = match when {
-            When::Future if self.wishes.counts_delayed => MOST_WAITING,
+            When::Future if self.options.counts_delayed => MOST_WAITING,
             When::Future => MOST_COUNTED,
             When::Soon => PLACED_IN_TIME.0,
             When::Begun | When::Any | When::Past => return None,
@@ -359,9 +366,9 @@ impl<'a> Sql<'a> {
             let (name, rest) = part.split_once(' ').unwrap_or((part, ""));
             text += &format!("{} {rest}", self.table(name));
         }
-        let longest_job = if self.layout.has_heartbeat { 0 } else { self.wishes.longest_job };
+        let longest_job = if self.layout.has_heartbeat { 0 } else { self.options.longest_job };
         let lost_after = self.tables.lost_after.unwrap_or(self.layout.lost_after).max(longest_job);
-        let text = text.replace(":overlooked", &self.offset("-", lost_after + self.wishes.rescue_within));
+        let text = text.replace(":overlooked", &self.offset("-", lost_after + self.options.rescue_within));
         text.replace(":lost", &self.offset("-", lost_after)).replace(":now", now).replace(":queue", &queue)
     }
 }

@@ -7,30 +7,30 @@ use crate::model::{
     Count, Counts, Database, Failure, Framework, HOUR, QueueChoice, Reading, Result, Scheduler, Source, Stage, Tables,
     Timing, Worker,
 };
-use crate::source::{Round, Wishes};
+use crate::source::{ReadOptions, Round};
 
 const CAPPED: &str = "more jobs are in the tables than are counted";
 
-pub async fn read(round: &Round<'_>, source: &Database, tables: &Tables, wishes: Wishes) -> Result<Reading> {
-    let sql = Sql::new(source.dialect, tables, wishes);
+pub async fn read(round: &Round<'_>, source: &Database, tables: &Tables, options: ReadOptions) -> Result<Reading> {
+    let sql = Sql::new(source.dialect, tables, options);
     let [detour] = ask(round, source, [sql.is_detour_shorter()]).await?;
     let sql = if detour.rows.is_empty() { sql } else { sql.by_detour() };
 
-    let mut reading = read_present(round, source, tables, &sql, wishes).await?;
+    let mut reading = read_present(round, source, tables, &sql, options).await?;
     let waiting = reading.counts.waiting;
 
     // Behind a long backlog, finding the delayed jobs may take a scan, and they change nothing.
-    if wishes.ahead || !waiting.may_be_higher() {
+    if options.ahead || !waiting.may_be_higher() {
         let [kinds] = ask(round, source, [Some(sql.delayed())]).await?;
         let count = |kind: Vec<_>| counted(kind[0], if kind[1] > Some(0.0) { 0 } else { MOST_COUNTED });
         reading.counts.delayed = kinds.numbers().map(count).fold(Count::Exactly(0), |sum, count| sum + count);
     }
     if waiting.may_be_higher() {
-        count_further(round, source, &sql, wishes, &mut reading).await;
+        count_further(round, source, &sql, options, &mut reading).await;
     }
     // Any job that waits wants a worker, and shows that its queue's name is right.
     if waiting == Count::Exactly(0) || reading.paused {
-        let wants_schedules = wishes.recurring && tables.scheduler == Scheduler::Fleet;
+        let wants_schedules = options.recurring && tables.scheduler == Scheduler::Fleet;
         let recurring = ask_if_there(round, source, sql.has_recurring().filter(|_| wants_schedules)).await?;
         reading.needs_scheduler = !recurring.rows.is_empty();
     }
@@ -53,9 +53,9 @@ async fn read_present(
     source: &Database,
     tables: &Tables,
     sql: &Sql<'_>,
-    wishes: Wishes,
+    options: ReadOptions,
 ) -> Result<Reading> {
-    let (due, workers) = (wishes.ahead.then(|| sql.due()), sql.workers().filter(|_| wishes.workers));
+    let (due, workers) = (options.ahead.then(|| sql.due()), sql.workers().filter(|_| options.workers));
     let [counts, waiting, finished, due, workers] =
         ask(round, source, [Some(sql.counts()), Some(sql.waiting()), sql.finished(), due, workers]).await?;
     let numbers = counts.numbers().next().unwrap_or_default();
@@ -81,10 +81,16 @@ async fn read_present(
 }
 
 /// Counts a long backlog as far as could change the decision. On a server too slow for that, the first count stands.
-async fn count_further(round: &Round<'_>, source: &Database, sql: &Sql<'_>, wishes: Wishes, reading: &mut Reading) {
+async fn count_further(
+    round: &Round<'_>,
+    source: &Database,
+    sql: &Sql<'_>,
+    options: ReadOptions,
+    reading: &mut Reading,
+) {
     let timed = reading.timing.map(|timing| timing.total_seconds / timing.messages);
     let paced = reading.per_minute.filter(|&jobs| jobs > 0.0).map(|jobs| 60.0 * reading.counts.running.floor() / jobs);
-    let most = if reading.paused { 0 } else { wishes.enough(timed.or(paced)).min(MOST_WAITING) };
+    let most = if reading.paused { 0 } else { options.enough(timed.or(paced)).min(MOST_WAITING) };
     let Ok([kinds]) = ask(round, source, [sql.further(most)]).await else { return };
     let (waiting, age) = backlog(&kinds, most);
     reading.age = reading.age.map(|first| first.max(age));
@@ -110,7 +116,8 @@ async fn refuse_near_miss(round: &Round<'_>, source: &Database, tables: &Tables)
         return Ok(());
     }
     let every_queue = Tables { queue: None, ..tables.clone() };
-    let [names] = ask(round, source, [Some(Sql::new(source.dialect, &every_queue, Wishes::default()).names())]).await?;
+    let [names] =
+        ask(round, source, [Some(Sql::new(source.dialect, &every_queue, ReadOptions::default()).names())]).await?;
     let seen: Vec<_> = names.rows.into_iter().flatten().flatten().collect();
     let Some(meant) = tables.probably_meant(&seen) else { return Ok(()) };
     let cause = format!("unknown_queue: no job is in that queue, but some wait in {meant:?}");

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
 use serde_json::Value;
 
-use super::Visit;
+use super::QueueRead;
 use crate::model::{Counts, HOUR, Limit, Reading, Time, Timing, Totals};
 
 /// A delayed job's score is its time in milliseconds times this, plus a sequence number.
@@ -22,11 +22,11 @@ pub fn keys(queue: &str) -> [String; 5] {
     ["wait", "prioritized", "active", "delayed", "meta"].map(|key| format!("{queue}:{key}"))
 }
 
-fn key(visit: &Visit, name: &str) -> String {
+fn key(visit: &QueueRead, name: &str) -> String {
     visit.key(format!("{}:{name}", visit.source.queue))
 }
 
-pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     type Meta = (Option<String>, Option<f64>, Option<f64>, Option<f64>);
     let link = visit.link;
     let [wait, prioritized, active_list, delayed, meta] = keys(&visit.source.queue).map(|name| visit.key(name));
@@ -65,7 +65,7 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
 }
 
 /// A live worker keeps renewing its job's lock. Another worker's check hands out the jobs that have lost theirs.
-async fn stalled(visit: &Visit<'_>, active: &str) -> RedisResult<u64> {
+async fn stalled(visit: &QueueRead<'_>, active: &str) -> RedisResult<u64> {
     let oldest = || visit.link.get::<Vec<String>>(cmd("LRANGE").arg(active).arg(-MOST_LOCKS).arg(-1));
     let ids = oldest().await?;
     let locks = visit.link.each::<bool>("EXISTS", ids.iter().map(|id| key(visit, &format!("{id}:lock")))).await?;
@@ -78,7 +78,7 @@ async fn stalled(visit: &Visit<'_>, active: &str) -> RedisResult<u64> {
 }
 
 /// A job carries only its time of creation, which is not when it began to wait if it was delayed, retried or a parent.
-async fn waiting_since(visit: &Visit<'_>, id: &str) -> RedisResult<Option<Time>> {
+async fn waiting_since(visit: &QueueRead<'_>, id: &str) -> RedisResult<Option<Time>> {
     let job = key(visit, id);
     type Fields = (Option<f64>, Option<String>, Option<String>);
     let ((created, options, started), has_children): (Fields, bool) = tokio::try_join!(
@@ -90,7 +90,7 @@ async fn waiting_since(visit: &Visit<'_>, id: &str) -> RedisResult<Option<Time>>
     Ok(created.filter(|_| started.is_none() && !has_children).map(|created| (created + delay) / 1000.0))
 }
 
-async fn timing(visit: &Visit<'_>) -> RedisResult<Option<Timing>> {
+async fn timing(visit: &QueueRead<'_>) -> RedisResult<Option<Timing>> {
     let mut newest = cmd("ZREVRANGEBYSCORE");
     newest.arg(key(visit, "completed")).arg("+inf").arg((visit.now - HOUR) * 1000.0).arg("LIMIT").arg(0).arg(TIMED);
     let ids: Vec<String> = visit.link.get(&newest).await?;

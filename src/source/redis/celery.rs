@@ -7,8 +7,8 @@ use redis::{RedisResult, cmd};
 use serde::Deserialize;
 
 use super::pager::{self, Budget};
-use super::shared::{Census, Portion};
-use super::{Visit, moment};
+use super::shared::{Census, QueueShare};
+use super::{QueueRead, moment};
 use crate::model::{Count, Layout, Reading, Redis, Time};
 
 /// The message, its exchange and its routing key.
@@ -37,14 +37,14 @@ pub fn lists(source: &Redis) -> Vec<String> {
     steps.map(|step| format!("{}{separator}{step}", source.queue)).chain([source.queue.clone()]).collect()
 }
 
-pub async fn read(visit: &Visit<'_>, separator: &str) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Reading> {
     let (link, now) = (visit.link, visit.now);
     let census = visit.census(|| census(visit, separator)).await?;
     let lists: Vec<_> = lists(visit.source).iter().map(|list| visit.key(list)).collect();
     let lengths: Vec<u64> = link.each("LLEN", lists.clone()).await?;
 
     // A worker that stops hands back the tasks that it was keeping for later, at the end that is taken first.
-    let (mut handed_back, mut budget) = (Portion::default(), Budget::modest());
+    let (mut handed_back, mut budget) = (QueueShare::default(), Budget::modest());
     for (list, &length) in lists.iter().zip(&lengths) {
         let note = |job: &[u8]| {
             let eta = serde_json::from_slice::<Envelope>(job).ok().and_then(|message| message.eta());
@@ -56,14 +56,14 @@ pub async fn read(visit: &Visit<'_>, separator: &str) -> RedisResult<Reading> {
     let held = census.queues.get(&visit.source.queue);
     let mut reading = census.reading(held.into_iter().chain([&handed_back]), listed, now);
 
-    let is_abandoned = |&&taken: &&Time| now - taken > visit.wishes.abandoned_after as f64;
+    let is_abandoned = |&&taken: &&Time| now - taken > visit.options.abandoned_after as f64;
     reading.abandoned = held.map_or(0, |held| held.taken.iter().filter(is_abandoned).count() as u64);
     let running = reading.counts.running;
     reading.counts.running = Count::of(running.floor() as u64 - reading.abandoned, !running.may_be_higher());
     Ok(reading)
 }
 
-async fn census(visit: &Visit<'_>, separator: &str) -> RedisResult<Census> {
+async fn census(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Census> {
     let (link, now) = (visit.link, visit.now);
     let (mut census, mut budget, mut cursor) = (Census::default(), Budget::ample(), 0);
     let (mut tags, mut routes) = (HashSet::new(), std::collections::HashMap::new());
@@ -101,7 +101,7 @@ async fn census(visit: &Visit<'_>, separator: &str) -> RedisResult<Census> {
 }
 
 /// A binding is a routing key, a pattern and a queue. Without one, the routing key is the queue's name.
-async fn queues_of(visit: &Visit<'_>, exchange: &str, key: &str, separator: &str) -> RedisResult<Vec<String>> {
+async fn queues_of(visit: &QueueRead<'_>, exchange: &str, key: &str, separator: &str) -> RedisResult<Vec<String>> {
     let (bindings, _) = pager::members(visit.link, &visit.key(format!("_kombu.binding.{exchange}"))).await?;
     let words: Vec<_> = key.split('.').collect();
     let bound = bindings.iter().filter_map(|binding| {

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 use redis::{RedisResult, cmd};
 use serde::Deserialize;
 
-use super::Visit;
+use super::QueueRead;
 use crate::model::{Counts, Due, Reading, Time};
 
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ pub fn keys(queue: &str) -> Vec<[String; 3]> {
     names.map(|name| ["", ":reserved", ":delayed"].map(|suffix| format!("queues:{name}{suffix}"))).collect()
 }
 
-pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let forms = try_join_all(keys(&visit.source.queue).into_iter().map(|keys| read_form(visit, keys))).await?;
     let mut due = Due::default();
     forms.iter().flat_map(|form| &form.due.0).for_each(|&(at, jobs)| due.add(visit.now, at, jobs));
@@ -31,10 +31,10 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
     Ok(Reading { abandoned, age, due, ..Reading::of(forms.iter().map(|form| form.counts).sum()) })
 }
 
-async fn read_form(visit: &Visit<'_>, keys: [String; 3]) -> RedisResult<Reading> {
+async fn read_form(visit: &QueueRead<'_>, keys: [String; 3]) -> RedisResult<Reading> {
     let (link, [list, reserved, delayed]) = (visit.link, keys.map(|name| visit.key(name)));
     // A reservation expires whether or not its worker is alive, so a job may still run for as long as any does.
-    let lost = visit.now - visit.wishes.longest_job as f64;
+    let lost = visit.now - visit.options.longest_job as f64;
     let (listed, oldest, (abandoned, running), (overdue, later), due) = tokio::try_join!(
         link.get::<u64>(cmd("LLEN").arg(&list)),
         link.get::<Option<Vec<u8>>>(cmd("LINDEX").arg(&list).arg(0)),

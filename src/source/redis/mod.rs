@@ -20,7 +20,7 @@ use redis::{RedisError, RedisResult, cmd};
 pub use self::connection::Links;
 use self::connection::{Endpoint, Link};
 use self::shared::Census;
-use super::{Round, Wishes};
+use super::{ReadOptions, Round};
 use crate::io::sharing::{Gate, Once};
 use crate::io::unusable_url;
 use crate::model::{
@@ -34,29 +34,29 @@ pub const TELL: &str = "quietening workers";
 const CENSUSES_AT_ONCE: usize = 2;
 
 /// What the queues on one server share, for one round.
-pub struct Commons {
+pub struct RoundCache {
     checks: Once<Endpoint, ()>,
     censuses: Once<(Endpoint, Layout, String, [bool; 2]), Rc<Census>>,
     gate: Gate,
 }
 
-impl Default for Commons {
+impl Default for RoundCache {
     fn default() -> Self {
         Self { checks: Once::default(), censuses: Once::default(), gate: Gate::of(CENSUSES_AT_ONCE) }
     }
 }
 
 /// What a layout is given to read one queue with.
-struct Visit<'a> {
+struct QueueRead<'a> {
     link: &'a Link,
     source: &'a Redis,
-    wishes: Wishes,
+    options: ReadOptions,
     now: Time,
     endpoint: &'a Endpoint,
-    commons: &'a Commons,
+    cache: &'a RoundCache,
 }
 
-impl Visit<'_> {
+impl QueueRead<'_> {
     fn key(&self, name: impl std::fmt::Display) -> String {
         format!("{}{name}", self.source.prefix)
     }
@@ -66,14 +66,15 @@ impl Visit<'_> {
         &self,
         take: impl FnOnce() -> F,
     ) -> RedisResult<Rc<Census>> {
-        let Self { source, wishes, commons, .. } = self;
-        let key = (self.endpoint.clone(), source.layout.clone(), source.prefix.clone(), [wishes.ahead, wishes.workers]);
-        commons.censuses.try_get(key, async || commons.gate.pass(take).await.map(Rc::new)).await
+        let Self { source, options, cache, .. } = self;
+        let key =
+            (self.endpoint.clone(), source.layout.clone(), source.prefix.clone(), [options.ahead, options.workers]);
+        cache.censuses.try_get(key, async || cache.gate.pass(take).await.map(Rc::new)).await
     }
 
     /// When the jobs of a queue's own sorted set fall due. `per_second` converts a time to a score.
     async fn due(&self, key: &str, per_second: f64) -> RedisResult<Due> {
-        if self.wishes.ahead { pager::due(self.link, key, self.now, per_second).await } else { Ok(Due::default()) }
+        if self.options.ahead { pager::due(self.link, key, self.now, per_second).await } else { Ok(Due::default()) }
     }
 
     fn age(&self, since: Option<Time>) -> Option<f64> {
@@ -81,9 +82,9 @@ impl Visit<'_> {
     }
 }
 
-pub async fn read(round: &Round<'_>, source: &Redis, wishes: Wishes) -> Result<Reading> {
+pub async fn read(round: &Round<'_>, source: &Redis, options: ReadOptions) -> Result<Reading> {
     let mut reading = with(round, source, READ, async |link, endpoint| {
-        let visit = Visit { link, source, wishes, now: round.now, endpoint, commons: &round.redis };
+        let visit = QueueRead { link, source, options, now: round.now, endpoint, cache: &round.redis };
         let check = round.redis.checks.try_get(endpoint.clone(), || link.refuse_stale_replica());
         let ((), reading, needs_scheduler) =
             tokio::try_join!(check, read_layout(&visit), traces::needs_scheduler(&visit))?;
@@ -99,7 +100,7 @@ pub async fn read(round: &Round<'_>, source: &Redis, wishes: Wishes) -> Result<R
     Ok(reading)
 }
 
-async fn read_layout(visit: &Visit<'_>) -> RedisResult<Reading> {
+async fn read_layout(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     match &visit.source.layout {
         Layout::List => {
             let waiting = visit.link.get(cmd("LLEN").arg(visit.key(&visit.source.queue))).await?;

@@ -5,7 +5,7 @@ use redis::{RedisResult, cmd};
 
 use super::pager::{self, Budget};
 use super::shared::Census;
-use super::{Visit, moment};
+use super::{QueueRead, moment};
 use crate::model::{Reading, Worker};
 
 /// Resque itself takes a worker for dead after this many seconds without a heartbeat.
@@ -20,7 +20,7 @@ pub fn keys(queue: &str) -> [String; 4] {
     [&format!("queue:{queue}"), "workers", "delayed_queue_schedule", "queues"].map(str::to_owned)
 }
 
-pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let (link, queue) = (visit.link, &visit.source.queue);
     let census = visit.census(|| census(visit)).await?;
     let (listed, pause): (u64, Option<String>) = tokio::try_join!(
@@ -31,12 +31,12 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
     // Workers prune the dead only as they start, so one that is already up never will.
     let portion = census.queues.get(queue);
     let orphaned = portion.map_or(&[][..], |portion| &portion.orphaned);
-    let stranded = orphaned.iter().filter(|&&at| visit.now - at > visit.wishes.rescue_within as f64).count() as u64;
+    let stranded = orphaned.iter().filter(|&&at| visit.now - at > visit.options.rescue_within as f64).count() as u64;
     let abandoned = orphaned.len() as u64 - stranded;
     Ok(Reading { paused, abandoned, stranded, ..census.reading(portion.into_iter(), listed, visit.now) })
 }
 
-async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
+async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
     let (link, schedule, mut census) = (visit.link, visit.key("delayed_queue_schedule"), Census::default());
     let (processed, failed, known_queues, (due, later)): (Option<u64>, Option<u64>, _, _) = tokio::try_join!(
         link.get(cmd("GET").arg(visit.key("stat:processed"))),
@@ -45,7 +45,7 @@ async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
         link.split(&schedule, visit.now),
     )?;
     (census.processed, census.known_queues) = (processed.map(|all| (all, failed.unwrap_or(0))), known_queues);
-    let ahead = if visit.wishes.ahead { Budget::ample() } else { Budget::modest() };
+    let ahead = if visit.options.ahead { Budget::ample() } else { Budget::modest() };
     census.is_cut[0] = !add_scheduled(visit, &schedule, (0, due), Budget::ample(), &mut census).await?;
     census.is_cut[2] = !add_scheduled(visit, &schedule, (due, later), ahead, &mut census).await?;
     census.is_cut[1] = !add_workers(visit, &mut census).await?;
@@ -54,7 +54,7 @@ async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
 
 /// Returns whether all were seen.
 async fn add_scheduled(
-    visit: &Visit<'_>,
+    visit: &QueueRead<'_>,
     schedule: &str,
     (first, seconds): (u64, u64),
     mut budget: Budget,
@@ -78,7 +78,7 @@ async fn add_scheduled(
 }
 
 /// A worker that was killed stays listed, with its job, until another starts and prunes it.
-async fn add_workers(visit: &Visit<'_>, census: &mut Census) -> RedisResult<bool> {
+async fn add_workers(visit: &QueueRead<'_>, census: &mut Census) -> RedisResult<bool> {
     let (link, mut budget) = (visit.link, Budget::ample());
     let (ids, is_all) = pager::members(link, &visit.key("workers")).await?;
     for batch in ids.chunks(AT_ONCE) {
@@ -98,7 +98,7 @@ async fn add_workers(visit: &Visit<'_>, census: &mut Census) -> RedisResult<bool
                 portion.orphaned.extend(died);
                 portion.running += u64::from(died.is_none());
             }
-            if visit.wishes.workers && died.is_none() {
+            if visit.options.workers && died.is_none() {
                 let host = id.split(':').next().unwrap_or_default().to_owned();
                 census.workers.push(Worker { id: id.clone(), host, holds: job.is_some().into(), ..Worker::default() });
             }

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use redis::{Cmd, RedisResult, cmd};
 
 use super::shared::Census;
-use super::{Link, Visit, moment, pager};
+use super::{Link, QueueRead, moment, pager};
 use crate::model::{
     Counts, DAY, Departures, Fleet, Note, NoteKind, Reading, Redis, Time, Timing, Totals, Worker, WorkerState,
 };
@@ -27,7 +27,7 @@ pub fn keys(queue: &str) -> [String; 4] {
     [format!("queue:{queue}"), format!("wip:{queue}"), format!("scheduled:{queue}"), "queues".to_owned()]
 }
 
-pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let (link, now) = (visit.link, visit.now);
     let [list, started, scheduled, _] = keys(&visit.source.queue).map(|name| visit.key(name));
     // A started job's score is when it counts as abandoned. The intermediate list holds jobs that are being taken.
@@ -43,7 +43,7 @@ pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
         totals(visit),
     )?;
     let since = if let Some(id) = oldest { times(visit, &id, ["enqueued_at"]).await?[0] } else { None };
-    let census = if visit.wishes.workers { Some(visit.census(|| census(visit)).await?) } else { None };
+    let census = if visit.options.workers { Some(visit.census(|| census(visit)).await?) } else { None };
     Ok(Reading {
         abandoned,
         paused,
@@ -65,11 +65,11 @@ async fn fields<const N: usize>(link: &Link, key: &str, names: [&str; N]) -> Red
     Ok(names.map(|_| values.next().flatten().filter(|value| !value.is_empty())))
 }
 
-async fn times<const N: usize>(visit: &Visit<'_>, job: &str, names: [&str; N]) -> RedisResult<[Option<Time>; N]> {
+async fn times<const N: usize>(visit: &QueueRead<'_>, job: &str, names: [&str; N]) -> RedisResult<[Option<Time>; N]> {
     Ok(fields(visit.link, &visit.key(format!("job:{job}")), names).await?.map(|text| moment(&text?)))
 }
 
-async fn timing(visit: &Visit<'_>) -> RedisResult<Option<Timing>> {
+async fn timing(visit: &QueueRead<'_>) -> RedisResult<Option<Timing>> {
     let finished = visit.key(format!("finished:{}", visit.source.queue));
     let ids: Vec<String> = visit.link.get(cmd("ZRANGE").arg(finished).arg(-TIMED).arg(-1)).await?;
     let times = try_join_all(ids.iter().map(|id| times(visit, id, ["started_at", "ended_at"]))).await?;
@@ -77,7 +77,7 @@ async fn timing(visit: &Visit<'_>) -> RedisResult<Option<Timing>> {
 }
 
 /// What the queue's present workers have done since each started, and how long that took if it was all this queue's.
-async fn totals(visit: &Visit<'_>) -> RedisResult<(Option<Totals>, Option<Timing>)> {
+async fn totals(visit: &QueueRead<'_>) -> RedisResult<(Option<Totals>, Option<Timing>)> {
     let names = ["queues", "state", "successful_job_count", "failed_job_count", "total_working_time"];
     let (keys, _) = pager::members(visit.link, &visit.key(format!("workers:{}", visit.source.queue))).await?;
     let (mut done, mut failed, mut seconds, mut busy, mut is_shared) = (0.0, 0.0, 0.0, 0, false);
@@ -101,7 +101,7 @@ async fn totals(visit: &Visit<'_>) -> RedisResult<(Option<Totals>, Option<Timing
     Ok(((!keys.is_empty()).then_some(totals), Some(worked).filter(|_| seconds > 0.0 && done + failed > 0.0)))
 }
 
-async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
+async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
     let (link, names) = (visit.link, ["hostname", "state", "current_job", "shutdown_requested_date", "death"]);
     let (keys, is_all) = pager::members(link, &visit.key("workers")).await?;
     let notes: HashMap<String, String> = link.get(cmd("HGETALL").arg(visit.key(TOLD))).await?;

@@ -10,7 +10,7 @@ const UNSEEN: &str = "more jobs are due or held than can be read, and this queue
 
 #[derive(Default)]
 pub struct Census {
-    pub queues: HashMap<String, Portion>,
+    pub queues: HashMap<String, QueueShare>,
     /// Which of due, running and later jobs were not all read.
     pub is_cut: [bool; 3],
     /// Every attempt, and those that failed, of all queues together.
@@ -22,7 +22,7 @@ pub struct Census {
 
 /// One queue's jobs in the shared keys.
 #[derive(Default)]
-pub struct Portion {
+pub struct QueueShare {
     /// Scheduled, and already due: with no worker up, nothing moves them to their queue.
     pub overdue: u64,
     pub overdue_since: Option<Time>,
@@ -37,7 +37,7 @@ pub struct Portion {
     pub taken: Vec<Time>,
 }
 
-impl Portion {
+impl QueueShare {
     /// `stands_for` is more than 1 where only a sample is read. It serves to get ahead, never to count.
     pub fn add_scheduled(&mut self, now: Time, at: Time, stands_for: f64) {
         if at <= now {
@@ -52,7 +52,7 @@ impl Portion {
 
 impl Census {
     /// The portion of the queue that a job's JSON names.
-    pub fn portion_of(&mut self, job: &[u8]) -> Option<&mut Portion> {
+    pub fn portion_of(&mut self, job: &[u8]) -> Option<&mut QueueShare> {
         #[derive(Deserialize)]
         struct Named {
             queue: String,
@@ -61,8 +61,13 @@ impl Census {
     }
 
     /// The reading of a queue that has `listed` jobs in its own list.
-    pub fn reading<'a>(&self, portions: impl Iterator<Item = &'a Portion> + Clone, listed: u64, now: Time) -> Reading {
-        let sum = |of: fn(&Portion) -> u64| portions.clone().map(of).sum::<u64>();
+    pub fn reading<'a>(
+        &self,
+        portions: impl Iterator<Item = &'a QueueShare> + Clone,
+        listed: u64,
+        now: Time,
+    ) -> Reading {
+        let sum = |of: fn(&QueueShare) -> u64| portions.clone().map(of).sum::<u64>();
         let [waiting, running, delayed] = [listed + sum(|p| p.overdue), sum(|p| p.running), sum(|p| p.later)];
         let [waiting_is_cut, running_is_cut, delayed_is_cut] = self.is_cut;
         let mut due = Due::default();

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::pager::{self, Budget};
 use super::shared::Census;
-use super::{Link, Visit};
+use super::{Link, QueueRead};
 use crate::model::{DAY, Departures, LOOK_AHEAD, Note, NoteKind, Reading, Redis, Time, Worker, WorkerState};
 
 /// Ids are checked for life this many at a time, and live processes read this many at a time.
@@ -22,7 +22,7 @@ pub fn keys(queue: &str) -> [String; 5] {
     [&format!("queue:{queue}"), "schedule", "retry", "processes", "queues"].map(str::to_owned)
 }
 
-pub async fn read(visit: &Visit<'_>) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let (link, queue) = (visit.link, &visit.source.queue);
     let list = visit.key(format!("queue:{queue}"));
     // The list comes last: a job that moves meanwhile is on its way there, or is being put back.
@@ -51,7 +51,7 @@ fn enqueued(job: &[u8]) -> Option<Time> {
     Some(if stamp > 1e11 { stamp / 1000.0 } else { stamp })
 }
 
-async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
+async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
     let (link, now, mut census) = (visit.link, visit.now, Census::default());
     let (processed, failed, known_queues): (Option<u64>, Option<u64>, _) = tokio::try_join!(
         link.get(cmd("GET").arg(visit.key("stat:processed"))),
@@ -62,7 +62,7 @@ async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
     for (set, is_retry) in [(visit.key("schedule"), false), (visit.key("retry"), true)] {
         let ((due, later), (by_then, _)) = tokio::try_join!(link.split(&set, now), link.split(&set, now + LOOK_AHEAD))?;
         let soon = by_then.saturating_sub(due).min(later);
-        let ahead = if visit.wishes.ahead { Budget::ample } else { Budget::modest };
+        let ahead = if visit.options.ahead { Budget::ample } else { Budget::modest };
         let parts = [
             (0, (0, due), Budget::ample()),
             (2, (due, soon), ahead()),
@@ -82,7 +82,7 @@ async fn census(visit: &Visit<'_>) -> RedisResult<Census> {
 }
 
 /// The set keeps the ids of dead processes, but their keys expire.
-async fn add_processes(visit: &Visit<'_>, census: &mut Census) -> RedisResult<()> {
+async fn add_processes(visit: &QueueRead<'_>, census: &mut Census) -> RedisResult<()> {
     let (ids, is_all) = pager::members(visit.link, &visit.key("processes")).await?;
     // The work was called `workers` up to Sidekiq 6.4.1.
     let keys = |id: &String| ["", ":work", ":workers"].map(|suffix| visit.key(format!("{id}{suffix}")));
@@ -114,12 +114,12 @@ async fn add_processes(visit: &Visit<'_>, census: &mut Census) -> RedisResult<()
     Ok(())
 }
 
-async fn worker(visit: &Visit<'_>, id: &str, key: String) -> RedisResult<Option<Worker>> {
+async fn worker(visit: &QueueRead<'_>, id: &str, key: String) -> RedisResult<Option<Worker>> {
     #[derive(Deserialize)]
     struct Info {
         hostname: String,
     }
-    if !visit.wishes.workers {
+    if !visit.options.workers {
         return Ok(None);
     }
     type Fields = (Option<String>, Option<u32>, Option<String>);

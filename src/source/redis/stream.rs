@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value, cmd};
 
 use super::pager::Budget;
-use super::{Visit, Wishes};
+use super::{QueueRead, ReadOptions};
 use crate::model::{Count, Counts, Reading, Totals};
 
 /// Pending entries that are checked for how long they have been held.
@@ -13,7 +13,7 @@ const MOST_PENDING: u64 = 20_000;
 
 const UNSEEN: &str = "Redis does not know the group's lag, and more entries wait than can be counted";
 
-pub async fn read(visit: &Visit<'_>, name: &str) -> RedisResult<Reading> {
+pub async fn read(visit: &QueueRead<'_>, name: &str) -> RedisResult<Reading> {
     let (link, key) = (visit.link, visit.key(&visit.source.queue));
     let groups: Vec<HashMap<String, Value>> = link.get(cmd("XINFO").arg("GROUPS").arg(&key)).await?;
     let group = groups.iter().find(|group| field::<String>(group, "name").as_deref() == Some(name));
@@ -36,7 +36,7 @@ pub async fn read(visit: &Visit<'_>, name: &str) -> RedisResult<Reading> {
         Ok(link.get::<Vec<Value>>(&held).await?.len() as u64)
     };
     // Only a consumer that claims idle entries rescues them, and many never do.
-    let Wishes { abandoned_after, rescue_within, .. } = visit.wishes;
+    let ReadOptions { abandoned_after, rescue_within, .. } = visit.options;
     let orphans = if pending > 0 { held_for(abandoned_after).await?.min(pending) } else { 0 };
     let stranded = if orphans > 0 { held_for(abandoned_after + rescue_within).await?.min(orphans) } else { 0 };
     let added =
@@ -58,7 +58,7 @@ pub async fn read(visit: &Visit<'_>, name: &str) -> RedisResult<Reading> {
 }
 
 /// How many entries follow `last`, the id of the first, and whether those are all.
-async fn undelivered(visit: &Visit<'_>, key: &str, mut last: String) -> RedisResult<(u64, Option<String>, bool)> {
+async fn undelivered(visit: &QueueRead<'_>, key: &str, mut last: String) -> RedisResult<(u64, Option<String>, bool)> {
     let (mut budget, mut seen, mut first) = (Budget::modest(), 0, None);
     while let Some(length) = budget.page() {
         let mut range = cmd("XRANGE");

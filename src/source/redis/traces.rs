@@ -2,12 +2,12 @@
 
 use redis::{RedisResult, cmd};
 
-use super::Visit;
+use super::QueueRead;
 use crate::model::{Layout, Scheduler};
 
-pub async fn needs_scheduler(visit: &Visit<'_>) -> RedisResult<bool> {
+pub async fn needs_scheduler(visit: &QueueRead<'_>) -> RedisResult<bool> {
     let names: &[&str] = match visit.source.layout {
-        _ if !visit.wishes.recurring || visit.source.scheduler == Scheduler::Elsewhere => &[],
+        _ if !visit.options.recurring || visit.source.scheduler == Scheduler::Elsewhere => &[],
         // sidekiq-cron from version 2 and before it, sidekiq-scheduler, and Sidekiq Enterprise.
         Layout::Sidekiq => &["cron_jobs:default", "cron_jobs", "schedules", "periodic-version"],
         // resque-scheduler from version 4, and before it.
@@ -21,7 +21,7 @@ pub async fn needs_scheduler(visit: &Visit<'_>) -> RedisResult<bool> {
 }
 
 /// True if the framework would have noted the queue at its first job, and has not.
-pub async fn is_unknown(visit: &Visit<'_>) -> RedisResult<bool> {
+pub async fn is_unknown(visit: &QueueRead<'_>) -> RedisResult<bool> {
     let (link, queue, queues) = (visit.link, &visit.source.queue, visit.key("queues"));
     let member = match visit.source.layout {
         Layout::Sidekiq | Layout::Resque => queue.clone(),
@@ -34,6 +34,6 @@ pub async fn is_unknown(visit: &Visit<'_>) -> RedisResult<bool> {
     Ok(!link.get::<bool>(cmd("SISMEMBER").arg(queues).arg(member)).await?)
 }
 
-async fn any_exists(visit: &Visit<'_>, keys: impl IntoIterator<Item = String>) -> RedisResult<bool> {
+async fn any_exists(visit: &QueueRead<'_>, keys: impl IntoIterator<Item = String>) -> RedisResult<bool> {
     Ok(visit.link.each::<bool>("EXISTS", keys).await?.contains(&true))
 }

@@ -58,7 +58,7 @@ pub struct StepKeys {
 }
 
 /// The scaler's other settings, as far as a mode draws on them.
-pub struct Premises<'a> {
+pub struct ModeInputs<'a> {
     pub queues: &'a [Queue],
     pub interval: f64,
     pub startup: Option<f64>,
@@ -69,32 +69,32 @@ pub struct Premises<'a> {
 }
 
 impl ControlKeys {
-    pub fn resolve(self, fleet: Option<Fleet>, premises: &Premises) -> Result<Mode, Problem> {
+    pub fn resolve(self, fleet: Option<Fleet>, inputs: &ModeInputs) -> Result<Mode, Problem> {
         let only_direct = "only `control: direct` can keep spare workers for it";
-        require(premises.on_time.is_none() || matches!(self, Self::Direct), "on_time", only_direct)?;
+        require(inputs.on_time.is_none() || matches!(self, Self::Direct), "on_time", only_direct)?;
         let Some(fleet) = fleet else {
             return if matches!(self, Self::Publish) { Ok(Mode::Count) } else { Err(missing("fleet", NEEDED)) };
         };
         Ok(match self {
             Self::Publish => {
-                let promise = premises.pooled().ok().map(|group| premises.promise(&group, &fleet));
-                promise.filter(|_| premises.target.is_none()).map(|p| premises.check_time(p, &fleet)).transpose()?;
-                Mode::Publish { fleet, target: premises.target, promise }
+                let promise = inputs.pooled().ok().map(|group| inputs.promise(&group, &fleet));
+                promise.filter(|_| inputs.target.is_none()).map(|p| inputs.check_time(p, &fleet)).transpose()?;
+                Mode::Publish { fleet, target: inputs.target, promise }
             }
             Self::Direct => {
-                let groups = premises.groups()?;
-                let has_max = matches!(fleet, Fleet::Asg(_)) || premises.max.is_some();
+                let groups = inputs.groups()?;
+                let has_max = matches!(fleet, Fleet::Asg(_)) || inputs.max.is_some();
                 require(has_max, "max", "missing; ECS has no maximum of its own")?;
-                Mode::Direct { fleet, direct: Direct { groups, on_time: premises.on_time } }
+                Mode::Direct { fleet, direct: Direct { groups, on_time: inputs.on_time } }
             }
             Self::Retarget(keys) => {
-                let group = premises.pooled()?;
+                let group = inputs.pooled()?;
                 let has_policy = !matches!(fleet, Fleet::EcsTasks(_));
                 require(has_policy, "control", "standalone tasks have no policy; use direct or steps")?;
-                let promise = premises.promise(&group, &fleet);
-                let first_target = premises.target.unwrap_or(promise.target());
+                let promise = inputs.promise(&group, &fleet);
+                let first_target = inputs.target.unwrap_or(promise.target());
                 let retarget = keys.resolve(group, promise, first_target).map_err(|p| p.under("control.retarget"))?;
-                premises.check_time(promise, &fleet)?;
+                inputs.check_time(promise, &fleet)?;
                 Mode::Retarget { fleet, retarget }
             }
             Self::Steps(keys) => Mode::Steps { fleet, steps: keys.resolve().map_err(|p| p.under("control.steps"))? },
@@ -102,7 +102,7 @@ impl ControlKeys {
     }
 }
 
-impl Premises<'_> {
+impl ModeInputs<'_> {
     fn group(&self, places: Vec<usize>) -> Result<QueueGroup, Problem> {
         let queues = || places.iter().map(|&place| &self.queues[place]);
         let latency = queues().filter_map(|queue| queue.latency).reduce(f64::min);

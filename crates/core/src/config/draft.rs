@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::claims::Claims;
 use super::cluster::ClusterKeys;
 use super::document::Node;
 use super::gauge::GaugeKeys;
+use super::owners::Owners;
 use super::problem::{Problem, require};
 use super::reference::{STAND_INS, Values};
 use super::scaler::ScalerKeys;
@@ -153,9 +153,9 @@ impl Config {
     /// Reads the entries with these values for their references. An entry that lacks one is refused.
     pub fn filled(mut self, values: Values) -> Self {
         (self.scalers, self.clusters, self.gauges) = Default::default();
-        let mut claims = Claims::default();
+        let mut owners = Owners::default();
         for entry in std::mem::take(&mut self.entries) {
-            match entry.filled(values).and_then(|node| self.admit(entry.section, &node, &mut claims)) {
+            match entry.filled(values).and_then(|node| self.admit(entry.section, &node, &mut owners)) {
                 Ok(()) => self.entries.push(entry),
                 Err(problem) => self.rejected.push((entry.name, problem.located(&entry.origin, &entry.node))),
             }
@@ -163,21 +163,21 @@ impl Config {
         self
     }
 
-    fn admit(&mut self, section: &str, node: &Node, claims: &mut Claims) -> Result<(), Problem> {
+    fn admit(&mut self, section: &str, node: &Node, owners: &mut Owners) -> Result<(), Problem> {
         match section {
             "scalers" => {
                 let scaler = ScalerKeys::deserialize(node)?.resolve(&self.namespace, self.interval)?;
-                claims.for_scaler(&scaler)?;
+                owners.for_scaler(&scaler)?;
                 self.scalers.push(scaler);
             }
             "clusters" => {
                 let cluster = ClusterKeys::deserialize(node)?.resolve(&self.namespace)?;
-                claims.for_cluster(&cluster)?;
+                owners.for_cluster(&cluster)?;
                 self.clusters.push(cluster);
             }
             _ => {
                 let gauge = GaugeKeys::deserialize(node)?.resolve(&self.namespace)?;
-                claims.for_gauge(&gauge)?;
+                owners.for_gauge(&gauge)?;
                 self.gauges.push(gauge);
             }
         }

@@ -73,7 +73,7 @@ impl Config {
 
 /// The scalers that a hold may be for.
 #[derive(Default)]
-pub struct Addressees {
+pub struct HoldLookup {
     /// Of those that look for a hold.
     pub parameters: BTreeMap<String, String>,
     /// Those that were set aside or refused, whose holds are no mistake.
@@ -88,7 +88,7 @@ pub struct Found {
     pub strays: Vec<(String, Problem)>,
 }
 
-impl Addressees {
+impl HoldLookup {
     pub fn of(config: &Config) -> Self {
         let own = config.scalers.iter().filter_map(|it| Some((it.name.clone(), config.hold_parameter(it)?)));
         let refused = config.rejected.iter().map(|(name, _)| name.clone());
@@ -147,7 +147,7 @@ fn parse_own(origin: &str, text: &str, scaler: &str) -> Result<Option<Hold>, Pro
 pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {
     parse_whole(origin, text).or_else(|problem| {
         let mut holds = Holds::new();
-        for Passage { name, line, text } in passages(text).ok_or(problem)? {
+        for HoldText { name, line, text } in passages(text).ok_or(problem)? {
             let own = parse_whole(origin, &("\n".repeat(line) + &text));
             for (name, hold) in own.unwrap_or_else(|problem| Holds::from([(name, Err(problem))])) {
                 let twice = Problem::new("it has two lines; keep one").under(&name).within(origin);
@@ -159,7 +159,7 @@ pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {
 }
 
 /// One scaler's lines, as typed.
-struct Passage {
+struct HoldText {
     name: String,
     /// From 0.
     line: usize,
@@ -167,13 +167,13 @@ struct Passage {
 }
 
 /// `None` unless each line that is not indented starts with a name.
-fn passages(text: &str) -> Option<Vec<Passage>> {
-    let mut passages: Vec<Passage> = Vec::new();
+fn passages(text: &str) -> Option<Vec<HoldText>> {
+    let mut passages: Vec<HoldText> = Vec::new();
     for (line, typed) in text.lines().enumerate().filter(|(_, typed)| !typed.trim_start().starts_with('#')) {
         if typed.starts_with(|c: char| !c.is_whitespace() && c != '}') {
             let name = typed.split_once([':', '{'])?.0.trim().trim_matches(['"', '\'']);
             let name = Some(name).filter(|name| !name.is_empty() && !name.starts_with(['-', '[']))?;
-            passages.push(Passage { name: name.to_owned(), line, text: String::new() });
+            passages.push(HoldText { name: name.to_owned(), line, text: String::new() });
         } else if typed.trim().is_empty() {
             continue;
         }

@@ -1,6 +1,5 @@
 //! Text to the model, and every rule across fields. The types that mirror the text stay in here.
 
-mod claims;
 mod cluster;
 mod control;
 mod database;
@@ -11,6 +10,7 @@ mod gauge;
 pub mod holds;
 mod http;
 mod one_or_more;
+mod owners;
 mod plain;
 mod problem;
 mod purchase;

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
-use super::control::{ControlKeys, Premises};
+use super::control::{ControlKeys, ModeInputs};
 use super::fleet::FleetKeys;
 use super::problem::{Problem, require};
 use super::purchase::{self, BudgetKeys, FallbackKeys};
@@ -149,7 +149,7 @@ impl ScalerKeys {
         let schedules = schedules.collect::<Result<Vec<_>, _>>()?;
         require(schedules.is_empty() || fleet.is_some(), "schedules", "they bound a fleet, and there is none")?;
         let startup = self.startup.map(|startup| startup.0);
-        let premises = Premises {
+        let inputs = ModeInputs {
             queues: &queues,
             interval,
             startup,
@@ -164,7 +164,7 @@ impl ScalerKeys {
                 }
             },
         };
-        let mode = self.control.unwrap_or_default().resolve(fleet, &premises)?;
+        let mode = self.control.unwrap_or_default().resolve(fleet, &inputs)?;
         let target = match &mode {
             Mode::Publish { target, promise, .. } => target.or(promise.map(|promise| promise.target())),
             Mode::Retarget { retarget, .. } => Some(retarget.first_target),

@@ -12,7 +12,7 @@ const USUAL_STARTUP: f64 = 300.0;
 const COUNTING_MARGIN: f64 = 4.0;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Wishes {
+pub struct ReadOptions {
     /// When jobs that are not yet due will be.
     pub ahead: bool,
     /// Those jobs are part of the backlog.
@@ -27,18 +27,18 @@ pub struct Wishes {
     /// For how long an abandoned job keeps a worker, where it is not known that one would clean it up.
     pub rescue_within: u64,
     /// Absent where any backlog could change what is decided or published.
-    reach: Option<Reach>,
+    count_limit: Option<CountLimit>,
 }
 
 /// What the largest fleet could do within the promise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct Reach {
+struct CountLimit {
     slot_seconds: u64,
     /// At the configured duration, or the target.
     jobs: u64,
 }
 
-impl Wishes {
+impl ReadOptions {
     pub fn of(scaler: &Scaler) -> Self {
         let counts_delayed = scaler.counted.contains(&Stage::Delayed);
         let longest_job = |queue: &Queue| queue.longest.or(queue.duration.map(|mean| 2.0 * mean));
@@ -50,20 +50,20 @@ impl Wishes {
             longest_job: scaler.queues.iter().filter_map(longest_job).fold(0.0, f64::max).ceil() as u64,
             abandoned_after: scaler.slowest().map_or(HOUR, |slowest| (10.0 * slowest).max(600.0)) as u64,
             rescue_within: (CLEAN_UP + 2.0 * scaler.startup.unwrap_or(USUAL_STARTUP)) as u64,
-            reach: Reach::of(scaler),
+            count_limit: CountLimit::of(scaler),
         }
     }
 
     /// A backlog above this calls for the maximum, however long it is. `duration` is what the queue itself shows.
     pub fn enough(&self, duration: Option<f64>) -> u64 {
-        self.reach.map_or(u64::MAX, |Reach { slot_seconds, jobs }| {
+        self.count_limit.map_or(u64::MAX, |CountLimit { slot_seconds, jobs }| {
             let as_seen = duration.map_or(0.0, |duration| slot_seconds as f64 / duration);
             (COUNTING_MARGIN * as_seen.max(jobs as f64)) as u64
         })
     }
 }
 
-impl Reach {
+impl CountLimit {
     fn of(scaler: &Scaler) -> Option<Self> {
         let largest = scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(scaler.bounds.max?, u32::max);
         let slots = f64::from(largest) * scaler.slots;

@@ -7,9 +7,9 @@ use crate::model::{Cluster, Fleet, Gauge, Mode, Scaler};
 
 /// Each claim, as words that follow an entry's name, with the entry that made it.
 #[derive(Default)]
-pub struct Claims(HashMap<String, String>);
+pub struct Owners(HashMap<String, String>);
 
-impl Claims {
+impl Owners {
     pub fn for_scaler(&mut self, scaler: &Scaler) -> Result<(), Problem> {
         let name = &scaler.name;
         let mut sole = vec![named(name, "scalers"), ("metric", format!("publishes {}", scaler.metric.series))];
