@@ -9,9 +9,6 @@ const USUAL_DURATION: f64 = 30.0;
 const USUAL_LATENCY: f64 = 300.0;
 const STARTUP: f64 = 90.0;
 
-/// On Fargate, in seconds.
-const LONGEST_STOP_TIMEOUT: f64 = 120.0;
-
 /// Fewer messages than this measure nothing.
 const LEAST_SAMPLE: f64 = 20.0;
 
@@ -202,7 +199,7 @@ fn scaler(
 fn safe_scale_in(queues: &[Queue], today: &Today, mean_job: f64, notes: &mut Vec<String>) -> Option<(String, String)> {
     // A slow job takes twice the mean, and one that was not measured may take any time.
     let slow_job = queues.iter().all(|queue| queue.sample.is_some()).then_some((2.0 * mean_job).ceil());
-    let (grace, is_on_ecs) = (Seconds(today.grace), !matches!(today.fleet, Fleet::Asg(_)));
+    let grace = Seconds(today.grace);
     let key =
         |key: &str, what: &str| Some((key.to_owned(), format!("guess: a removed worker gets only {grace}, so {what}")));
     let advice = match slow_job.map(Seconds) {
@@ -210,7 +207,7 @@ fn safe_scale_in(queues: &[Queue], today: &Today, mean_job: f64, notes: &mut Vec
         _ if queues.iter().all(|queue| queue.can_drain) => {
             return key("scale_in: drain", "workers finish their jobs first");
         }
-        Some(job) if is_on_ecs && job.0 <= LONGEST_STOP_TIMEOUT => {
+        Some(job) if Some(job.0) <= today.fleet.abilities().longest_grace => {
             format!("set `stopTimeout` to {job} in the task definition")
         }
         _ if queues.iter().all(|queue| queue.kind == "sqs") => {

@@ -83,14 +83,17 @@ impl ControlKeys {
             }
             Self::Direct => {
                 let groups = inputs.groups()?;
-                let has_max = matches!(fleet, Fleet::Asg(_)) || inputs.max.is_some();
+                let has_max = fleet.abilities().has_maximum || inputs.max.is_some();
                 require(has_max, "max", "missing; ECS has no maximum of its own")?;
                 Mode::Direct { fleet, direct: Direct { groups, on_time: inputs.on_time } }
             }
             Self::Retarget(keys) => {
                 let group = inputs.pooled()?;
-                let has_policy = !matches!(fleet, Fleet::EcsTasks(_));
-                require(has_policy, "control", "standalone tasks have no policy; use direct or steps")?;
+                require(
+                    fleet.abilities().keeps_size,
+                    "control",
+                    "standalone tasks have no policy; use direct or steps",
+                )?;
                 let promise = inputs.promise(&group, &fleet);
                 let first_target = inputs.target.unwrap_or(promise.target());
                 let retarget = keys.resolve(group, promise, first_target).map_err(|p| p.under("control.retarget"))?;

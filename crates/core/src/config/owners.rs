@@ -14,7 +14,7 @@ impl Owners {
         let name = &scaler.name;
         let mut sole = vec![named(name, "scalers"), ("metric", format!("publishes {}", scaler.metric.series))];
         // Standalone tasks belong to the scaler that started them, so they are never shared.
-        let fleets = scaler.fleets().filter(|fleet| !scaler.shadow && !matches!(fleet, Fleet::EcsTasks(_)));
+        let fleets = scaler.fleets().filter(|fleet| !scaler.shadow && fleet.abilities().keeps_size);
         let mut shared = Vec::new();
         for fleet in fleets {
             let key = if Some(fleet) == scaler.fleet() { "fleet" } else { "fallback" };

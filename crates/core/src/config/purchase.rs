@@ -60,8 +60,8 @@ pub fn check(scaler: &Scaler) -> Result<(), Problem> {
     ] {
         require(is_direct || !is_given, key, "only `control: direct` can use it")?;
     }
-    let is_group = matches!(scaler.fleet(), Some(Fleet::Asg(_)));
-    require(is_group || scaler.warm_startup.is_none(), "warm_startup", "only an Auto Scaling group has a warm pool")?;
+    let has_pool = scaler.fleet().is_some_and(|fleet| fleet.abilities().has_warm_pool);
+    require(has_pool || scaler.warm_startup.is_none(), "warm_startup", "only an Auto Scaling group has a warm pool")?;
     if scaler.budget.is_some() {
         let why = "a `budget` needs the price of one worker for an hour, above 0";
         require(scaler.price > Some(0.0), "price", why)?;

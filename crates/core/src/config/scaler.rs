@@ -12,7 +12,7 @@ use super::purchase::{self, BudgetKeys, FallbackKeys};
 use super::schedule::ScheduleKeys;
 use super::series::{SeriesKeys, check_label, check_metric};
 use super::source::SourceKeys;
-use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Fleet, Mode, Queue, ScaleIn, Scaler};
+use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Mode, Queue, ScaleIn, Scaler};
 use crate::model::{Seconds, Series, Stage, dimension};
 
 const MOST_SOURCES: usize = 100;
@@ -175,7 +175,7 @@ impl ScalerKeys {
         let is_powerless = matches!(mode, Mode::Publish { .. }) && target.is_none();
         require(schedules.is_empty() || !is_powerless, "schedules", no_target)?;
         let assumed_startup = match &mode {
-            Mode::Direct { fleet, .. } if startup.is_none() => Some(usual_startup(fleet)),
+            Mode::Direct { fleet, .. } if startup.is_none() => Some(fleet.abilities().usual_startup),
             _ => None,
         };
         let budget = self.budget.map(|keys| keys.resolve().map_err(|problem| problem.under("budget")));
@@ -251,15 +251,6 @@ impl ScalerKeys {
             });
         }
         Ok(queues)
-    }
-}
-
-/// In seconds. An instance boots a system and then its worker; a task is placed, and pulls an image. Both lean long,
-/// since too short a guess breaks the promise, and too long a one only orders a few more workers.
-fn usual_startup(fleet: &Fleet) -> f64 {
-    match fleet {
-        Fleet::Asg(_) => 120.0,
-        Fleet::EcsService(_) | Fleet::EcsTasks(_) => 90.0,
     }
 }
 

@@ -85,15 +85,51 @@ impl EcsTasks {
     }
 }
 
-impl Fleet {
+/// What a kind of fleet can do. Only the code that calls AWS, or writes its templates, asks for the kind itself.
+#[derive(Clone, Copy, Default)]
+pub struct Abilities {
+    /// AWS holds a desired size for it, which a policy can set. Otherwise the scaler starts and stops each worker.
+    pub keeps_size: bool,
     /// It cannot be made to give up a member by name: it replaces one that is stopped or that ends by itself.
-    pub fn picks_whom_to_stop(&self) -> bool {
-        matches!(self, Self::EcsService(_))
+    pub replaces_tasks: bool,
+    /// AWS enforces a maximum of the fleet's own.
+    pub has_maximum: bool,
+    pub has_warm_pool: bool,
+    /// Its policies can read a metric more often than once a minute.
+    pub reads_seconds: bool,
+    /// Seconds from a worker's launch to its first message.
+    pub usual_startup: f64,
+    /// A removed worker's seconds to finish: systemd's `TimeoutStopSec`, or ECS's `stopTimeout`.
+    pub usual_grace: f64,
+    /// The most that those seconds can be raised to, if AWS limits them.
+    pub longest_grace: Option<f64>,
+}
+
+impl Fleet {
+    pub fn abilities(&self) -> Abilities {
+        let on_ecs =
+            Abilities { usual_startup: 90.0, usual_grace: 30.0, longest_grace: Some(120.0), ..Abilities::default() };
+        match self {
+            Self::Asg(_) => Abilities {
+                keeps_size: true,
+                has_maximum: true,
+                has_warm_pool: true,
+                reads_seconds: true,
+                usual_startup: 120.0,
+                usual_grace: 90.0,
+                ..Abilities::default()
+            },
+            Self::EcsService(_) => Abilities { keeps_size: true, replaces_tasks: true, ..on_ecs },
+            Self::EcsTasks(_) => on_ecs,
+        }
     }
 
-    /// In seconds: systemd's `TimeoutStopSec`, or ECS's `stopTimeout`.
+    pub fn picks_whom_to_stop(&self) -> bool {
+        self.abilities().replaces_tasks
+    }
+
     pub fn usual_grace(&self) -> f64 {
-        if matches!(self, Self::Asg(_)) { 90.0 } else { 30.0 }
+        self.abilities().usual_grace
     }
 
     /// AWS's own record of its size. A group has one only with group metrics on.

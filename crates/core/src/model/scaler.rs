@@ -321,7 +321,7 @@ impl Scaler {
     }
 
     pub fn runs_tasks(&self) -> bool {
-        matches!(self.fleet(), Some(Fleet::EcsTasks(_)))
+        self.fleet().is_some_and(|fleet| !fleet.abilities().keeps_size)
     }
 
     /// True if it works out a size itself, in shadow or not.
@@ -353,5 +353,5 @@ impl Scaler {
 
 /// Application Auto Scaling evaluates custom metrics by the minute, whatever their resolution.
 pub fn policy_period(fleet: Option<&Fleet>, interval: f64) -> f64 {
-    if matches!(fleet, Some(Fleet::EcsService(_) | Fleet::EcsTasks(_))) { 60.0 } else { interval }
+    if fleet.is_none_or(|fleet| fleet.abilities().reads_seconds) { interval } else { 60.0 }
 }
