@@ -13,7 +13,7 @@ use super::schedule::ScheduleKeys;
 use super::series::{SeriesKeys, check_label, check_metric};
 use super::source::SourceKeys;
 use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Mode, Queue, ScaleIn, Scaler};
-use crate::model::{Seconds, Series, Stage, dimension};
+use crate::model::{Seconds, Series, Source, Stage, dimension};
 
 const MOST_SOURCES: usize = 100;
 const MOST_SCHEDULES: usize = 100;
@@ -236,10 +236,14 @@ impl ScalerKeys {
         }
         require(sources.len() <= MOST_SOURCES, "sources", format!("list {MOST_SOURCES} queues at most"))?;
         let mut queues: Vec<Queue> = Vec::new();
-        for (place, (source, [latency, duration, longest])) in sources.into_iter().enumerate() {
+        for (place, (mut source, [latency, duration, longest])) in sources.into_iter().enumerate() {
             let mut label = source.name().trim().escape_default().take(200).collect::<String>();
             if label.is_empty() || queues.iter().any(|queue| queue.label == label) {
                 label = format!("{label}#{}", place + 1);
+                // Nothing else tells two HTTP sources on one server apart in a message.
+                if let Source::Http(http) = &mut source {
+                    http.name.clone_from(&label);
+                }
             }
             let seconds = |time: Option<Seconds>| time.map(|time| time.0);
             queues.push(Queue {

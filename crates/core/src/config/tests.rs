@@ -247,3 +247,12 @@ fn holds_are_read_back_as_written_and_a_mistake_spoils_only_its_own() {
     assert!(!text.contains("{{"), "{text}");
     assert_eq!(holds::parse("/holds", &text).unwrap(), read);
 }
+
+#[test]
+fn two_unnamed_http_sources_have_different_names_in_messages() {
+    let source = |path| format!("{{http: {{url: 'https://example.com/{path}', waiting: /n}}}}");
+    let text = format!("scalers: [{{name: a, sources: [{}, {}]}}]", source("one"), source("two"));
+    let config = Config::parse("", &text).and_then(Config::strict).unwrap();
+    let names = Vec::from_iter(config.sources().map(ToString::to_string));
+    assert_eq!(names, [r#"HTTP source "http" at example.com"#, r#"HTTP source "http#2" at example.com"#]);
+}
