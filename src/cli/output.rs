@@ -46,3 +46,12 @@ pub fn progress(label: &'static str, length: u64) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{msg} [{bar:30}] {pos}/{len}")?.progress_chars("=> ");
     Ok(ProgressBar::new(length).with_style(style).with_message(label))
 }
+
+/// Bare where YAML could take it for nothing else.
+pub fn quoted(text: &str) -> String {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_keyword = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf"]
+        .contains(&text.to_lowercase().as_str());
+    if is_word && !is_keyword { text.to_owned() } else { serde_json::json!(text).to_string() }
+}

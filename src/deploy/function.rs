@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::iam::{self, Scope};
 use super::settings::Delivery;
-use super::template::{LONGEST_NAME, SPLIT, Template, merged, notify};
+pub(super) use super::template::deployed_size;
+use super::template::{SPLIT, Template, merged, notify};
 use crate::config::Config;
-use crate::config::reference::{references, stand_in};
 
 /// A managed policy holds 6,144 characters and a role ten of them, one being for the VPC.
 pub(super) const POLICY_CHARACTERS: usize = 6000;
@@ -93,18 +93,6 @@ fn add_role(template: &mut Template, config: &Config, parameters: Option<&str>) 
     });
     template.resource("Role", "AWS::IAM::Role", role);
     Ok(())
-}
-
-/// The most characters that a statement or a text has, once its references are filled in.
-pub(super) fn deployed_size(value: &impl ToString) -> usize {
-    let longest = |reference| match reference {
-        "AWS::Partition" => 10,
-        "AWS::Region" => 15,
-        "AWS::AccountId" => 12,
-        _ => LONGEST_NAME,
-    };
-    let text = value.to_string();
-    references(&text).fold(text.len(), |size, reference| size + longest(reference) - stand_in(reference).len())
 }
 
 fn add_alarms(template: &mut Template, function: &Value) {

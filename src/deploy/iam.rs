@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::function::deployed_size;
+use super::template::deployed_size;
 use crate::config::Config;
 use crate::config::reference::stand_in;
 use crate::model::{

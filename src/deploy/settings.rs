@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
-use super::function::deployed_size;
-use super::template::{MOST_RESOURCES, SPLIT, Template, logical_id, yaml};
+use super::template::{MOST_RESOURCES, SPLIT, Template, deployed_size, logical_id, yaml};
 use crate::config::reference::{references, stand_in};
 use crate::config::{Config, Entry};
 use crate::model::{Secret, stable_hash};

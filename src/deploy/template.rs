@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::{Map, Value, json};
 
-use crate::config::reference::{as_typed, references};
+use crate::config::reference::{as_typed, references, stand_in};
 use crate::model::{Series, stable_hash};
 
 pub const SPLIT: &str = "split the configuration into smaller files, and deploy a stack for each";
@@ -150,4 +150,16 @@ pub fn logical_id(kind: &str, name: &str) -> String {
         id = format!("{id:.64}X{:08x}", stable_hash(name));
     }
     format!("{kind}Of{id}")
+}
+
+/// The most characters that a statement or a text has, once its references are filled in.
+pub(super) fn deployed_size(value: &impl ToString) -> usize {
+    let longest = |reference| match reference {
+        "AWS::Partition" => 10,
+        "AWS::Region" => 15,
+        "AWS::AccountId" => 12,
+        _ => LONGEST_NAME,
+    };
+    let text = value.to_string();
+    references(&text).fold(text.len(), |size, reference| size + longest(reference) - stand_in(reference).len())
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::saving::Rate;
 use crate::hindsight::{Flow, Recorded, Traffic};
 use crate::io::Services;
 use crate::model::{ALERT, Extra, Need, Points, Result, Scaler, Series, Statistic, Time, dimension};
@@ -185,4 +184,20 @@ impl Reader<'_> {
 
 pub fn sum(points: &Points) -> f64 {
     points.iter().fold(0.0, |sum, (_, value)| sum + value)
+}
+
+/// A fleet's mean size, and what it costs in an hour.
+#[derive(Clone, Copy)]
+pub struct Rate {
+    pub workers: f64,
+    pub money: Option<f64>,
+}
+
+impl Rate {
+    /// `fallback` of the `workers` are the fallback's.
+    pub fn of(scaler: &Scaler, workers: f64, fallback: f64) -> Self {
+        let fallback = fallback.min(workers);
+        let dear = if fallback > 0.0 { scaler.fallback.as_ref().and_then(|it| it.price) } else { Some(0.0) };
+        Self { workers, money: scaler.price.zip(dear).map(|(own, dear)| own * (workers - fallback) + dear * fallback) }
+    }
 }

@@ -2,41 +2,12 @@
 
 use serde::Serialize;
 
-use super::Review;
-use super::record::sum;
+use super::record::{Rate, sum};
+use super::verdict::{Baseline, Predicted, Review, Saving};
 use crate::hindsight::{Prediction, Rival, predict};
-use crate::model::{Points, Scaler, brief};
+use crate::model::{Scaler, brief};
 
 const NO_BASELINE: &str = "There is no fleet size to compare with. Name one, as in `--baseline 20`.";
-
-/// A fleet's mean size, and what it costs in an hour.
-#[derive(Clone, Copy)]
-pub struct Rate {
-    pub workers: f64,
-    pub money: Option<f64>,
-}
-
-impl Rate {
-    /// `fallback` of the `workers` are the fallback's.
-    pub fn of(scaler: &Scaler, workers: f64, fallback: f64) -> Self {
-        let fallback = fallback.min(workers);
-        let dear = if fallback > 0.0 { scaler.fallback.as_ref().and_then(|it| it.price) } else { Some(0.0) };
-        Self { workers, money: scaler.price.zip(dear).map(|(own, dear)| own * (workers - fallback) + dear * fallback) }
-    }
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Baseline {
-    /// `--baseline`.
-    Fixed,
-    /// The fleet over an equal span, just before.
-    Before,
-    /// The fleet as it ran.
-    Actual,
-    /// The fleet's present policies, by replay.
-    Policy,
-}
 
 /// What a scaler is set beside. The first that is there counts: `fixed`, `rival`, the real fleet in a replay, `before`.
 #[derive(Default)]
@@ -49,34 +20,6 @@ pub struct BaselineInputs {
     /// Its part of what the function costs, for an hour.
     pub own_cost: f64,
     pub guessed: Vec<String>,
-}
-
-/// A replay's result.
-#[derive(Serialize)]
-pub struct Predicted {
-    pub worker_minutes: f64,
-    pub money: Option<f64>,
-    /// The share of messages, in the worst queue.
-    pub on_time: f64,
-    #[serde(skip)]
-    pub sizes: Points,
-}
-
-#[derive(Serialize)]
-pub struct Saving {
-    pub against: Baseline,
-    /// By replay.
-    pub predicted: bool,
-    /// Those in which the fleet's size is known. The rest count on neither side.
-    pub minutes: usize,
-    pub baseline_workers: f64,
-    pub workers: f64,
-    pub baseline_money: Option<f64>,
-    pub workers_money: Option<f64>,
-    /// Its part of what the function, its metrics and its alarms cost, in USD.
-    pub scaler_money: f64,
-    /// Net of that. Negative for a loss.
-    pub money: Option<f64>,
 }
 
 /// Of the scalers whose saving is known in money.

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::promise::{Outcome, outcomes};
-use super::record::{Recording, sum};
-use super::saving::{Predicted, Rate, Saving};
+use super::record::{Rate, Recording, sum};
 use crate::hindsight::Method;
 use crate::io::aws::cloudwatch::MINUTES_KEPT;
 use crate::io::clock;
@@ -229,4 +228,45 @@ fn spells(queue: &str, ages: &Points, latency: f64) -> Vec<LatePeriod> {
         worst_seconds: highest(spell).unwrap_or(0.0),
     });
     spells.collect()
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Baseline {
+    /// `--baseline`.
+    Fixed,
+    /// The fleet over an equal span, just before.
+    Before,
+    /// The fleet as it ran.
+    Actual,
+    /// The fleet's present policies, by replay.
+    Policy,
+}
+
+/// A replay's result.
+#[derive(Serialize)]
+pub struct Predicted {
+    pub worker_minutes: f64,
+    pub money: Option<f64>,
+    /// The share of messages, in the worst queue.
+    pub on_time: f64,
+    #[serde(skip)]
+    pub sizes: Points,
+}
+
+#[derive(Serialize)]
+pub struct Saving {
+    pub against: Baseline,
+    /// By replay.
+    pub predicted: bool,
+    /// Those in which the fleet's size is known. The rest count on neither side.
+    pub minutes: usize,
+    pub baseline_workers: f64,
+    pub workers: f64,
+    pub baseline_money: Option<f64>,
+    pub workers_money: Option<f64>,
+    /// Its part of what the function, its metrics and its alarms cost, in USD.
+    pub scaler_money: f64,
+    /// Net of that. Negative for a loss.
+    pub money: Option<f64>,
 }

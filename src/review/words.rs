@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Review;
 use super::promise::Outcome;
-use super::saving::{Baseline, Saving, Total};
-use super::verdict::Spending;
+use super::saving::Total;
+use super::verdict::{Baseline, Review, Saving, Spending};
 use crate::hindsight::Method;
 use crate::model::{Seconds, Time, timestamp};
 use crate::simulate::percent;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
 
-use super::draft::quoted;
+use crate::cli::output::quoted;
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::model::{Bounds, Fleet, Result};
 

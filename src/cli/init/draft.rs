@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::today::{Today, signal};
+use crate::cli::output::quoted;
 use crate::model::{Fleet, Seconds, brief};
 
 const USUAL_DURATION: f64 = 30.0;
@@ -236,13 +237,4 @@ fn fallback_offer(fleet: &Fleet) -> String {
 fn line(indent: usize, text: String, comment: &str) -> String {
     let comment = if comment.is_empty() { String::new() } else { format!("  # {comment}") };
     format!("{:indent$}{text}{comment}\n", "")
-}
-
-/// Bare where YAML could take it for nothing else.
-pub fn quoted(text: &str) -> String {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    let is_keyword = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf"]
-        .contains(&text.to_lowercase().as_str());
-    if is_word && !is_keyword { text.to_owned() } else { serde_json::json!(text).to_string() }
 }

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 use url::Url;
 
-use super::draft::{Drafted, Queue, Sample, quoted};
+use super::draft::{Drafted, Queue, Sample};
 use super::today;
+use crate::cli::output::quoted;
 use crate::config::Config;
 use crate::io::Services;
 use crate::io::clock::Deadline;

@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use aws_sdk_cloudwatch::types::MetricAlarm;
 
-use super::draft::{Drafted, Queue, Sample, quoted};
+use super::draft::{Drafted, Queue, Sample};
 use super::today;
+use crate::cli::output::quoted;
 use crate::fleet::policy::{self, Metrics, Policy};
 use crate::io::aws::{Aws, Explain};
 use crate::io::{Services, clock};

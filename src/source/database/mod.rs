@@ -2,8 +2,10 @@
 
 mod declaration;
 pub mod discover;
+mod exchange;
 mod layouts;
 mod mysql;
+mod pool;
 mod postgres;
 mod replica;
 mod session;
@@ -12,8 +14,8 @@ mod tables;
 mod tls;
 mod tls_advice;
 
-pub use self::session::Sessions;
-use self::session::{Answer, Refusal, Request};
+use self::exchange::{Answer, Refusal, Request};
+pub use self::pool::Sessions;
 use self::sql::Sql;
 use super::{ReadOptions, Round};
 use crate::io::unusable_url;

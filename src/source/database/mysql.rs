@@ -3,7 +3,7 @@
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, OptsBuilder, SslOpts, Value};
 
-use super::session::{Answer, Destination, LOCK_TIMEOUT, Refusal, Request, STATEMENT_TIMEOUT};
+use super::exchange::{Answer, Destination, LOCK_TIMEOUT, Refusal, Request, STATEMENT_TIMEOUT};
 use super::tls;
 use crate::model::SslMode;
 

@@ -6,7 +6,7 @@ use tokio_postgres::config::{ChannelBinding as Binding, SslMode as Negotiation};
 use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::session::{Answer, Destination, LOCK_TIMEOUT, Refusal, Request, STATEMENT_TIMEOUT};
+use super::exchange::{Answer, Destination, LOCK_TIMEOUT, Refusal, Request, STATEMENT_TIMEOUT};
 use super::tls;
 use crate::model::{ChannelBinding, SslMode, causes};
 

@@ -1,6 +1,7 @@
 //! Whether a server is a replica whose rows are out of date. Such a one shows an empty queue beside busy workers.
 
-use super::session::{Answer, Refusal, Request, Session};
+use super::exchange::{Answer, Refusal, Request};
+use super::session::Session;
 
 /// The code of a [`Refusal`] that is made here.
 pub const STALE: &str = "stale";

@@ -1,66 +1,12 @@
-//! A few connections for each server, each used by one queue at a time, and replaced when dead or old.
+//! One connection to a database server.
 
-use std::rc::Rc;
-use std::time::Duration;
+use tokio::time::timeout;
 
-use futures_util::future::select_all;
-use tokio::sync::Mutex;
-use tokio::time::{sleep, timeout};
-
-use super::{mysql, postgres, replica};
+use super::exchange::{Answer, Destination, Refusal, Request};
+use super::{mysql, postgres};
 use crate::io::aws::Aws;
-use crate::io::sharing::Once;
-use crate::io::{Login, clock, net};
-use crate::model::{ChannelBinding, Database, Dialect, Framework, Security, Selection, SslMode, Time};
-
-/// The server's own limits on a statement, and on waiting for a lock, in seconds.
-pub const STATEMENT_TIMEOUT: u32 = 3;
-pub const LOCK_TIMEOUT: u32 = 1;
-
-/// After a failover the name may lead elsewhere while the old server stays up, so no connection lasts longer.
-const LIFETIME: f64 = 230.0;
-
-/// The most connections that one server's `query` sources use, and how long one waits before it tries the next.
-const QUERY_LANES: u32 = 4;
-const PATIENCE: Duration = Duration::from_millis(500);
-
-pub struct Request<'a> {
-    pub statements: Vec<&'a str>,
-    /// The user's, which runs under the server's own settings and must return one row.
-    pub is_own: bool,
-}
-
-impl Request<'_> {
-    /// Reading stops here, and the connection is dropped.
-    pub fn is_overfull(&self, answer: &Answer) -> bool {
-        self.is_own && answer.rows.len() > 1
-    }
-}
-
-/// Every value as text.
-#[derive(Default)]
-pub struct Answer {
-    pub columns: Vec<String>,
-    pub rows: Vec<Vec<Option<String>>>,
-}
-
-impl Answer {
-    pub fn numbers(&self) -> impl Iterator<Item = Vec<Option<f64>>> {
-        self.rows.iter().map(|row| row.iter().map(|cell| cell.as_ref()?.parse().ok()).collect())
-    }
-}
-
-pub struct Refusal {
-    /// The server's own. Without one, the connection is no use any more.
-    pub code: Option<String>,
-    pub message: String,
-}
-
-impl From<String> for Refusal {
-    fn from(message: String) -> Self {
-        Self { code: None, message }
-    }
-}
+use crate::io::{Login, net};
+use crate::model::{Database, Dialect, Security};
 
 pub enum Session {
     Postgres(postgres::Connection),
@@ -76,84 +22,11 @@ impl Session {
     }
 }
 
-/// A session, with the time at which it was opened.
-type Slot = Rc<Mutex<Option<(Time, Session)>>>;
-
-/// Who shares a connection. Each read of a locked table holds it for [`LOCK_TIMEOUT`], which adds up to the deadline.
-#[derive(PartialEq, Eq, Hash)]
-enum Lane {
-    /// With their schema and prefix.
-    Tables(Framework, Option<String>, String),
-    /// Which tables these read is not known.
-    Queries(u32),
-}
-
-impl Lane {
-    fn all_for(selection: &Selection) -> Vec<Self> {
-        match selection {
-            Selection::Tables(it) => vec![Self::Tables(it.framework, it.schema.clone(), it.prefix.clone())],
-            Selection::Query(_) => (0..QUERY_LANES).map(Self::Queries).collect(),
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Sessions(Once<(Login, Security, bool, Lane), Slot>);
-
-impl Sessions {
-    pub async fn ask(
-        &self,
-        aws: &Aws,
-        source: &Database,
-        login: Login,
-        security: Security,
-        request: &Request<'_>,
-    ) -> Result<Vec<Answer>, Refusal> {
-        let is_current = |(opened, _): &(Time, Session)| (0.0..LIFETIME).contains(&(clock::now() - opened));
-        self.0.forget(|slot| {
-            Rc::strong_count(slot) == 1 && slot.try_lock().is_ok_and(|kept| !kept.as_ref().is_some_and(is_current))
-        });
-        let mut slots = Vec::new();
-        for lane in Lane::all_for(&source.selection) {
-            slots.push(self.0.get((login.clone(), security, source.iam, lane), async || Slot::default()).await);
-        }
-        let turns = slots.iter().zip(0u32..).map(|(slot, place)| {
-            Box::pin(async move {
-                sleep(PATIENCE * place).await;
-                slot.lock().await
-            })
-        });
-        let (mut slot, _, other_turns) = select_all(turns).await;
-        drop(other_turns);
-        // It is out of its slot while in use, so that one abandoned at a deadline is closed.
-        let mut kept = slot.take().filter(is_current);
-        loop {
-            let is_fresh = kept.is_none();
-            let (opened, mut session) = match kept.take() {
-                Some(kept) => kept,
-                None => (clock::now(), in_time(connect(aws, source, login.clone(), security)).await?),
-            };
-            let answers = match replica::check(&mut session).await {
-                Ok(()) => session.ask(request).await,
-                Err(refusal) => Err(refusal),
-            };
-            match &answers {
-                // 57P01 is a server that has shut down, as in a failover.
-                Err(refusal) if refusal.code.as_deref().is_none_or(|code| code == "57P01") && !is_fresh => continue,
-                Err(refusal) if refusal.code.is_none() => {}
-                Ok(answers) if answers.iter().any(|answer| request.is_overfull(answer)) => {}
-                _ => *slot = Some((opened, session)),
-            }
-            return answers;
-        }
-    }
-}
-
-async fn in_time<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
+pub async fn in_time<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<T, Refusal> {
     timeout(net::ATTEMPT, Box::pin(work)).await.unwrap_or_else(|_| Err("no answer in time".to_owned().into()))
 }
 
-async fn connect(aws: &Aws, source: &Database, mut login: Login, security: Security) -> Result<Session, Refusal> {
+pub async fn connect(aws: &Aws, source: &Database, mut login: Login, security: Security) -> Result<Session, Refusal> {
     let Security { mode, channel_binding } = security;
     let host = login.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
     let port = login.url.port().unwrap_or(if source.dialect == Dialect::Postgres { 5432 } else { 3306 });
@@ -168,13 +41,4 @@ async fn connect(aws: &Aws, source: &Database, mut login: Login, security: Secur
         Dialect::Postgres => postgres::connect(&target).await.map(Session::Postgres),
         Dialect::Mysql => mysql::connect(&target, source.iam).await.map(Session::Mysql),
     }
-}
-
-pub struct Destination {
-    pub host: String,
-    pub port: u16,
-    pub database: Option<String>,
-    pub login: Login,
-    pub mode: SslMode,
-    pub channel_binding: ChannelBinding,
 }

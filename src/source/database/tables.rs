@@ -1,6 +1,6 @@
 //! A framework's tables, read in a few short transactions. Each asks only what the one before has left open.
 
-use super::session::Answer;
+use super::exchange::Answer;
 use super::sql::{MOST_COUNTED, MOST_WAITING, SAMPLE, Sql};
 use super::{READ, ask, ask_if_there};
 use crate::model::{

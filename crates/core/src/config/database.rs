@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::one_or_more::OneOrMore;
 use super::problem::{Problem, missing, require};
 use super::series::LatestKeys;
-use super::source::{Times, check_literal_url, check_server, source_keys};
+use super::source_rules::{Times, check_literal_url, check_server, source_keys};
 use crate::model::{Database, Dialect, Framework, Msk, Seconds, Secret, Selection, Server, Source, SslMode, Tables};
 use crate::model::{Scheduler, is_plain_name};
 

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_saphyr::{Location, Spanned};
 
 use super::Problem;
+use super::reference::Values;
+use crate::model::is_plain_name;
 
 #[derive(Debug, Clone)]
 pub struct Node {
@@ -184,5 +186,46 @@ impl<'de> Visitor<'de> for AnyValue {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Parsed, A::Error> {
         let entries = std::iter::from_fn(|| map.next_entry().transpose());
         entries.collect::<Result<_, _>>().map(Parsed::Map)
+    }
+}
+
+impl Problem {
+    pub(super) fn located(self, origin: &str, node: &Node) -> Self {
+        let mut problem = self.within(origin);
+        problem.line = Some(node.line_of(&problem.key));
+        problem
+    }
+}
+
+/// The keys that hold names. Under any other, `${` is only text.
+const NAME_KEYS: [&str; 6] = ["queue", "role", "fleet", "cluster", "asg", "service"];
+
+impl Node {
+    pub(super) fn fill_names(&mut self, is_name: bool, values: Values) -> Result<(), Problem> {
+        match &mut self.value {
+            // With a space or a quote in it, a group's or a broker's name is meant as it stands.
+            Value::Text(text) if is_name && text.chars().all(|c| c.is_alphanumeric() || "-_.:/${}".contains(c)) => {
+                for rest in text.clone().split("${").skip(1) {
+                    let Some((name, _)) = rest.split_once('}').filter(|(name, _)| is_plain_name(name)) else {
+                        continue;
+                    };
+                    let unset = format!("`${{{name}}}` has no value; set the environment variable {name}");
+                    *text = text.replace(&format!("${{{name}}}"), &values(name).ok_or(Problem::new(unset))?);
+                }
+            }
+            Value::List(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    item.fill_names(is_name, values).map_err(|problem| problem.under(index))?;
+                }
+            }
+            Value::Map(entries) => {
+                for (key, node) in entries {
+                    let is_name = is_name || NAME_KEYS.contains(&key.as_str());
+                    node.fill_names(is_name, values).map_err(|problem| problem.under(key))?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }

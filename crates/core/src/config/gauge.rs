@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::problem::{Problem, require};
 use super::series::{LatestKeys, check_label};
-use super::source::check_reference;
+use super::source_rules::check_reference;
 use crate::model::{EcsName, EcsService, Fallback, Gauge, NewRelic, Scales, Secret, Series, dimension};
 
 #[derive(Deserialize, JsonSchema)]

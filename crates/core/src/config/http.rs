@@ -7,8 +7,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use super::problem::{Problem, require};
-use super::source::{Times, check_literal_url, check_reference, check_server, source_keys};
-use crate::model::{Http, Seconds, Secret, Server, Source};
+use super::source_rules::{Times, check_literal_url, check_reference, check_server, source_keys};
+use crate::model::{Http, Secret, Server, Source};
 
 source_keys!("Http" struct HttpKeys {
     /// What to GET, with its query; or ssm:/path or env:NAME.

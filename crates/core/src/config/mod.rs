@@ -19,6 +19,7 @@ mod scaler;
 mod schedule;
 mod series;
 mod source;
+mod source_rules;
 #[cfg(test)]
 pub mod tests;
 mod typing;

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 
-use super::document::Node;
 use super::reference::as_typed;
 use crate::model::{Failure, excerpt};
 
@@ -14,9 +13,9 @@ const LONGEST_KEY: usize = 200;
 pub struct Problem {
     /// The file or parameter.
     origin: Option<String>,
-    line: Option<u64>,
+    pub(super) line: Option<u64>,
     /// A dotted path, such as `sources.0.sqs.queue`.
-    key: String,
+    pub(super) key: String,
     message: String,
 }
 
@@ -43,10 +42,6 @@ impl Problem {
     /// For settings that came from flags, where a line means nothing.
     pub fn unplaced(self) -> Self {
         Self { origin: None, line: None, ..self }
-    }
-
-    pub(super) fn located(self, origin: &str, node: &Node) -> Self {
-        Self { line: Some(node.line_of(&self.key)), origin: Some(origin.to_owned()), ..self }
     }
 
     pub(super) fn within(self, origin: &str) -> Self {

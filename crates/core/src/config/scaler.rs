@@ -224,7 +224,7 @@ impl ScalerKeys {
         require(self.count.as_ref().is_none_or(|c| !c.is_empty()), "count", "list waiting, running or delayed")?;
         require(self.concurrency != Some(0), "concurrency", "must be 1 or more")?;
         require(self.target.is_none_or(|target| target >= 1e-6), "target", "must be above 0")?;
-        super::source::check_times([self.latency, self.duration, self.longest])?;
+        super::source_rules::check_times([self.latency, self.duration, self.longest])?;
         require(self.max.is_none() || self.min <= self.max, "min", "cannot be above `max`")
     }
 

@@ -104,6 +104,7 @@ fn record(fates: &[Fate], second: f64, is_sqs: bool) -> Recorded {
     Recorded { arrived, ages, flow, ..Recorded::default() }
 }
 
+#[expect(clippy::disallowed_methods, reason = "a person may choose the seeds")]
 fn seed() -> u64 {
     std::env::var("SEED").map_or(1, |seed| seed.parse().unwrap())
 }

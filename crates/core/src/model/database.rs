@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::series::Latest;
-use super::source::{Scheduler, Server};
+use super::server_url::{Scheduler, Server};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Database {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use url::{Host, Url};
 
 use super::secret::Secret;
-use super::server_url::{Unusable, UrlParameter};
-use super::source::Server;
+use super::server_url::{Server, Unusable, UrlParameter};
 
 /// Each number is found by a JSON Pointer.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

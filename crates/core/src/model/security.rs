@@ -3,8 +3,8 @@
 use url::Url;
 
 use super::database::{Database, Dialect, SslMode};
-use super::server_url::{Unusable, UrlParameter, check_shape};
-use super::source::{Rabbitmq, Redis, Server};
+use super::server_url::{Server, Unusable, UrlParameter, check_shape};
+use super::source::{Rabbitmq, Redis};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Security {

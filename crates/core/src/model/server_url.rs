@@ -1,6 +1,10 @@
 //! What every server's URL may hold. Applications share their URLs, so a parameter is obeyed, harmless or refused.
 
+use schemars::JsonSchema;
+use serde::Deserialize;
 use url::{Url, form_urlencoded};
+
+use super::secret::Secret;
 
 /// Settings of an application's own client, which change neither what is read nor who may see it.
 const HARMLESS: &str = "application_name fallback_application_name client_name \
@@ -88,6 +92,26 @@ pub(super) fn check_shape(url: &Url) -> Result<(), Unusable> {
     }
     let fix = "Percent-encode any password, and write parameters after a `?`";
     Err(Unusable { cause: "the URL has a `#`, or a stray `@` or `=`".to_owned(), fix })
+}
+
+/// How to reach a broker or a database.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Server {
+    pub url: Secret,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    /// A private certificate authority, as PEM.
+    pub ca: Option<Secret>,
+}
+
+/// Where the framework's scheduler of recurring jobs runs.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scheduler {
+    /// Beside the workers, so one stays while there are recurring jobs.
+    #[default]
+    Fleet,
+    Elsewhere,
 }
 
 #[cfg(test)]

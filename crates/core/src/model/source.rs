@@ -2,15 +2,12 @@
 
 use std::fmt;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use super::address::SqsAddress;
 use super::database::{Database, Dialect, Framework, Msk, Selection};
 use super::http::Http;
 use super::secret::Secret;
 use super::series::{Latest, Series, dimension};
-use super::server_url::UrlParameter;
+use super::server_url::{Scheduler, Server, UrlParameter};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Source {
@@ -37,16 +34,6 @@ impl Sqs {
     }
 }
 
-/// How to reach a broker or a database.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Server {
-    pub url: Secret,
-    pub username: Option<String>,
-    pub password: Option<Secret>,
-    /// A private certificate authority, as PEM.
-    pub ca: Option<Secret>,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Redis {
     pub server: Server,
@@ -56,16 +43,6 @@ pub struct Redis {
     /// Exactly what stands before each of the framework's keys.
     pub prefix: String,
     pub scheduler: Scheduler,
-}
-
-/// Where the framework's scheduler of recurring jobs runs.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Scheduler {
-    /// Beside the workers, so one stays while there are recurring jobs.
-    #[default]
-    Fleet,
-    Elsewhere,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

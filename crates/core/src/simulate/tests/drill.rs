@@ -266,6 +266,7 @@ fn play(seed: u64, is_shown: bool) -> (Vec<String>, usize) {
 
 #[test]
 fn no_job_is_lost_every_deployment_ends_and_nothing_is_left_behind() {
+    #[expect(clippy::disallowed_methods, reason = "a person may choose the seeds")]
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     let seeds = number("DRILL").map_or(0..number("DRILLS").unwrap_or(500), |seed| seed..seed + 1);
     let (mut failed, mut excused) = (Vec::new(), 0);
