@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 use serde_json::Value;
 
 use super::QueueRead;
@@ -32,14 +32,14 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let [wait, prioritized, active_list, delayed, meta] = keys(&visit.source.queue).map(|name| visit.key(name));
     let last_due = ((visit.now * 1000.0).floor() + 1.0) * SCORES_PER_MILLISECOND - 1.0;
     let (listed, last, prioritized, active, (overdue, later), meta, added, parents, due, timing) = tokio::try_join!(
-        link.get::<u64>(cmd("LLEN").arg(&wait)),
-        link.get::<Option<String>>(cmd("LINDEX").arg(&wait).arg(-1)),
-        link.get::<u64>(cmd("ZCARD").arg(prioritized)),
-        link.get::<u64>(cmd("LLEN").arg(&active_list)),
+        link.get::<u64>("LLEN", &wait),
+        link.get::<Option<String>>("LINDEX", (&wait, -1)),
+        link.get::<u64>("ZCARD", prioritized),
+        link.get::<u64>("LLEN", &active_list),
         link.split(&delayed, last_due),
-        link.get::<Meta>(cmd("HMGET").arg(meta).arg(&["paused", "concurrency", "max", "duration"])),
-        link.get::<Option<u64>>(cmd("GET").arg(key(visit, "id"))),
-        link.get::<u64>(cmd("ZCARD").arg(key(visit, "waiting-children"))),
+        link.get::<Meta>("HMGET", (meta, &["paused", "concurrency", "max", "duration"])),
+        link.get::<Option<u64>>("GET", key(visit, "id")),
+        link.get::<u64>("ZCARD", key(visit, "waiting-children")),
         visit.due(&delayed, 1000.0 * SCORES_PER_MILLISECOND),
         timing(visit),
     )?;
@@ -66,7 +66,7 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
 
 /// A live worker keeps renewing its job's lock. Another worker's check hands out the jobs that have lost theirs.
 async fn stalled(visit: &QueueRead<'_>, active: &str) -> RedisResult<u64> {
-    let oldest = || visit.link.get::<Vec<String>>(cmd("LRANGE").arg(active).arg(-MOST_LOCKS).arg(-1));
+    let oldest = || visit.link.get::<Vec<String>>("LRANGE", (active, -MOST_LOCKS, -1));
     let ids = oldest().await?;
     let locks = visit.link.each::<bool>("EXISTS", ids.iter().map(|id| key(visit, &format!("{id}:lock")))).await?;
     let unlocked: HashSet<_> = ids.iter().zip(locks).filter(|(_, is_locked)| !is_locked).map(|(id, _)| id).collect();
@@ -82,8 +82,8 @@ async fn waiting_since(visit: &QueueRead<'_>, id: &str) -> RedisResult<Option<Ti
     let job = key(visit, id);
     type Fields = (Option<f64>, Option<String>, Option<String>);
     let ((created, options, started), has_children): (Fields, bool) = tokio::try_join!(
-        visit.link.get(cmd("HMGET").arg(&job).arg(&["timestamp", "opts", "processedOn"])),
-        visit.link.get(cmd("EXISTS").arg(format!("{job}:processed"))),
+        visit.link.get("HMGET", (&job, &["timestamp", "opts", "processedOn"])),
+        visit.link.get("EXISTS", format!("{job}:processed")),
     )?;
     let options: Value = options.and_then(|options| serde_json::from_str(&options).ok()).unwrap_or_default();
     let delay = options["delay"].as_f64().unwrap_or(0.0);
@@ -91,13 +91,10 @@ async fn waiting_since(visit: &QueueRead<'_>, id: &str) -> RedisResult<Option<Ti
 }
 
 async fn timing(visit: &QueueRead<'_>) -> RedisResult<Option<Timing>> {
-    let mut newest = cmd("ZREVRANGEBYSCORE");
-    newest.arg(key(visit, "completed")).arg("+inf").arg((visit.now - HOUR) * 1000.0).arg("LIMIT").arg(0).arg(TIMED);
-    let ids: Vec<String> = visit.link.get(&newest).await?;
+    let newest = (key(visit, "completed"), "+inf", (visit.now - HOUR) * 1000.0, "LIMIT", 0, TIMED);
+    let ids: Vec<String> = visit.link.get("ZREVRANGEBYSCORE", newest).await?;
     let times = |id: &String| {
-        visit
-            .link
-            .get::<(Option<f64>, Option<f64>)>(cmd("HMGET").arg(key(visit, id)).arg(&["processedOn", "finishedOn"]))
+        visit.link.get::<(Option<f64>, Option<f64>)>("HMGET", (key(visit, id), &["processedOn", "finishedOn"]))
     };
     let times = try_join_all(ids.iter().map(times)).await?;
     Ok(Timing::of(times.into_iter().filter_map(|(started, finished)| Some((finished? - started?) / 1000.0))))

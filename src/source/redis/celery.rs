@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 use serde::Deserialize;
 
 use super::pager::{self, Budget};
@@ -69,11 +69,10 @@ async fn census(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Census> {
     let (mut tags, mut routes) = (HashSet::new(), std::collections::HashMap::new());
     while let Some(length) = budget.page() {
         let (next, mut page): (u64, Vec<(String, Vec<u8>)>) =
-            link.get(cmd("HSCAN").arg(visit.key("unacked")).arg(cursor).arg("COUNT").arg(length)).await?;
+            link.get("HSCAN", (visit.key("unacked"), cursor, "COUNT", length)).await?;
         budget.spend(page.iter().map(|(_, json)| json.len()));
         page.retain(|(tag, _)| tags.insert(tag.clone()));
-        let taken =
-            page.iter().map(|(tag, _)| link.get::<Option<f64>>(cmd("ZSCORE").arg(visit.key("unacked_index")).arg(tag)));
+        let taken = page.iter().map(|(tag, _)| link.get::<Option<f64>>("ZSCORE", (visit.key("unacked_index"), tag)));
         for ((_, json), taken) in page.iter().zip(try_join_all(taken).await?) {
             let Ok(Held(message, exchange, key)) = serde_json::from_slice(json) else { continue };
             let route = (exchange.unwrap_or_default(), key.unwrap_or_default());

@@ -3,12 +3,12 @@
 use std::io;
 use std::rc::Rc;
 
-use futures_util::future::try_join_all;
+use futures_util::future::{LocalBoxFuture, try_join_all};
 use redis::aio::MultiplexedConnection;
 use redis::cluster::ClusterClientBuilder;
 use redis::cluster_async::ClusterConnection;
 use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue, InfoDict};
-use redis::{RedisResult, TlsCertificates, Value, cmd};
+use redis::{RedisResult, TlsCertificates, ToRedisArgs, Value, cmd};
 
 use crate::io::clock::{self, Deadline};
 use crate::io::sharing::Once;
@@ -69,10 +69,10 @@ impl Endpoint {
     pub async fn rehearse(&self, commands: &[Cmd]) -> RedisResult<()> {
         let link = self.connect().await?;
         // Without a transaction nothing can be tried safely.
-        if self.is_cluster || link.get::<()>(&cmd("MULTI")).await.is_err() {
+        if self.is_cluster || link.run::<()>(cmd("MULTI")).await.is_err() {
             return Ok(());
         }
-        try_join_all(commands.iter().map(|command| link.get::<()>(command))).await.map(drop)
+        try_join_all(commands.iter().map(|command| link.run::<()>(command.clone()))).await.map(drop)
     }
 }
 
@@ -83,31 +83,37 @@ pub enum Link {
 }
 
 impl Link {
-    pub fn get<T: FromRedisValue>(&self, command: &Cmd) -> impl Future<Output = RedisResult<T>> + use<'_, T> {
-        let command = command.clone();
-        async move {
-            match self {
-                Self::Single(connection) => command.query_async(&mut connection.clone()).await,
-                Self::Cluster(connection) => command.query_async(&mut connection.clone()).await,
-            }
+    pub fn get<T: FromRedisValue + 'static>(
+        &self,
+        name: &str,
+        arguments: impl ToRedisArgs,
+    ) -> LocalBoxFuture<'_, RedisResult<T>> {
+        Box::pin(self.run(command(name, arguments)))
+    }
+
+    pub async fn run<T: FromRedisValue>(&self, command: Cmd) -> RedisResult<T> {
+        match self {
+            Self::Single(connection) => command.query_async(&mut connection.clone()).await,
+            Self::Cluster(connection) => command.query_async(&mut connection.clone()).await,
         }
     }
 
+    pub async fn any_exists(&self, keys: impl IntoIterator<Item = String>) -> RedisResult<bool> {
+        Ok(self.each("EXISTS", keys).await?.contains(&true))
+    }
+
     /// The same command on each key.
-    pub async fn each<T: FromRedisValue>(
+    pub async fn each<T: FromRedisValue + 'static>(
         &self,
         name: &str,
         keys: impl IntoIterator<Item = String>,
     ) -> RedisResult<Vec<T>> {
-        try_join_all(keys.into_iter().map(|key| self.get(cmd(name).arg(key)))).await
+        try_join_all(keys.into_iter().map(|key| self.get(name, key))).await
     }
 
     /// How many members of a sorted set score up to `edge`, and how many above it.
     pub async fn split(&self, key: &str, edge: f64) -> RedisResult<(u64, u64)> {
-        tokio::try_join!(
-            self.get(cmd("ZCOUNT").arg(key).arg("-inf").arg(edge)),
-            self.get(cmd("ZCOUNT").arg(key).arg(format!("({edge}")).arg("+inf")),
-        )
+        tokio::try_join!(self.get("ZCOUNT", (key, "-inf", edge)), self.get("ZCOUNT", (key, format!("({edge}"), "+inf")),)
     }
 
     /// A replica answers even before it has any data. On a cluster, reads go to the primaries.
@@ -116,13 +122,13 @@ impl Link {
             return Ok(());
         }
         // HELLO needs no permission, but older servers lack it; INFO needs one that a reader may not have.
-        let hello = self.get::<std::collections::HashMap<String, Value>>(&cmd("HELLO")).await;
+        let hello = self.run::<std::collections::HashMap<String, Value>>(cmd("HELLO")).await;
         let role = hello.ok().and_then(|hello| String::from_redis_value_ref(hello.get("role")?).ok());
         let is_stale = match role.as_deref() {
             Some("master") => false,
-            role => match self.get::<InfoDict>(cmd("INFO").arg("replication")).await {
+            role => match self.get::<InfoDict>("INFO", "replication").await {
                 Ok(info) => info.get::<String>("master_link_status").is_some_and(|status| status != "up"),
-                Err(_) => role.is_some() && self.get::<u64>(&cmd("DBSIZE")).await? == 0,
+                Err(_) => role.is_some() && self.run::<u64>(cmd("DBSIZE")).await? == 0,
             },
         };
         if is_stale { Err((ErrorKind::Client, STALE).into()) } else { Ok(()) }
@@ -155,4 +161,9 @@ impl Links {
         let connect = async || endpoint.connect().await.map(|link| (now, Rc::new(link)));
         work(&self.0.try_get(endpoint.clone(), connect).await?.1).await
     }
+}
+
+/// A tuple gives several arguments.
+pub fn command(name: &str, arguments: impl ToRedisArgs) -> Cmd {
+    cmd(name).arg(arguments).clone()
 }

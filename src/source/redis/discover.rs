@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 use serde::Deserialize;
 
 use super::{Link, READ, pager, survey, with};
@@ -59,7 +59,7 @@ pub async fn processes(round: &Round<'_>, source: &Redis, layout: &str, prefix: 
         };
         let mut found = Vec::new();
         for id in pager::members(link, &format!("{prefix}{register}")).await?.0 {
-            let field = async |key, name| link.get::<Option<String>>(cmd("HGET").arg(key).arg(name)).await;
+            let field = async |key, name| link.get::<Option<String>>("HGET", (key, name)).await;
             found.extend(match (layout, &Vec::from_iter(id.splitn(3, ':'))[..]) {
                 ("resque", [host, _, queues]) => Some(single(host, queues)),
                 ("rq", _) => field(id.clone(), "hostname")
@@ -96,7 +96,7 @@ async fn telling_keys(link: &Link) -> RedisResult<(BTreeSet<String>, bool)> {
     // The usual registers are found however many other keys there are.
     let (mut keys, mut cursor) = (BTreeSet::from(["queues", "resque:queues", "rq:queues"].map(str::to_owned)), 0);
     for _ in 0..MOST_PAGES {
-        let (next, page): (u64, Vec<Vec<u8>>) = link.get(cmd("SCAN").arg(cursor).arg("COUNT").arg(1000)).await?;
+        let (next, page): (u64, Vec<Vec<u8>>) = link.get("SCAN", (cursor, "COUNT", 1000)).await?;
         keys.extend(page.into_iter().filter_map(|key| String::from_utf8(key).ok()).filter(is_telling));
         cursor = next;
         if cursor == 0 {
@@ -109,8 +109,8 @@ async fn telling_keys(link: &Link) -> RedisResult<(BTreeSet<String>, bool)> {
 /// An application's own keys may be named alike, so each needs its type, or a second key, to count.
 async fn shown_by(link: &Link, key: &str) -> RedisResult<Vec<Discovered>> {
     let one = |layout, prefix: &str, queue: &str| Discovered { layout, prefix: prefix.into(), queue: queue.into() };
-    let any_exists = async |keys: Vec<String>| RedisResult::Ok(link.each("EXISTS", keys).await?.contains(&true));
-    let kind: String = link.get(cmd("TYPE").arg(key)).await?;
+
+    let kind: String = link.get("TYPE", key).await?;
     if let (Some((prefix, _)), "set") = (key.split_once(BINDING), kind.as_str()) {
         let (bindings, _) = pager::members(link, key).await?;
         let queues = bindings.iter().filter_map(|binding| Some(binding.rsplit_once("\x06\x16")?.1));
@@ -125,14 +125,14 @@ async fn shown_by(link: &Link, key: &str) -> RedisResult<Vec<Discovered>> {
             return Ok(names.iter().map(|name| one("rq", prefix, &name[list.len()..])).collect());
         }
         let traces = ["stat:processed", "processes", "workers", "schedule"].map(|name| format!("{prefix}{name}"));
-        let is_used = any_exists(names.iter().map(|name| format!("{list}{name}")).chain(traces).collect()).await?;
+        let is_used = link.any_exists(names.iter().map(|name| format!("{list}{name}")).chain(traces)).await?;
         let layout = if prefix.contains("resque") { "resque" } else { "sidekiq" };
         return Ok(names.iter().filter(|_| is_used).map(|name| one(layout, prefix, name)).collect());
     }
     if let (Some(stem), "hash") = (key.strip_suffix(":meta"), kind.as_str())
         && let Some(colon) = stem.rfind(':')
-        && (any_exists(vec![format!("{stem}:id"), format!("{stem}:events")]).await?
-            || link.get(cmd("HEXISTS").arg(key).arg("opts.maxLenEvents")).await?)
+        && (link.any_exists([format!("{stem}:id"), format!("{stem}:events")]).await?
+            || link.get("HEXISTS", (key, "opts.maxLenEvents")).await?)
     {
         return Ok(vec![one("bullmq", &stem[..=colon], &stem[colon + 1..])]);
     }

@@ -1,7 +1,7 @@
 //! Laravel: a list, a set of reservations and a set of delayed jobs for each queue.
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 use serde::Deserialize;
 
 use super::QueueRead;
@@ -36,8 +36,8 @@ async fn read_form(visit: &QueueRead<'_>, keys: [String; 3]) -> RedisResult<Read
     // A reservation expires whether or not its worker is alive, so a job may still run for as long as any does.
     let lost = visit.now - visit.options.longest_job as f64;
     let (listed, oldest, (abandoned, running), (overdue, later), due) = tokio::try_join!(
-        link.get::<u64>(cmd("LLEN").arg(&list)),
-        link.get::<Option<Vec<u8>>>(cmd("LINDEX").arg(&list).arg(0)),
+        link.get::<u64>("LLEN", &list),
+        link.get::<Option<Vec<u8>>>("LINDEX", (&list, 0)),
         link.split(&reserved, lost),
         link.split(&delayed, visit.now),
         visit.due(&delayed, 1.0),

@@ -15,7 +15,7 @@ mod traces;
 
 use std::rc::Rc;
 
-use redis::{RedisError, RedisResult, cmd};
+use redis::{RedisError, RedisResult};
 
 pub use self::connection::Links;
 use self::connection::{Endpoint, Link};
@@ -77,6 +77,16 @@ impl QueueRead<'_> {
         if self.options.ahead { pager::due(self.link, key, self.now, per_second).await } else { Ok(Due::default()) }
     }
 
+    /// A census with the totals that Sidekiq and Resque keep alike, and no jobs yet.
+    async fn begin_census(&self) -> RedisResult<Census> {
+        let (processed, failed, known_queues): (Option<u64>, Option<u64>, _) = tokio::try_join!(
+            self.link.get("GET", self.key("stat:processed")),
+            self.link.get("GET", self.key("stat:failed")),
+            self.link.get("SCARD", self.key("queues")),
+        )?;
+        Ok(Census { processed: processed.map(|all| (all, failed.unwrap_or(0))), known_queues, ..Census::default() })
+    }
+
     fn age(&self, since: Option<Time>) -> Option<f64> {
         since.map(|since| (self.now - since).max(0.0))
     }
@@ -103,7 +113,7 @@ pub async fn read(round: &Round<'_>, source: &Redis, options: ReadOptions) -> Re
 async fn read_layout(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     match &visit.source.layout {
         Layout::List => {
-            let waiting = visit.link.get(cmd("LLEN").arg(visit.key(&visit.source.queue))).await?;
+            let waiting = visit.link.get("LLEN", visit.key(&visit.source.queue)).await?;
             Ok(Reading::of(Counts::only_waiting(waiting)))
         }
         Layout::Stream { group } => Box::pin(stream::read(visit, group)).await,
@@ -154,7 +164,7 @@ pub fn keys(source: &Redis) -> Vec<String> {
 /// queues that the framework knows of, where it lists them.
 pub async fn survey(round: &Round<'_>, source: &Redis) -> Result<(bool, Vec<String>)> {
     with(round, source, READ, async |link, _| {
-        let exists = link.each::<bool>("EXISTS", keys(source)).await?.contains(&true);
+        let exists = link.any_exists(keys(source)).await?;
         let mut known = Vec::new();
         if matches!(source.layout, Layout::Sidekiq | Layout::Resque | Layout::Rq) {
             known = pager::members(link, &format!("{}queues", source.prefix)).await?.0;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 
 use super::Link;
 use crate::model::{Due, LOOK_AHEAD, Time};
@@ -64,9 +64,8 @@ pub async fn ranks(
     let (mut done, mut is_all) = (0, true);
     while done < total {
         let Some(length) = budget.page().map(|length| length.min(total - done)) else { return Ok(false) };
-        let mut range = cmd("ZRANGE");
-        range.arg(key).arg(first + done).arg(first + done + length - 1).arg("WITHSCORES");
-        let page: Vec<(Vec<u8>, f64)> = link.get(&range).await?;
+        let page: Vec<(Vec<u8>, f64)> =
+            link.get("ZRANGE", (key, first + done, first + done + length - 1, "WITHSCORES")).await?;
         budget.spend(page.iter().map(|(job, _)| job.len()));
         let left = total - done - length;
         let skipped = (left.saturating_sub(budget.reach()) * length / (budget.reach() + length)).min(left);
@@ -87,7 +86,7 @@ pub async fn tail(
     let mut seen = 0;
     while let Some(page) = budget.page().map(|page| page.min(length - seen) as i64).filter(|&page| page > 0) {
         let last = -1 - seen as i64;
-        let items: Vec<Vec<u8>> = link.get(cmd("LRANGE").arg(key).arg(last - page + 1).arg(last)).await?;
+        let items: Vec<Vec<u8>> = link.get("LRANGE", (key, last - page + 1, last)).await?;
         budget.spend(items.iter().map(Vec::len));
         items.iter().for_each(|item| visit(item));
         seen += page as u64;
@@ -99,7 +98,7 @@ pub async fn tail(
 pub async fn members(link: &Link, key: &str) -> RedisResult<(Vec<String>, bool)> {
     let (mut cursor, mut names) = (0, BTreeSet::new());
     loop {
-        let page: (u64, Vec<String>) = link.get(cmd("SSCAN").arg(key).arg(cursor).arg("COUNT").arg(1000)).await?;
+        let page: (u64, Vec<String>) = link.get("SSCAN", (key, cursor, "COUNT", 1000)).await?;
         cursor = page.0;
         names.extend(page.1);
         if cursor == 0 || names.len() >= MOST_NAMES {
@@ -110,9 +109,8 @@ pub async fn members(link: &Link, key: &str) -> RedisResult<(Vec<String>, bool)>
 
 /// Counts a sorted set's members by when they fall due, without reading any.
 pub async fn due(link: &Link, key: &str, now: Time, per_second: f64) -> RedisResult<Due> {
-    let count = |from: Time, to: Time| {
-        link.get::<u64>(cmd("ZCOUNT").arg(key).arg(format!("({}", from * per_second)).arg(to * per_second))
-    };
+    let count =
+        |from: Time, to: Time| link.get::<u64>("ZCOUNT", (key, format!("({}", from * per_second), to * per_second));
     let mut spans = vec![(now, LOOK_AHEAD)];
     let mut due = Due::default();
     // Each pass looks closer, only where something was found.

@@ -1,7 +1,7 @@
 //! Resque, with resque-scheduler's list of jobs for each second.
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 
 use super::pager::{self, Budget};
 use super::shared::Census;
@@ -24,8 +24,8 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let (link, queue) = (visit.link, &visit.source.queue);
     let census = visit.census(|| census(visit)).await?;
     let (listed, pause): (u64, Option<String>) = tokio::try_join!(
-        link.get(cmd("LLEN").arg(visit.key(format!("queue:{queue}")))),
-        link.get(cmd("GET").arg(visit.key("pause-all-workers"))),
+        link.get("LLEN", visit.key(format!("queue:{queue}"))),
+        link.get("GET", visit.key("pause-all-workers")),
     )?;
     let paused = pause.is_some_and(|pause| pause.trim().eq_ignore_ascii_case("true"));
     // Workers prune the dead only as they start, so one that is already up never will.
@@ -37,14 +37,8 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
 }
 
 async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
-    let (link, schedule, mut census) = (visit.link, visit.key("delayed_queue_schedule"), Census::default());
-    let (processed, failed, known_queues, (due, later)): (Option<u64>, Option<u64>, _, _) = tokio::try_join!(
-        link.get(cmd("GET").arg(visit.key("stat:processed"))),
-        link.get(cmd("GET").arg(visit.key("stat:failed"))),
-        link.get(cmd("SCARD").arg(visit.key("queues"))),
-        link.split(&schedule, visit.now),
-    )?;
-    (census.processed, census.known_queues) = (processed.map(|all| (all, failed.unwrap_or(0))), known_queues);
+    let schedule = visit.key("delayed_queue_schedule");
+    let (mut census, (due, later)) = tokio::try_join!(visit.begin_census(), visit.link.split(&schedule, visit.now))?;
     let ahead = if visit.options.ahead { Budget::ample() } else { Budget::modest() };
     census.is_cut[0] = !add_scheduled(visit, &schedule, (0, due), Budget::ample(), &mut census).await?;
     census.is_cut[2] = !add_scheduled(visit, &schedule, (due, later), ahead, &mut census).await?;
@@ -64,8 +58,7 @@ async fn add_scheduled(
     if taken == 0 {
         return Ok(true);
     }
-    let stamps: Vec<(String, f64)> =
-        link.get(cmd("ZRANGE").arg(schedule).arg(first).arg(first + taken - 1).arg("WITHSCORES")).await?;
+    let stamps: Vec<(String, f64)> = link.get("ZRANGE", (schedule, first, first + taken - 1, "WITHSCORES")).await?;
     let list = |stamp: &str| visit.key(format!("delayed:{stamp}"));
     let lengths: Vec<u64> = link.each("LLEN", stamps.iter().map(|(stamp, _)| list(stamp))).await?;
     for ((stamp, at), length) in stamps.iter().zip(lengths) {
@@ -85,12 +78,9 @@ async fn add_workers(visit: &QueueRead<'_>, census: &mut Census) -> RedisResult<
         if budget.page().is_none() {
             return Ok(false);
         }
-        let work =
-            batch.iter().map(|id| link.get::<Option<Vec<u8>>>(cmd("GET").arg(visit.key(format!("worker:{id}")))));
-        let (work, beats): (_, Vec<Option<String>>) = tokio::try_join!(
-            try_join_all(work),
-            link.get(cmd("HMGET").arg(visit.key("workers:heartbeat")).arg(batch))
-        )?;
+        let work = batch.iter().map(|id| link.get::<Option<Vec<u8>>>("GET", visit.key(format!("worker:{id}"))));
+        let (work, beats): (_, Vec<Option<String>>) =
+            tokio::try_join!(try_join_all(work), link.get("HMGET", (visit.key("workers:heartbeat"), batch)))?;
         budget.spend(work.iter().flatten().map(Vec::len));
         for ((id, job), beat) in batch.iter().zip(work).zip(beats) {
             let died = beat.and_then(|beat| Some(moment(&beat)? + DEAD_AFTER)).filter(|&died| died < visit.now);

@@ -4,8 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use futures_util::future::try_join_all;
-use redis::{Cmd, RedisResult, cmd};
+use redis::{Cmd, RedisResult};
 
+use super::connection::command;
 use super::shared::Census;
 use super::{Link, QueueRead, moment, pager};
 use crate::model::{
@@ -32,12 +33,12 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let [list, started, scheduled, _] = keys(&visit.source.queue).map(|name| visit.key(name));
     // A started job's score is when it counts as abandoned. The intermediate list holds jobs that are being taken.
     let (listed, oldest, taking, (abandoned, running), (overdue, later), paused, due, timing, (totals, worked)) = tokio::try_join!(
-        link.get::<u64>(cmd("LLEN").arg(&list)),
-        link.get::<Option<String>>(cmd("LINDEX").arg(&list).arg(0)),
-        link.get::<u64>(cmd("LLEN").arg(format!("{list}:intermediate"))),
+        link.get::<u64>("LLEN", &list),
+        link.get::<Option<String>>("LINDEX", (&list, 0)),
+        link.get::<u64>("LLEN", format!("{list}:intermediate")),
         link.split(&started, now),
         link.split(&scheduled, now),
-        link.get(cmd("EXISTS").arg(visit.key("suspended"))),
+        link.get("EXISTS", visit.key("suspended")),
         visit.due(&scheduled, 1.0),
         timing(visit),
         totals(visit),
@@ -61,7 +62,7 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
 }
 
 async fn fields<const N: usize>(link: &Link, key: &str, names: [&str; N]) -> RedisResult<[Option<String>; N]> {
-    let mut values = link.get::<Vec<Option<String>>>(cmd("HMGET").arg(key).arg(&names[..])).await?.into_iter();
+    let mut values = link.get::<Vec<Option<String>>>("HMGET", (key, &names[..])).await?.into_iter();
     Ok(names.map(|_| values.next().flatten().filter(|value| !value.is_empty())))
 }
 
@@ -71,7 +72,7 @@ async fn times<const N: usize>(visit: &QueueRead<'_>, job: &str, names: [&str; N
 
 async fn timing(visit: &QueueRead<'_>) -> RedisResult<Option<Timing>> {
     let finished = visit.key(format!("finished:{}", visit.source.queue));
-    let ids: Vec<String> = visit.link.get(cmd("ZRANGE").arg(finished).arg(-TIMED).arg(-1)).await?;
+    let ids: Vec<String> = visit.link.get("ZRANGE", (finished, -TIMED, -1)).await?;
     let times = try_join_all(ids.iter().map(|id| times(visit, id, ["started_at", "ended_at"]))).await?;
     Ok(Timing::of(times.into_iter().filter_map(|[started, ended]| Some(ended? - started?))))
 }
@@ -104,7 +105,7 @@ async fn totals(visit: &QueueRead<'_>) -> RedisResult<(Option<Totals>, Option<Ti
 async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
     let (link, names) = (visit.link, ["hostname", "state", "current_job", "shutdown_requested_date", "death"]);
     let (keys, is_all) = pager::members(link, &visit.key("workers")).await?;
-    let notes: HashMap<String, String> = link.get(cmd("HGETALL").arg(visit.key(TOLD))).await?;
+    let notes: HashMap<String, String> = link.get("HGETALL", visit.key(TOLD)).await?;
     let listed = keys.iter().map(|key| key.trim_start_matches(&visit.key("worker:")));
     let ids = Vec::from_iter(listed.chain(notes.keys().map(String::as_str)).collect::<BTreeSet<_>>());
     let mut workers = Vec::new();
@@ -137,15 +138,15 @@ fn parse_note(text: &str) -> Option<(Note, String)> {
 fn shutdown(source: &Redis, id: &str, note: &str) -> [Cmd; 4] {
     let (prefix, told) = (&source.prefix, format!("{}{TOLD}", source.prefix));
     [
-        cmd("SET").arg(format!("{told}:{id}")).arg(1).arg("NX").arg("EX").arg(HEARD_WITHIN).clone(),
-        cmd("HSET").arg(&told).arg(id).arg(note).clone(),
-        cmd("EXPIRE").arg(&told).arg(7 * DAY as u64).clone(),
-        cmd("PUBLISH").arg(format!("{prefix}pubsub:{id}")).arg(r#"{"command": "shutdown"}"#).clone(),
+        command("SET", (format!("{told}:{id}"), 1, "NX", "EX", HEARD_WITHIN)),
+        command("HSET", (&told, id, note)),
+        command("EXPIRE", (&told, 7 * DAY as u64)),
+        command("PUBLISH", (format!("{prefix}pubsub:{id}"), r#"{"command": "shutdown"}"#)),
     ]
 }
 
 fn forgetting(source: &Redis, id: &str) -> Cmd {
-    cmd("HDEL").arg(format!("{}{TOLD}", source.prefix)).arg(id).clone()
+    command("HDEL", (format!("{}{TOLD}", source.prefix), id))
 }
 
 pub fn rehearsal(source: &Redis) -> Vec<Cmd> {
@@ -163,11 +164,11 @@ pub async fn shut_down(
         let key = format!("{}worker:{id}", source.prefix);
         let [Some(host), None] = fields(link, &key, ["hostname", "shutdown_requested_date"]).await? else { continue };
         let [claim, rest @ ..] = shutdown(source, id, &format!("{} {host} {fleet}", now.floor()));
-        if link.get::<Option<String>>(&claim).await?.is_some() {
-            for command in &rest {
-                link.get::<()>(command).await?;
+        if link.run::<Option<String>>(claim).await?.is_some() {
+            for command in rest {
+                link.run::<()>(command).await?;
             }
         }
     }
-    try_join_all(departures.forget.iter().map(|id| link.get::<()>(&forgetting(source, id)))).await.map(drop)
+    try_join_all(departures.forget.iter().map(|id| link.run::<()>(forgetting(source, id)))).await.map(drop)
 }

@@ -1,9 +1,10 @@
 //! Sidekiq: a list for each queue; schedules, retries and work in progress are shared by all.
 
 use futures_util::future::try_join_all;
-use redis::{Cmd, RedisResult, cmd};
+use redis::{Cmd, RedisResult};
 use serde::Deserialize;
 
+use super::connection::command;
 use super::pager::{self, Budget};
 use super::shared::Census;
 use super::{Link, QueueRead};
@@ -28,9 +29,9 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     // The list comes last: a job that moves meanwhile is on its way there, or is being put back.
     let census = visit.census(|| census(visit)).await?;
     let (listed, oldest, paused): (u64, Option<Vec<u8>>, _) = tokio::try_join!(
-        link.get(cmd("LLEN").arg(&list)),
-        link.get(cmd("LINDEX").arg(&list).arg(-1)),
-        link.get(cmd("SISMEMBER").arg(visit.key("paused")).arg(queue)),
+        link.get("LLEN", &list),
+        link.get("LINDEX", (&list, -1)),
+        link.get("SISMEMBER", (visit.key("paused"), queue)),
     )?;
     let portion = census.queues.get(queue);
     let since = oldest.and_then(|job| enqueued(&job)).into_iter().chain(portion.and_then(|p| p.overdue_since));
@@ -52,13 +53,7 @@ fn enqueued(job: &[u8]) -> Option<Time> {
 }
 
 async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
-    let (link, now, mut census) = (visit.link, visit.now, Census::default());
-    let (processed, failed, known_queues): (Option<u64>, Option<u64>, _) = tokio::try_join!(
-        link.get(cmd("GET").arg(visit.key("stat:processed"))),
-        link.get(cmd("GET").arg(visit.key("stat:failed"))),
-        link.get(cmd("SCARD").arg(visit.key("queues"))),
-    )?;
-    (census.processed, census.known_queues) = (processed.map(|all| (all, failed.unwrap_or(0))), known_queues);
+    let (link, now, mut census) = (visit.link, visit.now, visit.begin_census().await?);
     for (set, is_retry) in [(visit.key("schedule"), false), (visit.key("retry"), true)] {
         let ((due, later), (by_then, _)) = tokio::try_join!(link.split(&set, now), link.split(&set, now + LOOK_AHEAD))?;
         let soon = by_then.saturating_sub(due).min(later);
@@ -89,8 +84,7 @@ async fn add_processes(visit: &QueueRead<'_>, census: &mut Census) -> RedisResul
     let (mut batches, mut live): (Vec<_>, Vec<_>) = (ids.chunks(IDS_AT_ONCE).collect(), Vec::new());
     while !batches.is_empty() {
         let round = batches.split_off(batches.len().saturating_sub(IDS_AT_ONCE));
-        let exists =
-            |ids: &&[String]| visit.link.get::<u64>(cmd("EXISTS").arg(ids.iter().flat_map(keys).collect::<Vec<_>>()));
+        let exists = |ids: &&[String]| visit.link.get::<u64>("EXISTS", ids.iter().flat_map(keys).collect::<Vec<_>>());
         for (ids, found) in round.iter().zip(try_join_all(round.iter().map(exists)).await?) {
             match (found, ids.len()) {
                 (0, _) => {}
@@ -124,9 +118,9 @@ async fn worker(visit: &QueueRead<'_>, id: &str, key: String) -> RedisResult<Opt
     }
     type Fields = (Option<String>, Option<u32>, Option<String>);
     let ((info, busy, quiet), signals, note): (Fields, u64, Option<String>) = tokio::try_join!(
-        visit.link.get(cmd("HMGET").arg(&key).arg(&["info", "busy", "quiet"])),
-        visit.link.get(cmd("LLEN").arg(format!("{key}-signals"))),
-        visit.link.get(cmd("LINDEX").arg(visit.key(format!("{NOTE}{id}"))).arg(0)),
+        visit.link.get("HMGET", (&key, &["info", "busy", "quiet"])),
+        visit.link.get("LLEN", format!("{key}-signals")),
+        visit.link.get("LINDEX", (visit.key(format!("{NOTE}{id}")), 0)),
     )?;
     let host = info.and_then(|info| serde_json::from_str::<Info>(&info).ok()).map(|info| info.hostname);
     let state = match quiet.as_deref() {
@@ -146,7 +140,7 @@ fn parse_note(text: &str) -> Option<Note> {
 
 /// Each list expires, in case the process has died.
 fn push(key: String, item: &str, seconds: f64) -> [Cmd; 2] {
-    [cmd("LPUSH").arg(&key).arg(item).clone(), cmd("EXPIRE").arg(&key).arg(seconds as u64).clone()]
+    [command("LPUSH", (&key, item)), command("EXPIRE", (&key, seconds as u64))]
 }
 
 fn noting(source: &Redis, id: &str, (_, word): (NoteKind, &str), now: Time) -> [Cmd; 2] {
@@ -161,7 +155,7 @@ pub fn quietening(source: &Redis, id: &str, now: Time) -> Vec<Cmd> {
 pub async fn quieten(link: &Link, source: &Redis, departures: &Departures, now: Time) -> RedisResult<()> {
     let told = departures.quieten.iter().flat_map(|id| quietening(source, id, now));
     for command in told.chain(departures.found.iter().flat_map(|id| noting(source, id, NOTE_KINDS[1], now))) {
-        link.get::<()>(&command).await?;
+        link.run::<()>(command).await?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use redis::{ErrorKind, FromRedisValue, RedisResult, Value, cmd};
+use redis::{ErrorKind, FromRedisValue, RedisResult, Value};
 
 use super::pager::Budget;
 use super::{QueueRead, ReadOptions};
@@ -15,7 +15,7 @@ const UNSEEN: &str = "Redis does not know the group's lag, and more entries wait
 
 pub async fn read(visit: &QueueRead<'_>, name: &str) -> RedisResult<Reading> {
     let (link, key) = (visit.link, visit.key(&visit.source.queue));
-    let groups: Vec<HashMap<String, Value>> = link.get(cmd("XINFO").arg("GROUPS").arg(&key)).await?;
+    let groups: Vec<HashMap<String, Value>> = link.get("XINFO", ("GROUPS", &key)).await?;
     let group = groups.iter().find(|group| field::<String>(group, "name").as_deref() == Some(name));
     let group = group.ok_or((ErrorKind::Client, "the stream has no such consumer group"))?;
     let (pending, last): (u64, String) = field(group, "pending")
@@ -27,13 +27,12 @@ pub async fn read(visit: &QueueRead<'_>, name: &str) -> RedisResult<Reading> {
     let lag: Option<u64> = field(group, "lag");
     let (seen, first, is_all) = undelivered(visit, &key, last).await?;
     let waiting = match lag.filter(|_| !is_all) {
-        Some(lag) => Count::Exactly(lag.min(link.get(cmd("XLEN").arg(&key)).await?).max(seen)),
+        Some(lag) => Count::Exactly(lag.min(link.get("XLEN", &key).await?).max(seen)),
         None => Count::of(seen, is_all),
     };
     let held_for = async |seconds: u64| -> RedisResult<u64> {
-        let mut held = cmd("XPENDING");
-        held.arg(&key).arg(name).arg("IDLE").arg(seconds * 1000).arg("-").arg("+").arg(MOST_PENDING);
-        Ok(link.get::<Vec<Value>>(&held).await?.len() as u64)
+        let held = (&key, name, "IDLE", seconds * 1000, "-", "+", MOST_PENDING);
+        Ok(link.get::<Vec<Value>>("XPENDING", held).await?.len() as u64)
     };
     // Only a consumer that claims idle entries rescues them, and many never do.
     let ReadOptions { abandoned_after, rescue_within, .. } = visit.options;
@@ -61,9 +60,7 @@ pub async fn read(visit: &QueueRead<'_>, name: &str) -> RedisResult<Reading> {
 async fn undelivered(visit: &QueueRead<'_>, key: &str, mut last: String) -> RedisResult<(u64, Option<String>, bool)> {
     let (mut budget, mut seen, mut first) = (Budget::modest(), 0, None);
     while let Some(length) = budget.page() {
-        let mut range = cmd("XRANGE");
-        range.arg(key).arg(format!("({last}")).arg("+").arg("COUNT").arg(length);
-        let page: Vec<Value> = visit.link.get(&range).await?;
+        let page: Vec<Value> = visit.link.get("XRANGE", (key, format!("({last}"), "+", "COUNT", length)).await?;
         let page = page.into_iter().map(<(String, Vec<Vec<u8>>)>::from_redis_value).collect::<Result<Vec<_>, _>>()?;
         budget.spend(page.iter().map(|(_, fields)| fields.iter().map(Vec::len).sum()));
         seen += page.len() as u64;

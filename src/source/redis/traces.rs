@@ -1,6 +1,6 @@
 //! What a framework's keys show beside its jobs: recurring schedules, and the queues that it has known.
 
-use redis::{RedisResult, cmd};
+use redis::RedisResult;
 
 use super::QueueRead;
 use crate::model::{Layout, Scheduler};
@@ -17,7 +17,7 @@ pub async fn needs_scheduler(visit: &QueueRead<'_>) -> RedisResult<bool> {
         // BullMQ keeps each schedule's next run as a delayed job, which wakes a fleet. The others keep no schedule.
         Layout::Bullmq | Layout::Celery { .. } | Layout::Laravel | Layout::List | Layout::Stream { .. } => &[],
     };
-    any_exists(visit, names.iter().map(|name| visit.key(name))).await
+    visit.link.any_exists(names.iter().map(|name| visit.key(name))).await
 }
 
 /// True if the framework would have noted the queue at its first job, and has not.
@@ -27,13 +27,9 @@ pub async fn is_unknown(visit: &QueueRead<'_>) -> RedisResult<bool> {
         Layout::Sidekiq | Layout::Resque => queue.clone(),
         Layout::Rq => visit.key(format!("queue:{queue}")),
         Layout::Bullmq => {
-            return Ok(!any_exists(visit, ["meta", "id"].map(|name| visit.key(format!("{queue}:{name}")))).await?);
+            return Ok(!visit.link.any_exists(["meta", "id"].map(|name| visit.key(format!("{queue}:{name}")))).await?);
         }
         Layout::Celery { .. } | Layout::Laravel | Layout::List | Layout::Stream { .. } => return Ok(false),
     };
-    Ok(!link.get::<bool>(cmd("SISMEMBER").arg(queues).arg(member)).await?)
-}
-
-async fn any_exists(visit: &QueueRead<'_>, keys: impl IntoIterator<Item = String>) -> RedisResult<bool> {
-    Ok(visit.link.each::<bool>("EXISTS", keys).await?.contains(&true))
+    Ok(!link.get::<bool>("SISMEMBER", (queues, member)).await?)
 }
