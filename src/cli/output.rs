@@ -8,6 +8,8 @@ use comfy_table::{CellAlignment, Row, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
+use crate::model::is_word;
+
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: impl Display) -> Result<()> {
     match writeln!(std::io::stdout(), "{text}") {
@@ -49,9 +51,8 @@ pub fn progress(label: &'static str, length: u64) -> Result<ProgressBar> {
 
 /// Bare where YAML could take it for nothing else.
 pub fn quoted(text: &str) -> String {
-    let is_word = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_bare = text.starts_with(|c: char| c.is_ascii_alphabetic()) && is_word(text, "-_.");
     let is_keyword = ["null", "true", "false", "yes", "no", "on", "off", "y", "n", "nan", "inf"]
         .contains(&text.to_lowercase().as_str());
-    if is_word && !is_keyword { text.to_owned() } else { serde_json::json!(text).to_string() }
+    if is_bare && !is_keyword { text.to_owned() } else { serde_json::json!(text).to_string() }
 }

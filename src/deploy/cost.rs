@@ -64,7 +64,7 @@ pub struct Bill {
 pub fn monthly(config: &Config) -> Bill {
     let total = |lines: &[Charge]| lines.iter().map(|line| line.usd).sum();
     let lines = charges(config, false);
-    let has_server = config.scalers.iter().flat_map(Scaler::sources).any(|source| source.server().is_some());
+    let has_server = config.sources().any(|source| source.server().is_some());
     Bill {
         prices: PRICES_OF,
         usd: total(&lines),
@@ -78,7 +78,7 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     let (ticks, entries) = (MINUTES * 60.0 / config.interval, config.entries.len() as f64);
     let (clusters, gauges) = (config.clusters.len() as f64, &config.gauges);
     let sum = |each: &dyn Fn(&Scaler) -> f64| config.scalers.iter().map(each).sum::<f64>();
-    let sources: HashSet<_> = config.scalers.iter().flat_map(Scaler::sources).collect();
+    let sources: HashSet<_> = config.sources().collect();
     let count = |is: &dyn Fn(&Source) -> bool| sources.iter().filter(|source| is(source)).count() as f64;
     let queues = |fifo| count(&|source| source.sqs().is_some_and(|sqs| sqs.queue.is_fifo() == fifo));
 

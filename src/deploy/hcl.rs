@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::model::is_word;
+
 /// A block's header, and its attributes and blocks. Values are expressions.
 pub struct Block {
     header: String,
@@ -48,9 +50,7 @@ fn pairs(pairs: &[(String, String)]) -> String {
 }
 
 pub fn object(entries: impl Iterator<Item = (String, String)>) -> String {
-    let is_bare = |key: &str| {
-        key.starts_with(|c: char| c.is_ascii_uppercase()) && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
+    let is_bare = |key: &str| key.starts_with(|c: char| c.is_ascii_uppercase()) && is_word(key, "_");
     let entries = entries.map(|(key, value)| (if is_bare(&key) { key } else { string(&key) }, value));
     enclosed("{", &pairs(&entries.collect::<Vec<_>>()), "}")
 }

@@ -58,8 +58,10 @@ pub fn add(template: &mut Template, config: &Config, mut registered: BTreeSet<St
         let warmup = scaler.startup.unwrap_or(USUAL_WARMUP).ceil() as u32;
         if let Some(Fleet::EcsService(service)) = scaler.fleet() {
             if registered.insert(service.resource_id()) {
-                let most = |usual| scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(usual, u32::max);
-                let max = scaler.bounds.max.map_or_else(|| ask_for_max(template, scaler), |usual| most(usual).into());
+                let max = scaler
+                    .bounds
+                    .max
+                    .map_or_else(|| ask_for_max(template, scaler), |usual| scaler.highest_max(usual).into());
                 register(template, service, scaler.bounds.min, max);
             }
             tracking["ScaleOutCooldown"] = warmup.into();

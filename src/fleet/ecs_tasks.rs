@@ -1,7 +1,6 @@
 //! Standalone ECS tasks, told from all others by their `startedBy` mark.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use aws_sdk_ecs::operation::run_task::RunTaskError;
 use aws_sdk_ecs::types::{
@@ -13,7 +12,8 @@ use crate::io::aws::ecs::{describe_failure, member};
 use crate::io::aws::{Aws, Explain};
 use crate::io::clock::each;
 use crate::model::{
-    EcsTasks, Failure, FleetState, LaunchType, Lifecycle, Member, Obstacle, Refusal, Result, Time, minute_of,
+    EcsTasks, Failure, FleetState, LaunchType, Lifecycle, Member, Obstacle, Refusal, Result, Time, fingerprint,
+    minute_of,
 };
 
 /// How long ECS may take to show a start or a stop, in seconds.
@@ -144,7 +144,7 @@ pub async fn carry_out(
 /// The tasks that were started, and how many were not and why. A duplicate tick in the same minute sends the same
 /// token, whatever size it wants, and ECS starts nothing more.
 async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> (Vec<String>, Option<(usize, Failure)>) {
-    let token = format!("{:x}-{call}", BuildHasherDefault::<DefaultHasher>::default().hash_one(fleet));
+    let token = format!("{:x}-{call}", fingerprint(fleet));
     let network = AwsVpcConfiguration::builder()
         .set_subnets(Some(fleet.subnets.clone()).filter(|subnets| !subnets.is_empty()))
         .set_security_groups(Some(fleet.security_groups.clone()).filter(|groups| !groups.is_empty()))

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{Review, Total, words};
 use crate::chart::{self, Chart};
-use crate::model::Points;
+use crate::model::{Points, value_at};
 
 /// `unread` names the scalers whose records could not be read.
 pub fn page(reviews: &[Review], unread: &[&str], span: &str, is_estimate: bool) -> String {
@@ -60,9 +60,10 @@ fn charts(review: &Review) -> Markup {
     let (from, end) = (recording.from, recording.to - recording.from);
     // A minute with no value is drawn as empty.
     let drawn = |points: &Points| -> Vec<(f64, f64)> {
-        let value =
-            |start: f64| points.binary_search_by(|point| point.0.total_cmp(&start)).map_or(0.0, |at| points[at].1);
-        (0..=review.minutes).map(|minute| minute as f64 * 60.0).map(|at| (at, value(from + at))).collect()
+        (0..=review.minutes)
+            .map(|minute| minute as f64 * 60.0)
+            .map(|at| (at, value_at(points, from + at).unwrap_or(0.0)))
+            .collect()
     };
     let (area, whose) = review
         .policy

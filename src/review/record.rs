@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::hindsight::{Flow, Recorded, Traffic};
 use crate::io::Services;
-use crate::model::{ALERT, Extra, Need, Points, Result, Scaler, Series, Statistic, Time, dimension};
+use crate::model::{ALERT, Extra, Need, Points, Result, Scaler, Series, Statistic, Time, dimension, value_at};
 use crate::source::sqs;
 
 /// Each minute's values. What nobody recorded is empty.
@@ -140,7 +140,7 @@ impl Reader<'_> {
         }
         // Without `--latency`, a guard counts what is finished and not what is late.
         let mut finished = self.minutes(&self.series("Finished"), Statistic::Sum).await?;
-        finished.retain(|(start, _)| late.binary_search_by(|point| point.0.total_cmp(start)).is_ok());
+        finished.retain(|(start, _)| value_at(&late, *start).is_some());
         Ok(Some((sum(&finished), sum(&late))))
     }
 

@@ -10,7 +10,7 @@ use super::record::{Rate, Recording, sum};
 use crate::hindsight::Method;
 use crate::io::aws::cloudwatch::MINUTES_KEPT;
 use crate::io::clock;
-use crate::model::{Budget, Extra, Points, Scaler, timestamp};
+use crate::model::{Budget, Extra, Points, Scaler, timestamp, value_at};
 
 const FROM_FLOW: &str = "The share is estimated from SQS's counts for each minute. `guard --publish` measures it.";
 const FROM_AGES: &str = "The share is estimated from arrivals, waits and the learned duration. Failed jobs count \
@@ -137,10 +137,10 @@ impl Review {
         let money = |minutes: f64| price.map(|price| price * minutes / 60.0);
         let mut shadow = Comparison::default();
         for &(start, wanted) in &recording.wanted {
-            let Ok(place) = recording.workers.binary_search_by(|point| point.0.total_cmp(&start)) else { continue };
+            let Some(actual) = value_at(&recording.workers, start) else { continue };
             shadow.minutes += 1;
             shadow.wanted_minutes += wanted;
-            shadow.actual_minutes += recording.workers[place].1;
+            shadow.actual_minutes += actual;
         }
         (shadow.wanted_money, shadow.actual_money) = (money(shadow.wanted_minutes), money(shadow.actual_minutes));
         let mut review = Self {

@@ -1,6 +1,6 @@
 //! What a scaler's settings mean for how its queues are read. Lengths of time are in seconds.
 
-use crate::model::{DurationFrom, HOUR, Mode, Queue, QueueGroup, ScaleIn, Scaler, Stage};
+use crate::model::{DurationFrom, HOUR, Mode, QueueGroup, ScaleIn, Scaler, Stage};
 
 /// A clean-up that is on has run this long after a worker came up, with time to spare for a policy's alarm.
 const CLEAN_UP: f64 = 600.0;
@@ -41,13 +41,14 @@ struct CountLimit {
 impl ReadOptions {
     pub fn of(scaler: &Scaler) -> Self {
         let counts_delayed = scaler.counted.contains(&Stage::Delayed);
-        let longest_job = |queue: &Queue| queue.longest.or(queue.duration.map(|mean| 2.0 * mean));
+
         Self {
             ahead: scaler.on_time().is_some() || counts_delayed,
             counts_delayed,
             workers: scaler.scale_in == ScaleIn::Drain,
             recurring: scaler.fleet().is_some(),
-            longest_job: scaler.queues.iter().filter_map(longest_job).fold(0.0, f64::max).ceil() as u64,
+            longest_job: scaler.queues.iter().filter_map(|queue| queue.slow_job(None)).fold(0.0, f64::max).ceil()
+                as u64,
             abandoned_after: scaler.slowest().map_or(HOUR, |slowest| (10.0 * slowest).max(600.0)) as u64,
             rescue_within: (CLEAN_UP + 2.0 * scaler.startup.unwrap_or(USUAL_STARTUP)) as u64,
             count_limit: CountLimit::of(scaler),
@@ -65,7 +66,7 @@ impl ReadOptions {
 
 impl CountLimit {
     fn of(scaler: &Scaler) -> Option<Self> {
-        let largest = scaler.schedules.iter().filter_map(|schedule| schedule.max).fold(scaler.bounds.max?, u32::max);
+        let largest = scaler.highest_max(scaler.bounds.max?);
         let slots = f64::from(largest) * scaler.slots;
         let is_seen = |group: &QueueGroup| !matches!(group.duration_from, DurationFrom::Metric(_));
         let direct = match &scaler.mode {

@@ -1,6 +1,7 @@
 //! The checks that read a scaler's queues, and the workers that they list.
 
 use super::finding::Findings;
+use crate::config::nearest;
 use crate::control::Directory;
 use crate::fleet::{Inspection, KnownMembers};
 use crate::model::{Fleet, Lifecycle, Redis, Result, ScaleIn, Scaler, Seconds, Source, Worker};
@@ -10,7 +11,7 @@ use crate::source::{ReadOptions, Round, database, redis};
 const ALIKE: f64 = 0.85;
 
 pub async fn check_indexes(round: &Round<'_>, scaler: &Scaler, findings: &mut Findings<'_>) {
-    for source in scaler.queues.iter().map(|queue| &queue.source) {
+    for source in scaler.sources() {
         if let Source::Database(tables) = source
             && let Some(Some(statement)) = findings.keep(database::missing_index(round, tables).await)
         {
@@ -50,14 +51,11 @@ pub async fn check(round: &Round<'_>, fleets: &Inspection<'_>, scaler: &Scaler, 
 
 async fn check_keys(round: &Round<'_>, source: &Source, queue: &Redis, findings: &mut Findings<'_>) {
     let Some((exists, known)) = findings.keep(redis::survey(round, queue).await) else { return };
-    let likeness =
-        known.iter().map(|name| (strsim::jaro_winkler(&name.to_lowercase(), &queue.queue.to_lowercase()), name));
+
     if !exists {
         let text = format!("None of the keys {:?} exists, so the {source} reads as empty.", redis::keys(queue));
         findings.warning("no_keys", text, "Unless it is empty, check `layout`, `queue`, `prefix` and the database.");
-    } else if let Some((likeness, nearest)) =
-        likeness.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|_| !known.contains(&queue.queue))
-    {
+    } else if let Some((likeness, nearest)) = nearest(&queue.queue, &known).filter(|_| !known.contains(&queue.queue)) {
         let fix = if likeness > ALIKE {
             format!("Did you mean {nearest:?}?")
         } else {

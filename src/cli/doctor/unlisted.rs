@@ -4,7 +4,7 @@ use super::finding::{Finding, Findings};
 use crate::config::Config;
 use crate::io::Services;
 use crate::io::clock::each;
-use crate::model::{Database, QueueChoice, Redis, Result, Scaler, Selection, Source, Tables};
+use crate::model::{Database, Redis, Result, Scaler, Selection, Source, Tables};
 use crate::source::{ReadOptions, Round, database, redis};
 
 /// Of one framework on one server.
@@ -46,10 +46,7 @@ pub async fn check(round: &Round<'_>, services: &Services, config: &Config) -> V
 async fn identify(services: &Services, source: &Source) -> Option<String> {
     let framework = match source {
         Source::Redis(redis) => format!("{:?}", (&redis.layout, &redis.prefix)),
-        Source::Database(Database { selection: Selection::Tables(it), .. }) => {
-            format!("{:?}", (it.framework, &it.schema, &it.prefix))
-        }
-        _ => return None,
+        _ => source.tables().map(|it| format!("{:?}", (it.framework, &it.schema, &it.prefix)))?,
     };
     let url = services.login(source.server()?).await.ok()?.url;
     Some(format!("{} {} {framework}", url.authority(), url.path().trim_start_matches(['/', '0'])))
@@ -89,13 +86,9 @@ async fn siblings(round: &Round<'_>, source: &Source) -> Result<Vec<Source>> {
 }
 
 fn covers(source: &Source, queue: &str) -> bool {
-    let Source::Database(Database { selection: Selection::Tables(tables), .. }) = source else {
+    let Some(tables) = source.tables() else {
         // On a cluster, Laravel puts the name in braces.
         return source.name().trim_matches(['{', '}']) == queue.trim_matches(['{', '}']);
     };
-    tables.choices().iter().any(|choice| match choice {
-        QueueChoice::Named(name) => *name == queue,
-        QueueChoice::StartingWith(start) => queue.starts_with(start),
-        QueueChoice::AllBut(names) => !names.contains(&queue),
-    })
+    tables.choices().iter().any(|choice| choice.has(queue))
 }

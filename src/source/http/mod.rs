@@ -2,8 +2,6 @@
 
 mod pointer;
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use reqwest::StatusCode;
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue};
 use secrecy::ExposeSecret;
@@ -13,7 +11,7 @@ use url::Url;
 
 use super::Round;
 use crate::io::{Services, net, unusable_url};
-use crate::model::{Count, Counts, Failure, Http, Reading, Result, Source};
+use crate::model::{Count, Counts, Failure, Http, Reading, Result, Source, fingerprint};
 
 pub const READ: &str = "GET";
 
@@ -128,5 +126,5 @@ fn advice(status: StatusCode) -> &'static str {
 /// A header may choose the tenant, and so the queue. It is a hash, so that it holds no secret.
 fn identity(url: &Url, headers: &HeaderMap, pointer: &str) -> String {
     let request = (url, Vec::from_iter(headers), pointer);
-    format!("http:{:x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(request))
+    format!("http:{:x}", fingerprint(request))
 }

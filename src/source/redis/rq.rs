@@ -1,7 +1,6 @@
 //! RQ: a list and its registries for each queue, and a hash for each worker.
 
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use futures_util::future::try_join_all;
 use redis::{Cmd, RedisResult};
@@ -11,6 +10,7 @@ use super::shared::Census;
 use super::{Link, QueueRead, moment, pager};
 use crate::model::{
     Counts, DAY, Departures, Fleet, Note, NoteKind, Reading, Redis, Time, Timing, Totals, Worker, WorkerState,
+    fingerprint,
 };
 
 /// Finished jobs that are timed, while their results are kept.
@@ -95,7 +95,7 @@ async fn totals(visit: &QueueRead<'_>) -> RedisResult<(Option<Totals>, Option<Ti
         failed: Some(failed as u64),
         completed: Some(done as u64),
         shared_with: is_shared.then_some(busy),
-        epoch: BuildHasherDefault::<DefaultHasher>::default().hash_one(&keys),
+        epoch: fingerprint(&keys),
         ..Totals::default()
     };
     let worked = Timing { messages: done + failed, total_seconds: seconds };

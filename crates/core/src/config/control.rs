@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::document::Node;
-use super::problem::{Problem, missing, require};
+use super::problem::{Problem, Under, missing, require};
 use crate::model::{Direct, DurationFrom, Fleet, Mode, PartialRule, Promise, Queue, QueueGroup, Retarget, Seconds};
 use crate::model::{StepRule, Steps, policy_period};
 
@@ -96,11 +96,11 @@ impl ControlKeys {
                 )?;
                 let promise = inputs.promise(&group, &fleet);
                 let first_target = inputs.target.unwrap_or(promise.target());
-                let retarget = keys.resolve(group, promise, first_target).map_err(|p| p.under("control.retarget"))?;
+                let retarget = keys.resolve(group, promise, first_target).under("control.retarget")?;
                 inputs.check_time(promise, &fleet)?;
                 Mode::Retarget { fleet, retarget }
             }
-            Self::Steps(keys) => Mode::Steps { fleet, steps: keys.resolve().map_err(|p| p.under("control.steps"))? },
+            Self::Steps(keys) => Mode::Steps { fleet, steps: keys.resolve().under("control.steps")? },
         })
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_saphyr::{Location, Spanned};
 
 use super::Problem;
+use super::problem::Under;
 use super::reference::Values;
 use crate::model::is_plain_name;
 
@@ -215,13 +216,13 @@ impl Node {
             }
             Value::List(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    item.fill_names(is_name, values).map_err(|problem| problem.under(index))?;
+                    item.fill_names(is_name, values).under(index)?;
                 }
             }
             Value::Map(entries) => {
                 for (key, node) in entries {
                     let is_name = is_name || NAME_KEYS.contains(&key.as_str());
-                    node.fill_names(is_name, values).map_err(|problem| problem.under(key))?;
+                    node.fill_names(is_name, values).under(key)?;
                 }
             }
             _ => {}

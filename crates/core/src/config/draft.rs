@@ -13,7 +13,7 @@ use super::reference::{STAND_INS, Values};
 use super::scaler::ScalerKeys;
 use super::series::check_namespace;
 use super::{Config, Entry, MOST_ENTRIES, holds};
-use crate::model::Seconds;
+use crate::model::{Seconds, is_word};
 
 const SECTIONS: [&str; 3] = ["scalers", "clusters", "gauges"];
 const SHARED: [&str; 5] = ["account", "namespace", "interval", "holds", "defaults"];
@@ -26,6 +26,7 @@ const ON: &[&str] = &["true", "on", "yes"];
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Config")]
+#[expect(dead_code, reason = "the last four keys are read from the document, and are here to be known")]
 struct Header {
     /// The AWS account's 12 digits. Commands then refuse credentials for any other.
     #[schemars(extend("type" = ["string", "integer", "null"]))]
@@ -39,22 +40,14 @@ struct Header {
     #[schemars(extend("type" = ["string", "boolean", "null"]))]
     holds: Option<String>,
     /// Any keys of a scaler, for those that leave them out.
-    #[serde(rename = "defaults")]
     #[schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")]
-    _defaults: Option<IgnoredAny>,
-    #[serde(rename = "scalers")]
+    defaults: Option<IgnoredAny>,
     #[schemars(with = "Option<Vec<ScalerKeys>>")]
-    _scalers: Option<IgnoredAny>,
-    #[serde(rename = "clusters")]
+    scalers: Option<IgnoredAny>,
     #[schemars(with = "Option<Vec<ClusterKeys>>")]
-    _clusters: Option<IgnoredAny>,
-    #[serde(rename = "gauges")]
+    clusters: Option<IgnoredAny>,
     #[schemars(with = "Option<Vec<GaugeKeys>>")]
-    _gauges: Option<IgnoredAny>,
-}
-
-pub fn schema() -> schemars::Schema {
-    schemars::schema_for!(Header)
+    gauges: Option<IgnoredAny>,
 }
 
 #[derive(Default)]
@@ -104,9 +97,7 @@ impl Draft {
         let is_offered = |interval: Seconds| [60.0, 30.0, 10.0].contains(&interval.0);
         require(interval.is_none_or(is_offered), "interval", "must be 60s, 30s or 10s")?;
         let holds = holds.as_deref().map(parameter_name);
-        let is_name = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-/".contains(c));
-        let is_name = holds.iter().all(|name| is_name(name) && !name.is_empty() && !name.ends_with('/'));
-        let is_name = is_name && !holds.as_deref().is_some_and(|name| is_one_of(name, ON));
+        let is_name = holds.iter().all(|name| is_word(name, "_.-/") && !name.ends_with('/') && !is_one_of(name, ON));
         require(is_name, "holds", "expected a parameter's name, such as /shop/holds, or false")?;
         agree("account", &mut self.header.account, account)?;
         agree("namespace", &mut self.header.namespace, namespace)?;
@@ -150,6 +141,10 @@ impl Draft {
 }
 
 impl Config {
+    pub fn schema() -> schemars::Schema {
+        schemars::schema_for!(Header)
+    }
+
     /// Reads the entries with these values for their references. An entry that lacks one is refused.
     pub fn filled(mut self, values: Values) -> Self {
         (self.scalers, self.clusters, self.gauges) = Default::default();

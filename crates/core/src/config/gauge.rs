@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::problem::{Problem, require};
+use super::problem::{Problem, Under, require};
 use super::series::{LatestKeys, check_label};
 use super::source_rules::check_reference;
 use crate::model::{EcsName, EcsService, Fallback, Gauge, NewRelic, Scales, Secret, Series, dimension};
@@ -98,7 +98,7 @@ impl NewRelicKeys {
 
 impl FallbackKeys {
     fn resolve(self) -> Result<Fallback, Problem> {
-        let metric = self.metric.resolve().map_err(|problem| problem.under("fallback.metric"))?;
+        let metric = self.metric.resolve().under("fallback.metric")?;
         require(self.full_at >= 1e-6, "fallback.full_at", "must be above 0")?;
         Ok(Fallback { metric, full_at: self.full_at })
     }

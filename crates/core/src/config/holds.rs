@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Config;
 use super::document::{self, Node};
-use super::problem::{Problem, require};
+use super::problem::{Problem, Under, nearest, require};
 use super::schedule::moment;
 use crate::model::{Fleet, Hold, HoldKind, Mode, Scaler, Time, is_plain_name, stable_hash, timestamp};
 
@@ -121,8 +121,7 @@ impl HoldLookup {
             parse(parameter, text)?.into_iter().partition(|(name, _)| self.parameters.contains_key(name));
         let strays = unclaimed.iter().filter(|(name, hold)| !self.others.contains(name) && !has_ended(hold, now));
         let strays = strays.filter_map(|(name, _)| {
-            let likeness = |scaler: &String| strsim::jaro_winkler(&scaler.to_lowercase(), &name.to_lowercase());
-            let nearest = self.parameters.keys().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))?;
+            let (_, nearest) = nearest(name, self.parameters.keys())?;
             let why = format!(
                 "no scaler with a fleet is named {name:?}, so its line holds nothing; the nearest is {nearest:?}"
             );
@@ -256,7 +255,7 @@ impl HoldKeys {
         require(kinds == 1, "size", "give one of `size`, `min` with or without `max`, `max`, or `freeze: true`")?;
         require(max.is_none() || min <= max, "min", "cannot be above `max`")?;
         let kind = if freeze { HoldKind::Freeze } else { HoldKind::Between { min: size.or(min), max: size.or(max) } };
-        Ok(Hold { kind, until: moment(&until, None).map_err(|problem| problem.under("until"))?, note })
+        Ok(Hold { kind, until: moment(&until, None).under("until")?, note })
     }
 }
 

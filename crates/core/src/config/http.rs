@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::problem::{Problem, require};
+use super::problem::{Problem, Under, require};
 use super::source_rules::{Times, check_literal_url, check_reference, check_server, source_keys};
-use crate::model::{Http, Secret, Server, Source};
+use crate::model::{Http, Secret, Server, Source, is_word};
 
 source_keys!("Http" struct HttpKeys {
     /// What to GET, with its query; or ssm:/path or env:NAME.
@@ -40,7 +40,7 @@ impl HttpKeys {
             require(pointer.is_none_or(|pointer| pointer.is_empty() || pointer.starts_with('/')), key, expected)?;
         }
         for (name, value) in headers.iter().filter(|(name, _)| Http::names_credential(name)) {
-            check_reference(name, value).map_err(|problem| problem.under("headers"))?;
+            check_reference(name, value).under("headers")?;
         }
         let name = name.unwrap_or_else(|| "http".to_owned());
         let http = Http { server, name, headers, waiting, running, oldest_seconds };
@@ -51,8 +51,8 @@ impl HttpKeys {
 
 /// Its error repeats no name: with a space left out, a whole line and its secret are read as one.
 fn headers<'de, D: Deserializer<'de>>(input: D) -> Result<BTreeMap<String, Secret>, D::Error> {
-    let is_name =
-        |name: &String| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b));
-    let headers = BTreeMap::deserialize(input).ok().filter(|headers| headers.keys().all(is_name));
+    let headers = BTreeMap::<String, _>::deserialize(input)
+        .ok()
+        .filter(|headers| headers.keys().all(|name| is_word(name, "-_.")));
     headers.ok_or_else(|| Error::custom("expected names and values, such as {Authorization: ssm:/shop/token}"))
 }

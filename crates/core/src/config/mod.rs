@@ -28,7 +28,7 @@ pub use self::control::step_rule;
 use self::document::Node;
 use self::draft::Draft;
 use self::problem::require;
-pub use self::problem::{Problem, suggestion};
+pub use self::problem::{Problem, nearest, suggestion};
 use self::reference::{STAND_INS, Values};
 use crate::model::{Cluster, Fleet, Gauge, ScaleIn, Scaler, Secret, Source};
 
@@ -89,10 +89,6 @@ impl Config {
     pub fn from_parts(parts: &[(String, String)]) -> Result<Self, Problem> {
         check_size(parts.iter().map(|(_, text)| text.len()).sum())?;
         Draft::of_parts(parts)?.finish()
-    }
-
-    pub fn schema() -> schemars::Schema {
-        draft::schema()
     }
 
     /// Fails, naming them all, if any entry was refused.

@@ -106,10 +106,25 @@ impl serde::de::Error for Problem {
 }
 
 pub fn suggestion(typed: &str, known: &[&str]) -> String {
-    let typed = typed.to_lowercase();
-    let likeness = known.iter().map(|word| (strsim::jaro_winkler(&typed, word), word));
-    match likeness.max_by(|a, b| a.0.total_cmp(&b.0)) {
+    match nearest(typed, known) {
         Some((score, word)) if score > 0.8 => format!("did you mean `{word}`?"),
         _ => format!("use one of {}", known.join(", ")),
     }
+}
+
+/// [`Problem::under`], for a result.
+pub trait Under {
+    fn under(self, parent: impl Display) -> Self;
+}
+
+impl<T> Under for Result<T, Problem> {
+    fn under(self, parent: impl Display) -> Self {
+        self.map_err(|problem| problem.under(parent))
+    }
+}
+
+/// The known name that is most like `typed`, whatever their case, and its likeness from 0 to 1.
+pub fn nearest<T: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = T>) -> Option<(f64, T)> {
+    let likeness = |name: T| (strsim::jaro_winkler(&typed.to_lowercase(), &name.as_ref().to_lowercase()), name);
+    known.into_iter().map(likeness).max_by(|a, b| a.0.total_cmp(&b.0))
 }

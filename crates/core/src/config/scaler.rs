@@ -1,16 +1,14 @@
 //! One scaler's keys, and the rules across them.
 
-use std::borrow::Cow;
-
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::control::{ControlKeys, ModeInputs};
 use super::fleet::FleetKeys;
-use super::problem::{Problem, require};
+use super::problem::{Problem, Under, require};
 use super::purchase::{self, BudgetKeys, FallbackKeys};
 use super::schedule::ScheduleKeys;
-use super::series::{SeriesKeys, check_label, check_metric};
+use super::series::{check_label, check_metric};
 use super::source::SourceKeys;
 use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Mode, Queue, ScaleIn, Scaler};
 use crate::model::{Seconds, Series, Source, Stage, dimension};
@@ -41,7 +39,7 @@ pub struct ScalerKeys {
     /// The mean time to process one message; a first guess where it is learned.
     duration: Option<Seconds>,
     /// Where direct and retarget learn the duration. From the queue if left out.
-    duration_from: Option<DurationFromKeys>,
+    duration_from: Option<DurationFrom>,
     /// The slowest ordinary message, where that is far above `duration`.
     longest: Option<Seconds>,
     /// From a worker's launch until it takes its first message; a first guess under direct, which assumes 2m for
@@ -78,18 +76,6 @@ pub struct ScalerKeys {
     metric: Option<MetricKeys>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[schemars(rename = "DurationFrom")]
-enum DurationFromKeys {
-    /// From whatever the queue shows of finished work.
-    Queue,
-    /// Pinned to `duration`.
-    Config,
-    /// From a metric that the workers publish for each message.
-    Metric(SeriesKeys),
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Metric")]
@@ -103,9 +89,10 @@ struct MetricKeys {
     round_up: bool,
 }
 
-/// From a half to 1.
-#[derive(Deserialize)]
+/// Such as 99% or 0.99.
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("type" = ["string", "number"]))]
 struct Share(f64);
 
 impl TryFrom<String> for Share {
@@ -116,16 +103,6 @@ impl TryFrom<String> for Share {
         let share = if number > 1.0 || text.contains('%') { number / 100.0 } else { number };
         let expected = || format!("expected a share from 50% to 100%, such as 99%, not {text:?}");
         (0.5..=1.0).contains(&share).then_some(Self(share)).ok_or_else(expected)
-    }
-}
-
-impl JsonSchema for Share {
-    fn schema_name() -> Cow<'static, str> {
-        "Share".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number"], "description": "Such as 99% or 0.99."})
     }
 }
 
@@ -140,12 +117,15 @@ impl ScalerKeys {
         let usual = if fleet.is_some() { "BacklogPerInstance" } else { "QueueSize" };
         let dimensions = metric.dimensions.unwrap_or_else(|| dimension("Scaler", &self.name));
         let series = Series::new(namespace, metric.name.as_deref().unwrap_or(usual), dimensions);
-        check_metric(&series).map_err(|problem| problem.under("metric"))?;
+        check_metric(&series).under("metric")?;
 
         let bounds = Bounds { min: self.min.unwrap_or(0), max: self.max };
-        let schedules = self.schedules.into_iter().flatten().enumerate().map(|(index, schedule)| {
-            schedule.resolve(bounds).map_err(|problem| problem.under(index).under("schedules"))
-        });
+        let schedules = self
+            .schedules
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, schedule)| schedule.resolve(bounds).under(index).under("schedules"));
         let schedules = schedules.collect::<Result<Vec<_>, _>>()?;
         require(schedules.is_empty() || fleet.is_some(), "schedules", "they bound a fleet, and there is none")?;
         let startup = self.startup.map(|startup| startup.0);
@@ -156,14 +136,11 @@ impl ScalerKeys {
             target: self.target,
             max: self.max,
             on_time: self.on_time.map(|share| share.0),
-            duration_from: match self.duration_from {
-                None | Some(DurationFromKeys::Queue) => DurationFrom::Queue,
-                Some(DurationFromKeys::Config) => DurationFrom::Config,
-                Some(DurationFromKeys::Metric(keys)) => {
-                    DurationFrom::Metric(keys.resolve().map_err(|problem| problem.under("duration_from.metric"))?)
-                }
-            },
+            duration_from: self.duration_from.unwrap_or(DurationFrom::Queue),
         };
+        if let DurationFrom::Metric(series) = &inputs.duration_from {
+            check_metric(series).under("duration_from.metric")?;
+        }
         let mode = self.control.unwrap_or_default().resolve(fleet, &inputs)?;
         let target = match &mode {
             Mode::Publish { target, promise, .. } => target.or(promise.map(|promise| promise.target())),
@@ -178,7 +155,7 @@ impl ScalerKeys {
             Mode::Direct { fleet, .. } if startup.is_none() => Some(fleet.abilities().usual_startup),
             _ => None,
         };
-        let budget = self.budget.map(|keys| keys.resolve().map_err(|problem| problem.under("budget")));
+        let budget = self.budget.map(|keys| keys.resolve().under("budget"));
         let mut scaler = Scaler {
             name: self.name,
             queues,
@@ -194,7 +171,7 @@ impl ScalerKeys {
             assumes_startup: assumed_startup.is_some(),
             interval,
             price: self.price,
-            fallback: fallback.transpose().map_err(|problem| problem.under("fallback"))?,
+            fallback: fallback.transpose().under("fallback")?,
             budget: budget.transpose()?,
             warm_startup: self.warm_startup.map(|startup| startup.0),
             shadow: self.shadow,
@@ -231,7 +208,7 @@ impl ScalerKeys {
     fn queues(&mut self) -> Result<Vec<Queue>, Problem> {
         let mut sources = Vec::new();
         for (item, keys) in std::mem::take(&mut self.sources).into_iter().enumerate() {
-            let (listed, times) = keys.resolve().map_err(|problem| problem.under(item).under("sources"))?;
+            let (listed, times) = keys.resolve().under(item).under("sources")?;
             sources.extend(listed.into_iter().map(|source| (source, times)));
         }
         require(sources.len() <= MOST_SOURCES, "sources", format!("list {MOST_SOURCES} queues at most"))?;

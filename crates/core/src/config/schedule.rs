@@ -7,7 +7,7 @@ use jiff::{Timestamp, Zoned};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::problem::{Problem, missing, require};
+use super::problem::{Problem, Under, missing, require};
 use crate::model::{Bounds, Schedule, Seconds, Starts, Time};
 
 #[derive(Deserialize, JsonSchema)]
@@ -34,7 +34,7 @@ impl ScheduleKeys {
         let zone = zone.as_deref().map(self::zone).transpose()?;
         let starts = match (cron, from) {
             (Some(line), None) => Starts::Each(Box::new(parse_cron(&line)?), zone.unwrap_or(TimeZone::UTC)),
-            (None, Some(text)) => Starts::Once(moment(&text, zone).map_err(|problem| problem.under("from"))?),
+            (None, Some(text)) => Starts::Once(moment(&text, zone).under("from")?),
             (None, None) => return Err(missing("cron", "give it, or `from`")),
             (Some(_), Some(_)) => return Err(Problem::new("give either this or `cron`").under("from")),
         };

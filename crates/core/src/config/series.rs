@@ -4,18 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::problem::{Problem, require};
-use crate::model::{Dimensions, Latest, Seconds, Series, Statistic};
-
-/// One CloudWatch metric.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Series")]
-pub struct SeriesKeys {
-    namespace: String,
-    name: String,
-    #[serde(default)]
-    dimensions: Dimensions,
-}
+use crate::model::{Dimensions, Latest, Seconds, Series, Statistic, is_word};
 
 /// The newest value of a CloudWatch metric.
 #[derive(Deserialize, JsonSchema)]
@@ -33,20 +22,14 @@ pub struct LatestKeys {
     pub max_age: Option<Seconds>,
 }
 
-impl SeriesKeys {
-    pub fn resolve(self) -> Result<Series, Problem> {
-        let series = Series { namespace: self.namespace, name: self.name, dimensions: self.dimensions };
-        check_metric(&series).map(|()| series)
-    }
-}
-
 impl LatestKeys {
     pub fn resolve(self) -> Result<Latest, Problem> {
         let Self { namespace, name, dimensions, statistic, max_age } = self;
         let max_age = max_age.unwrap_or(Seconds(300.0));
         // One GetMetricStatistics call returns 1440 minutes at most.
         require((60.0..=82_800.0).contains(&max_age.0), "max_age", "must be from 1m to 23h")?;
-        let series = SeriesKeys { namespace, name, dimensions }.resolve()?;
+        let series = Series { namespace, name, dimensions };
+        check_metric(&series)?;
         Ok(Latest { series, statistic: statistic.unwrap_or_default(), max_age })
     }
 }
@@ -73,9 +56,8 @@ pub fn check_metric(Series { name, dimensions, .. }: &Series) -> Result<(), Prob
 
 pub fn check_namespace(namespace: &str) -> Result<(), Problem> {
     check_label("namespace", namespace, 255)?;
-    let allowed = namespace.chars().all(|c| c.is_ascii_alphanumeric() || ".-_/#: ".contains(c));
     require(
-        allowed && !namespace.starts_with("AWS/") && !namespace.starts_with(':'),
+        is_word(namespace, ".-_/#: ") && !namespace.starts_with("AWS/") && !namespace.starts_with(':'),
         "namespace",
         "use letters, digits, spaces and . - _ / # : and do not start with AWS/ or a colon",
     )

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::database::{DatabaseKeys, MskKeys};
 use super::http::HttpKeys;
 use super::one_or_more::OneOrMore;
-use super::problem::{Problem, require};
+use super::problem::{Problem, Under, require};
 use super::series::LatestKeys;
 use super::source_rules::{Times, check_literal_url, check_server, check_times, source_keys};
 use crate::model::{
@@ -116,7 +116,7 @@ impl SourceKeys {
             Self::Msk(keys) => ("msk", keys.times(), keys.resolve().map(one)),
             Self::Http(keys) => ("http", keys.times(), keys.resolve().map(one)),
         };
-        check_times(times).and(sources).map(|sources| (sources, times)).map_err(|problem| problem.under(kind))
+        check_times(times).and(sources).map(|sources| (sources, times)).under(kind)
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserializer, forward_to_deserialize_any};
 
 use super::Problem;
 use super::document::{Node, Value};
+use super::problem::Under;
 
 static NOTHING: Node = Node { line: 0, value: Value::Null };
 
@@ -114,7 +115,7 @@ impl<'de, I: Iterator<Item = (usize, &'de Node)>> SeqAccess<'de> for Items<I> {
 
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Problem> {
         let item = self.0.next();
-        item.map(|(index, node)| seed.deserialize(node).map_err(|p| p.under(index))).transpose()
+        item.map(|(index, node)| seed.deserialize(node).under(index)).transpose()
     }
 }
 
@@ -126,12 +127,12 @@ impl<'de, I: Iterator<Item = (&'de str, &'de Node)>> MapAccess<'de> for Entries<
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Problem> {
         self.1 = self.0.next();
-        let typed = |(key, _)| seed.deserialize(StrDeserializer::<Problem>::new(key)).map_err(|p| p.under(key));
+        let typed = |(key, _)| seed.deserialize(StrDeserializer::<Problem>::new(key)).under(key);
         self.1.map(typed).transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
         let (key, node) = self.1.ok_or_else(|| Problem::new("a value without a key"))?;
-        seed.deserialize(node).map_err(|problem| problem.under(key))
+        seed.deserialize(node).under(key)
     }
 }

@@ -1,6 +1,6 @@
 //! One queue's past, as curves over time.
 
-use crate::model::{Points, Queue, Time};
+use crate::model::{Points, Queue, Time, value_at};
 
 /// A minute's arrivals are followed in slices of this many seconds.
 pub(super) const SLICE: f64 = 10.0;
@@ -60,10 +60,7 @@ impl Traffic {
         let ends = [&recorded.arrived, &recorded.ages, &flow.waiting].into_iter().filter_map(|points| points.last());
         let last = ends.fold(start, |last, point| point.0.max(last));
         let minutes = || (0..=((last - start) / 60.0) as u32).map(|minute| start + f64::from(minute) * 60.0);
-        let sums = |points: &Points| -> Vec<f64> {
-            let place = |at: Time| points.binary_search_by(|point| point.0.total_cmp(&at));
-            minutes().map(|at| place(at).map_or(0.0, |place| points[place].1)).collect()
-        };
+        let sums = |points: &Points| -> Vec<f64> { minutes().map(|at| value_at(points, at).unwrap_or(0.0)).collect() };
         // A level stands until the next is recorded.
         let levels = |points: &Points, otherwise: f64| -> Vec<f64> {
             let latest = |at| points.get(points.partition_point(|point| point.0 <= at).saturating_sub(1));

@@ -1,5 +1,6 @@
 //! An SQS queue named by its name, URL or ARN.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::str::FromStr;
 
 use schemars::JsonSchema;
@@ -53,7 +54,7 @@ impl SqsAddress {
 
 /// Letters, digits, `-` and `_`: what SQS and ECS allow in names.
 pub fn is_plain_name(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-' || b == b'_')
+    is_word(name, "-_")
 }
 
 /// FNV-1a, for names that are stored: unlike the standard library's hash, it never changes.
@@ -99,6 +100,16 @@ impl TryFrom<String> for SqsAddress {
     fn try_from(text: String) -> Result<Self, String> {
         text.parse()
     }
+}
+
+/// Not empty, and only of ASCII letters, digits and those in `also`.
+pub fn is_word(text: &str, also: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || also.contains(c))
+}
+
+/// The same within one build. What is stored needs [`stable_hash`].
+pub fn fingerprint(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 #[cfg(test)]

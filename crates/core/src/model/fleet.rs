@@ -20,23 +20,33 @@ pub enum Fleet {
     EcsTasks(EcsTasks),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct EcsService {
     pub cluster: EcsName,
     pub name: EcsName,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct EcsTasks {
     pub cluster: EcsName,
+    /// A family, for its newest revision; or family:revision.
     pub task_definition: EcsName,
     /// The mark that tells this scaler's tasks from all others.
+    #[serde(skip)]
     pub started_by: String,
-    /// The cluster's default where absent.
+    /// The cluster's default if left out.
     pub launch_type: Option<LaunchType>,
+    /// For tasks in awsvpc mode, which all Fargate tasks are.
+    #[serde(default)]
     pub subnets: Vec<String>,
+    #[serde(default)]
     pub security_groups: Vec<String>,
+    #[serde(default)]
     pub public_ip: bool,
+    /// ARNs of the task's role and its execution role, for `stack` to allow passing them.
+    #[serde(default)]
     pub roles: Vec<String>,
 }
 

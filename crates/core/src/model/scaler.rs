@@ -96,14 +96,6 @@ pub struct QueueGroup {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum DurationFrom {
-    Queue,
-    Config,
-    /// One that the workers publish for each message.
-    Metric(Series),
-}
-
-#[derive(Debug, Clone, PartialEq)]
 pub struct Direct {
     /// The tightest first.
     pub groups: Vec<QueueGroup>,
@@ -274,6 +266,11 @@ impl Scaler {
         }
     }
 
+    /// The highest maximum: the usual one, or a schedule's.
+    pub fn highest_max(&self, usual: u32) -> u32 {
+        self.schedules.iter().filter_map(|schedule| schedule.max).fold(usual, u32::max)
+    }
+
     pub fn on_time(&self) -> Option<f64> {
         if let Mode::Direct { direct, .. } = &self.mode { direct.on_time } else { None }
     }
@@ -354,4 +351,15 @@ impl Scaler {
 /// Application Auto Scaling evaluates custom metrics by the minute, whatever their resolution.
 pub fn policy_period(fleet: Option<&Fleet>, interval: f64) -> f64 {
     if fleet.is_none_or(|fleet| fleet.abilities().reads_seconds) { interval } else { 60.0 }
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DurationFrom {
+    /// From whatever the queue shows of finished work.
+    Queue,
+    /// Pinned to `duration`.
+    Config,
+    /// From a metric that the workers publish for each message.
+    Metric(Series),
 }

@@ -2,6 +2,7 @@
 
 use url::Url;
 
+use super::address::is_word;
 use super::database::{Database, Dialect, SslMode};
 use super::server_url::{Server, Unusable, UrlParameter, check_shape};
 use super::source::{Rabbitmq, Redis};
@@ -69,7 +70,7 @@ impl Database {
 pub fn rds_region(host: &str) -> Option<&str> {
     let mut labels = host.strip_suffix(".cn").unwrap_or(host).strip_suffix(".amazonaws.com")?.rsplit('.');
     let (("rds", region) | (region, "rds")) = (labels.next()?, labels.next()?) else { return None };
-    region.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-').then_some(region)
+    is_word(region, "-").then_some(region)
 }
 
 /// In the words of libpq, MySQL, JDBC, Prisma, and the drivers for Node and Go.

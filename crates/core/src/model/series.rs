@@ -14,10 +14,12 @@ pub type Dimensions = BTreeMap<String, String>;
 pub type Points = Vec<(Time, f64)>;
 
 /// One CloudWatch metric.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Series {
     pub namespace: String,
     pub name: String,
+    #[serde(default)]
     pub dimensions: Dimensions,
 }
 
@@ -71,4 +73,9 @@ impl Datum {
     pub fn new(series: Series, value: f64, unit: &'static str) -> Self {
         Self { name: series.name, dimensions: series.dimensions, value, unit }
     }
+}
+
+/// The value at exactly that time, among points in the order of time.
+pub fn value_at(points: &Points, at: Time) -> Option<f64> {
+    Some(points[points.binary_search_by(|point| point.0.total_cmp(&at)).ok()?].1)
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::{Url, form_urlencoded};
 
+use super::address::is_word;
 use super::secret::Secret;
 
 /// Settings of an application's own client, which change neither what is read nor who may see it.
@@ -39,8 +40,11 @@ impl UrlParameter {
         let query = url.query().unwrap_or_default().replace('+', "%2B");
         let mut follows_password = false;
         let read = |(name, value): (String, String)| {
-            let is_word = name.len() <= 40 && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-.[]".contains(&b));
-            let is_shown = is_word && !follows_password && !value.is_empty() && !value.contains('@');
+            let is_shown = name.len() <= 40
+                && is_word(&name, "_-.[]")
+                && !follows_password
+                && !value.is_empty()
+                && !value.contains('@');
             let key = folded(&name);
             follows_password = key == "password";
             Self { key, value, name: is_shown.then_some(name) }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::address::SqsAddress;
-use super::database::{Database, Dialect, Framework, Msk, Selection};
+use super::database::{Database, Dialect, Framework, Msk, Selection, Tables};
 use super::http::Http;
 use super::secret::Secret;
 use super::series::{Latest, Series, dimension};
@@ -121,36 +121,11 @@ pub enum Exit {
 
 impl Source {
     pub fn offers(&self) -> Offers {
-        Offers { rescue: self.rescue(), ..self.shows() }
-    }
-
-    fn rescue(&self) -> Rescue {
         use Framework::*;
-        match self {
-            Self::Database(Database { selection: Selection::Tables(tables), .. }) => match tables.framework {
-                GoodJob | DelayedJob | Laravel => Rescue::Requeued,
-                SolidQueue | Oban | River | PgBoss | GraphileWorker => Rescue::ByWorker,
-                Procrastinate => Rescue::Never,
-            },
-            Self::Redis(redis) => match redis.layout {
-                Layout::Laravel => Rescue::Requeued,
-                Layout::Stream { .. } | Layout::Resque | Layout::Bullmq | Layout::Celery { .. } | Layout::Rq => {
-                    Rescue::ByWorker
-                }
-                Layout::List | Layout::Sidekiq => Rescue::Never,
-            },
-            Self::Sqs(_)
-            | Self::Rabbitmq(_)
-            | Self::Cloudwatch(_)
-            | Self::Msk(_)
-            | Self::Http(_)
-            | Self::Database(_) => Rescue::Requeued,
-        }
-    }
-
-    fn shows(&self) -> Offers {
         let counted = Offers { running: true, record: Record::Totals, age: true, ..Offers::default() };
-        let scheduling = Offers { due: true, ..counted };
+        let scheduling = Offers { due: true, rescue: Rescue::ByWorker, ..counted };
+        let timed = Offers { record: Record::Timings, ..scheduling };
+        let unrecorded = Offers { due: true, record: Record::Nothing, ..counted };
         match self {
             Self::Sqs(_) => Offers { record: Record::Metrics, parks_failures: true, ..counted },
             Self::Rabbitmq(_) => Offers { acks_early: true, ..counted },
@@ -158,30 +133,36 @@ impl Source {
             Self::Http(http) => {
                 Offers { running: http.running.is_some(), age: http.oldest_seconds.is_some(), ..Offers::default() }
             }
-            Self::Database(database) => match &database.selection {
-                // The columns that it may add are not known until it runs.
-                Selection::Query(_) => Offers { age: true, ..Offers::default() },
-                Selection::Tables(tables) => match tables.framework {
-                    Framework::SolidQueue => Offers { exit: Some(Exit::WhileIdle), ..scheduling },
-                    Framework::GoodJob => Offers { record: Record::Timings, exit: Some(Exit::WhileIdle), ..scheduling },
-                    Framework::Oban | Framework::River | Framework::PgBoss | Framework::Procrastinate => {
-                        Offers { record: Record::Timings, ..scheduling }
-                    }
-                    Framework::DelayedJob | Framework::GraphileWorker | Framework::Laravel => {
-                        Offers { record: Record::Nothing, ..scheduling }
-                    }
-                },
+            Self::Database(_) => match self.tables().map(|tables| tables.framework) {
+                // The columns that a query may add are not known until it runs.
+                None => Offers { age: true, ..Offers::default() },
+                Some(SolidQueue) => Offers { exit: Some(Exit::WhileIdle), ..scheduling },
+                Some(GoodJob) => Offers { exit: Some(Exit::WhileIdle), rescue: Rescue::Requeued, ..timed },
+                Some(Oban | River | PgBoss) => timed,
+                Some(Procrastinate) => Offers { rescue: Rescue::Never, ..timed },
+                Some(GraphileWorker) => Offers { rescue: Rescue::ByWorker, ..unrecorded },
+                Some(DelayedJob | Laravel) => unrecorded,
             },
             Self::Redis(redis) => match redis.layout {
-                Layout::List => Offers::default(),
-                Layout::Celery { .. } => Offers { acks_early: true, due: true, ..Offers::default() },
-                Layout::Stream { .. } => counted,
-                Layout::Sidekiq => Offers { exit: Some(Exit::Quiet), ..scheduling },
+                Layout::List => Offers { rescue: Rescue::Never, ..Offers::default() },
+                Layout::Celery { .. } => {
+                    Offers { acks_early: true, due: true, rescue: Rescue::ByWorker, ..Offers::default() }
+                }
+                Layout::Stream { .. } => Offers { due: false, ..scheduling },
+                Layout::Sidekiq => Offers { exit: Some(Exit::Quiet), rescue: Rescue::Never, ..scheduling },
                 Layout::Resque => Offers { age: false, exit: Some(Exit::WhileIdle), ..scheduling },
-                Layout::Rq => Offers { record: Record::Timings, exit: Some(Exit::Shutdown), ..scheduling },
-                Layout::Bullmq => Offers { record: Record::Timings, ..scheduling },
-                Layout::Laravel => Offers { record: Record::Nothing, ..scheduling },
+                Layout::Rq => Offers { exit: Some(Exit::Shutdown), ..timed },
+                Layout::Bullmq => timed,
+                Layout::Laravel => unrecorded,
             },
+        }
+    }
+
+    pub fn tables(&self) -> Option<&Tables> {
+        if let Self::Database(Database { selection: Selection::Tables(tables), .. }) = self {
+            Some(tables)
+        } else {
+            None
         }
     }
 
@@ -221,10 +202,7 @@ impl Source {
             Self::Sqs(sqs) => &sqs.queue.name,
             Self::Redis(Redis { queue, .. }) | Self::Rabbitmq(Rabbitmq { queue, .. }) => queue,
             Self::Cloudwatch(latest) => &latest.series.name,
-            Self::Database(Database { selection: Selection::Tables(tables), .. }) => {
-                tables.queue.as_deref().unwrap_or(tables.framework.name())
-            }
-            Self::Database(_) => "query",
+            Self::Database(_) => self.tables().map_or("query", |it| it.queue.as_deref().unwrap_or(it.framework.name())),
             Self::Msk(msk) => &msk.topic,
             Self::Http(http) => &http.name,
         }

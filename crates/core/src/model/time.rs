@@ -1,11 +1,10 @@
 //! Moments, and lengths of time.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// Seconds since the Unix epoch.
@@ -25,9 +24,10 @@ pub fn timestamp(time: Time) -> jiff::Timestamp {
     jiff::Timestamp::from_second(time as i64).unwrap_or_default()
 }
 
-/// A length of time as people write it: `300`, `300s`, `5m`, `1h 30m`.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Deserialize)]
+/// Seconds, or with a unit: 90s, 5m, 1h 30m.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(extend("type" = ["string", "number"]))]
 pub struct Seconds(pub f64);
 
 // Parsing admits no NaN.
@@ -64,15 +64,5 @@ impl fmt::Display for Seconds {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let precision = if self.0.abs() < 1.0 { 1000.0 } else { 10.0 };
         write!(out, "{} s", (self.0 * precision).round() / precision)
-    }
-}
-
-impl JsonSchema for Seconds {
-    fn schema_name() -> Cow<'static, str> {
-        "Seconds".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number"], "description": "Seconds, or with a unit: 90s, 5m, 1h 30m."})
     }
 }

@@ -111,8 +111,8 @@ impl Conditions {
     /// The world as a scaler's settings describe it, with one fleet and no mishap.
     pub fn of(scaler: &Scaler) -> Result<Self> {
         let queues = scaler.queues.iter().map(|queue| Some((queue.label.clone(), queue.latency?)));
-        let (min, scheduled) = (scaler.bounds.min, scaler.schedules.iter().filter_map(|schedule| schedule.max));
-        let max = scheduled.fold(scaler.bounds.max.unwrap_or(USUAL_MAX.max(min)), u32::max);
+        let min = scaler.bounds.min;
+        let max = scaler.highest_max(scaler.bounds.max.unwrap_or(USUAL_MAX.max(min)));
         ensure!(max <= 100_000, "the simulator takes a `max` up to 100000");
         Ok(Self {
             queues: queues.collect::<Option<_>>().context("a queue has no `latency`, which says what is on time")?,
