@@ -94,7 +94,7 @@ impl HoldCommand {
         if let Err(error) = clear_ended(&aws, &config, &path, now).await {
             eprintln!("note: holds that have ended were not cleared: {error}");
         }
-        Ok(if errors.is_empty() { Verdict::Fine } else { Verdict::Failed })
+        Ok(Verdict::fine_if(errors.is_empty()))
     }
 
     fn hold(&self, now: f64) -> Result<Option<Hold>> {

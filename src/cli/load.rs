@@ -62,7 +62,7 @@ impl Load {
             self.duration,
             self.queue.name
         ))?;
-        Ok(sent.inspect_err(|failure| eprintln!("error: {failure}")).map_or(Verdict::Failed, |()| Verdict::Fine))
+        Ok(Verdict::fine_if(sent.inspect_err(|failure| eprintln!("error: {failure}")).is_ok()))
     }
 
     /// On a FIFO queue each message is its own group, so that all can run at once.

@@ -137,3 +137,9 @@ async fn execute() -> Result<Verdict> {
     }
     Ok(Verdict::Fine)
 }
+
+impl Verdict {
+    fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Failed }
+    }
+}

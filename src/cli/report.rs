@@ -2,14 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use jiff::Timestamp;
-use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::output::{print, print_json, progress, table};
 use super::{Account, ConfigFlag, Verdict};
+use crate::config;
 use crate::deploy::cost;
 use crate::io::Services;
 use crate::io::aws::cloudwatch::KEPT;
@@ -101,7 +100,7 @@ impl ReportCommand {
         } else {
             print(format!("{span}\n\n{}", describe(&reviews, is_estimate)))?;
         }
-        Ok(if unread.is_empty() { Verdict::Fine } else { Verdict::Failed })
+        Ok(Verdict::fine_if(unread.is_empty()))
     }
 
     fn span(&self) -> Result<(Time, Time)> {
@@ -117,8 +116,7 @@ impl ReportCommand {
 
 fn moment(text: &str) -> Result<Time, &'static str> {
     let text = text.trim();
-    let in_utc = || TimeZone::UTC.to_timestamp(text.trim_end_matches("UTC").trim_end().parse::<DateTime>().ok()?).ok();
-    let dated = text.parse::<Timestamp>().ok().or_else(in_utc).map(|time| time.as_second() as f64);
+    let dated = config::moment(text.trim_end_matches("UTC"), Some(TimeZone::UTC)).ok();
     let ago = || text.parse::<Seconds>().ok().map(|ago| clock::now() - ago.0);
     let in_epoch = || text.parse::<u32>().ok().map(f64::from);
     dated.or_else(ago).or_else(in_epoch).ok_or("expected a time such as 2026-03-01T09:30, or how long ago, such as 2h")

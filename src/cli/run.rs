@@ -11,7 +11,7 @@ use super::{Account, ConfigFlag, Verdict};
 use crate::control::hosts::Step;
 use crate::model::{Action, brief};
 use crate::tick::function::Function;
-use crate::tick::{Engine, Options, Outcome, Report};
+use crate::tick::{Engine, LONGEST, Outcome, Report};
 
 /// Run one tick as the function would, or tick until stopped
 #[derive(Args)]
@@ -49,12 +49,12 @@ impl Run {
             return Ok(Verdict::Fine);
         }
         let config = self.config.chosen(config)?;
-        let report = Engine::new(account.services().await?).tick(&config, Options::once(self.dry_run)).await;
+        let report = Engine::new(account.services().await?).tick(&config, LONGEST, self.dry_run).await;
         if self.json { print_json(&report) } else { print(describe(&report)) }?;
         for (name, failure) in report.failures() {
             eprintln!("error: {name}: {failure}");
         }
-        Ok(if report.failures().next().is_none() { Verdict::Fine } else { Verdict::Failed })
+        Ok(Verdict::fine_if(report.failures().next().is_none()))
     }
 }
 

@@ -9,7 +9,7 @@ use aws_sdk_ecs::types::{
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
-use crate::io::aws::{Aws, Explain};
+use crate::io::aws::{Aws, Explain, Quota};
 use crate::io::clock::each;
 use crate::model::{
     EcsTasks, Failure, FleetState, LaunchType, Lifecycle, Member, Obstacle, Refusal, Result, Time, fingerprint,
@@ -151,20 +151,18 @@ async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> (Vec
         .assign_public_ip(if fleet.public_ip { AssignPublicIp::Enabled } else { AssignPublicIp::Disabled });
     // It builds only if there are subnets.
     let network = network.build().ok().map(|vpc| NetworkConfiguration::builder().awsvpc_configuration(vpc).build());
-    let launch_type = fleet.launch_type.and_then(|kind| match kind {
-        LaunchType::Ec2 => Some(api::LaunchType::Ec2),
-        LaunchType::Fargate => Some(api::LaunchType::Fargate),
-        LaunchType::FargateSpot => None,
-    });
-    let spot = api::CapacityProviderStrategyItem::builder().capacity_provider("FARGATE_SPOT").weight(1).build().ok();
-    let strategy = spot.filter(|_| fleet.launch_type == Some(LaunchType::FargateSpot)).map(|spot| vec![spot]);
+
     let request = aws.ecs().run_task().cluster(&fleet.cluster.0).task_definition(&fleet.task_definition.0);
     let request = request.count(count as i32).started_by(&fleet.started_by).client_token(token);
-    let request = request
-        .set_launch_type(launch_type)
-        .set_capacity_provider_strategy(strategy)
-        .set_network_configuration(network);
-    let reply = aws.launching(count, || request.send()).await;
+    let spot = api::CapacityProviderStrategyItem::builder().capacity_provider("FARGATE_SPOT").weight(1).build();
+    let request = match fleet.launch_type {
+        Some(LaunchType::Ec2) => request.launch_type(api::LaunchType::Ec2),
+        Some(LaunchType::Fargate) => request.launch_type(api::LaunchType::Fargate),
+        Some(LaunchType::FargateSpot) => request.set_capacity_provider_strategy(Some(Vec::from_iter(spot))),
+        None => request,
+    };
+    let request = request.set_network_configuration(network);
+    let reply = aws.pacer.pass(Quota::TaskLaunches, count, || request.send()).await;
     if let Some(RunTaskError::ConflictException(earlier)) =
         reply.as_ref().err().and_then(|error| error.as_service_error())
     {

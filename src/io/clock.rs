@@ -39,7 +39,7 @@ impl Deadline {
 
     /// The deadline for a first attempt that must leave time for a second.
     pub fn halfway(self) -> Self {
-        Self(self.0 - self.0.saturating_duration_since(Instant::now()) / 2)
+        self.within(self.seconds_left() / 2.0)
     }
 
     /// `call` and `resource` name the work if time runs out.

@@ -8,6 +8,7 @@ use crate::model::{ALERT, Extra, Need, Points, Result, Scaler, Series, Statistic
 use crate::source::sqs;
 
 /// Each minute's values. What nobody recorded is empty.
+#[derive(Default)]
 pub struct Recording {
     pub from: Time,
     pub to: Time,
@@ -146,7 +147,7 @@ impl Reader<'_> {
 
     async fn troubles(&self) -> Result<BTreeMap<String, usize>> {
         let mut troubles = BTreeMap::new();
-        for series in self.services.aws.kin(&self.series(ALERT)).await? {
+        for series in self.services.aws.series_with_more_dimensions(&self.series(ALERT)).await? {
             let minutes = self.minutes(&series, Statistic::Maximum).await?.len();
             if let Some(code) = series.dimensions.get("Reason").filter(|_| minutes > 0) {
                 // Several queues may have it at once.

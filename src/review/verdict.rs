@@ -17,7 +17,7 @@ const FROM_AGES: &str = "The share is estimated from arrivals, waits and the lea
                          against it only in minutes when the scaler saw the queue's jobs fail or stall.";
 const COARSE: &str = "Beyond 15 days CloudWatch keeps periods of five minutes, so those figures are rougher.";
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Review {
     pub name: String,
     pub minutes: u64,
@@ -147,9 +147,6 @@ impl Review {
             name: scaler.name.clone(),
             minutes: ((recording.to - recording.from) / 60.0) as u64,
             messages,
-            saving: None,
-            prediction: None,
-            policy: None,
             is_shadow: scaler.shadow,
             on_time: share(in_time.into_values()),
             queues,
@@ -165,9 +162,8 @@ impl Review {
             unhealthy_minutes: scaler.health.then(|| sum(&recording.unhealthy) as usize),
             troubles: std::mem::take(&mut recording.troubles),
             unsafe_removals: sum(&recording.unsafe_removals),
-            guessed: Vec::new(),
-            unknown: Vec::new(),
             recording,
+            ..Self::default()
         };
         review.unknown = review.caveats(scaler);
         review

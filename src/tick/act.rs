@@ -57,17 +57,10 @@ async fn tell(
 ) -> Result<()> {
     let round = Round::new(tick.services, tick.connections, tick.write_by.halfway());
     for (place, reading) in readings {
-        let mut take_listed = |of: fn(&mut Departures) -> &mut Vec<String>| {
-            of(&mut departures).extract_if(.., |id| reading.workers.iter().any(|worker| worker.id == *id)).collect()
-        };
-        let [quieten, found, forget] = [
-            take_listed(|all| &mut all.quieten),
-            take_listed(|all| &mut all.found),
-            take_listed(|all| &mut all.forget),
-        ];
-        round
-            .tell(&scaler.queues[*place].source, fleet, &Departures { quieten, found, forget, ..Departures::default() })
-            .await?;
+        let [quieten, found, forget] = [&mut departures.quieten, &mut departures.found, &mut departures.forget]
+            .map(|ids| ids.extract_if(.., |id| reading.workers.iter().any(|worker| worker.id == *id)).collect());
+        let own = Departures { quieten, found, forget, ..Departures::default() };
+        round.tell(&scaler.queues[*place].source, fleet, &own).await?;
     }
     Ok(())
 }

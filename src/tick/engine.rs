@@ -33,19 +33,6 @@ pub const LONGEST: f64 = 25.0;
 /// Each call is billed, so a finished entry waits this long for others to publish with.
 const LINGER: Duration = Duration::from_secs(2);
 
-#[derive(Debug, Clone, Copy)]
-pub struct Options {
-    pub seconds: f64,
-    pub dry_run: bool,
-}
-
-impl Options {
-    /// For a tick that no schedule or deadline constrains.
-    pub fn once(dry_run: bool) -> Self {
-        Self { seconds: LONGEST, dry_run }
-    }
-}
-
 pub struct Engine {
     pub services: Services,
     pub connections: Connections,
@@ -59,19 +46,19 @@ impl Engine {
         Self { services, connections: Connections::default(), states: Vec::new(), holds: HoldCache::default() }
     }
 
-    pub async fn tick(&mut self, config: &Config, options: Options) -> Report {
+    pub async fn tick(&mut self, config: &Config, seconds: f64, dry_run: bool) -> Report {
         self.follow(config);
         let Self { services, connections, states, holds } = self;
-        let (now, read_by) = (clock::now(), Deadline::after(options.seconds * READ_SHARE));
+        let (now, read_by) = (clock::now(), Deadline::after(seconds * READ_SHARE));
         holds.open(config);
         let tick = &Tick {
             services,
             connections,
             config,
-            dry_run: options.dry_run,
+            dry_run,
             now,
             read_by,
-            write_by: Deadline::after(options.seconds * (1.0 - PUBLISH_SHARE)),
+            write_by: Deadline::after(seconds * (1.0 - PUBLISH_SHARE)),
             queues: Round::new(services, connections, read_by),
             fleets: Inspection::new(services, &config.scalers, now, read_by),
             holds,
@@ -86,14 +73,14 @@ impl Engine {
         let clusters = config.clusters.iter().map(|settings| cluster::run(tick, settings).boxed_local());
         let gauges = config.gauges.iter().map(|settings| gauge::run(tick, settings).boxed_local());
         let entries = scalers.chain((config.scalers.len()..).zip(clusters.chain(gauges)));
-        let mut scalers = finish(tick, entries.collect(), Deadline::after(options.seconds)).await;
+        let mut scalers = finish(tick, entries.collect(), Deadline::after(seconds)).await;
 
         let gauges = scalers.split_off(config.scalers.len() + config.clusters.len());
         let clusters = scalers.split_off(config.scalers.len());
         scalers.iter_mut().for_each(|outcome| outcome.reasons.extend(holds.warning(&outcome.name)));
         scalers.extend(config.rejected.iter().map(|(name, problem)| Outcome::failed(name, problem.clone().into())));
         scalers.extend(holds.failure().map(|failure| Outcome::failed("holds", failure)));
-        Report { dry_run: options.dry_run, namespace: config.namespace.clone(), scalers, clusters, gauges }
+        Report { dry_run, namespace: config.namespace.clone(), scalers, clusters, gauges }
     }
 
     /// Keeps the state of each scaler whose settings are unchanged.

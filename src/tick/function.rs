@@ -12,7 +12,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use super::engine::{Engine, LONGEST, Options};
+use super::engine::{Engine, LONGEST};
 use super::loader::{Loader, Origin};
 use super::report::Report;
 use crate::config::Config;
@@ -119,7 +119,7 @@ impl Function {
             }
             let _ticking = TICKING.lock().await;
             let seconds = ((end - elapsed()) * USABLE).min(LONGEST);
-            report = self.engine.tick(&config, Options { seconds, dry_run: self.dry_run }).await;
+            report = self.engine.tick(&config, seconds, self.dry_run).await;
             report.log();
             for outcome in report.outcomes().filter(|outcome| !outcome.errors.is_empty()) {
                 failures.insert(format!("{:?}", outcome.name), outcome.errors.clone());

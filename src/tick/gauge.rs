@@ -1,11 +1,9 @@
 //! One gauge's part in a tick.
 
-use futures_util::future::OptionFuture;
-
 use super::context::Tick;
 use super::report::Outcome;
 use crate::io::aws::cloudwatch;
-use crate::model::{Code, Datum, Gauge, brief};
+use crate::model::{Code, Datum, Fallback, Gauge, brief};
 use crate::source::new_relic;
 
 pub async fn run(tick: &Tick<'_>, gauge: &Gauge) -> Outcome {
@@ -16,15 +14,15 @@ pub async fn run(tick: &Tick<'_>, gauge: &Gauge) -> Outcome {
     let (busy, reason) = match patience.limit(new_relic::READ, new_relic::label(&gauge.new_relic), read).await {
         Ok(busy) => (busy, Code::NewRelic.because(format!("New Relic says {} % busy.", brief(busy)))),
         Err(failure) => {
-            let fallback = OptionFuture::from(gauge.fallback.as_ref().map(async |fallback| {
-                let read = tick.services.aws.latest(&fallback.metric, tick.now);
-                let value = tick.read_by.limit(cloudwatch::READ, &fallback.metric.series, read).await?;
-                Ok((&fallback.metric.series.name, value / fallback.full_at * 100.0))
-            }));
-            let Some((metric, busy)) = fallback.await.and_then(|read| outcome.keep(read)) else {
+            let Some(Fallback { metric, full_at }) = &gauge.fallback else {
+                return Outcome::failed(&gauge.name, failure);
+            };
+            let read = tick.services.aws.latest(metric, tick.now);
+            let Some(value) = outcome.keep(tick.read_by.limit(cloudwatch::READ, &metric.series, read).await) else {
                 outcome.errors.insert(0, failure);
                 return outcome;
             };
+            let (metric, busy) = (&metric.series.name, value / full_at * 100.0);
             (busy, Code::Fallback.because(format!("The fallback {metric} gives {} % busy. {failure}", brief(busy))))
         }
     };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::Read;
+use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -65,21 +66,21 @@ impl Loader {
     }
 
     /// Calls `connect` only if the configuration is in AWS.
-    pub async fn load<A: AsRef<Aws>>(&mut self, connect: impl AsyncFnOnce() -> Result<A>) -> Result<Config> {
+    pub async fn load(&mut self, connect: impl AsyncFnOnce() -> Result<Rc<Aws>>) -> Result<Config> {
         Ok(match &self.origin {
             Origin::Text(text) => Config::parse("CONFIG", text),
             Origin::File(path) => Config::parse(path, &read_file(path)?),
             Origin::Variables(variables) => Config::from_variables(|name| variables.get(name).cloned()),
             Origin::Parameters(path) if path.ends_with('/') => {
                 // Two more than the entries, for the settings that they share and for their holds.
-                let parts = connect().await?.as_ref().parameters(path, MOST_ENTRIES + 2).await?;
+                let parts = connect().await?.parameters(path, MOST_ENTRIES + 2).await?;
                 if parts.is_empty() {
                     return Err(Problem::new(format!("there are no parameters under {path:?}")).into());
                 }
                 self.mended(parts, Config::from_parts)
             }
             Origin::Parameters(name) => {
-                let parts = vec![(name.clone(), connect().await?.as_ref().parameter(name).await?)];
+                let parts = vec![(name.clone(), connect().await?.parameter(name).await?)];
                 self.mended(parts, |parts| Config::parse(&parts[0].0, &parts[0].1))
             }
         }?)

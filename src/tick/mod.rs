@@ -14,6 +14,6 @@ mod past;
 mod report;
 mod scaler;
 
-pub use self::engine::{Engine, LONGEST, Options};
+pub use self::engine::{Engine, LONGEST};
 pub use self::loader::{Loader, Origin};
 pub use self::report::{Outcome, QueueAge, Report};

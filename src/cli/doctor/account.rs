@@ -10,7 +10,7 @@ use crate::model::{Bounds, Code, EcsService, Fleet, Mode, Result, Scaler, Series
 use crate::source::Round;
 
 use crate::io::Services;
-use crate::tick::{self, Engine, Options, Outcome};
+use crate::tick::{self, Engine, Outcome};
 
 /// A metric with no value for this long has gone quiet, in seconds.
 const QUIET: f64 = 600.0;
@@ -19,7 +19,7 @@ const QUIET: f64 = 600.0;
 pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Vec<Finding> {
     // A dry run makes every read that the function makes.
     let mut engine = Engine::new(services);
-    let report = engine.tick(config, Options::once(true)).await;
+    let report = engine.tick(config, tick::LONGEST, true).await;
     let (services, deadline) = (&engine.services, Deadline::after(4.0 * tick::LONGEST));
     let round = Round::new(services, &engine.connections, deadline);
     let fleets = Inspection::new(services, &config.scalers, clock::now(), deadline);

@@ -73,7 +73,7 @@ impl Doctor {
             print(if self.cost { describe(&bill) } else { total })?;
         }
         let is_error = |finding: &Finding| finding.severity == Severity::Error;
-        Ok(if findings.iter().any(is_error) { Verdict::Failed } else { Verdict::Fine })
+        Ok(Verdict::fine_if(!findings.iter().any(is_error)))
     }
 }
 

@@ -89,7 +89,7 @@ impl Init {
             "Drafted {} scalers, in shadow. Check each line marked `guess`, and then run `doctor`.",
             drafted.len()
         );
-        Ok(if has_failed { Verdict::Failed } else { Verdict::Fine })
+        Ok(Verdict::fine_if(!has_failed))
     }
 }
 

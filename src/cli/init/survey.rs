@@ -1,6 +1,6 @@
 //! Which queues the account's policies and alarms tie to which fleets, and what is known of each.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use aws_sdk_cloudwatch::types::MetricAlarm;
 
@@ -42,13 +42,9 @@ pub async fn pairs(aws: &Aws, queue: Option<&SqsAddress>, fleet: Option<&Fleet>)
     let (alarms, _) = alarms?;
 
     let own_account = aws.account().await;
-    let mut pairs: Vec<Pair> = Vec::new();
+    let mut pairs = BTreeMap::new();
     for (fleet, policy) in policies? {
-        let place = pairs.iter().position(|pair| pair.fleet == fleet).unwrap_or_else(|| {
-            pairs.push(Pair { fleet, queues: Vec::new(), notes: Vec::new() });
-            pairs.len() - 1
-        });
-        let pair = &mut pairs[place];
+        let pair = pairs.entry(fleet.to_string()).or_insert(Pair { fleet, queues: Vec::new(), notes: Vec::new() });
         for Watched { value, is_queue, account } in watched(&policy, &alarms) {
             let other = account.filter(|account| Some(account.as_str()) != own_account);
             if other.is_none() && queues.contains(value.as_str()) {
@@ -64,7 +60,7 @@ pub async fn pairs(aws: &Aws, queue: Option<&SqsAddress>, fleet: Option<&Fleet>)
             }
         }
     }
-    pairs.sort_by_key(|pair| pair.fleet.to_string());
+    let mut pairs = Vec::from_iter(pairs.into_values());
     let has_queue = |pair: &Pair| queue.is_none_or(|queue| pair.queues.iter().any(|known| known.name == queue.name));
     pairs.retain(|pair| has_queue(pair) && fleet.is_none_or(|fleet| pair.fleet == *fleet));
     each_queue_once(&mut pairs);

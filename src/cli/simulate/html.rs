@@ -2,18 +2,13 @@
 
 use maud::{Markup, html};
 
+use super::results::Results;
 use crate::chart::{self, Chart};
 use crate::simulate::{Sample, Trial, percent};
 
-pub struct Chapter<'a> {
-    pub title: &'a str,
-    pub latency: f64,
-    pub trials: &'a [Trial],
-}
-
 type Reader = fn(&Sample) -> f64;
 
-pub fn page(chapters: &[Chapter], note: &str) -> String {
+pub fn page(chapters: &[Results], note: &str) -> String {
     let body = html! {
         @for one in chapters { (chapter(one)) }
         p { "Each column has one scale. Red marks show where a busy worker was removed. " (note) }
@@ -21,7 +16,7 @@ pub fn page(chapters: &[Chapter], note: &str) -> String {
     chart::page("backlog-scaler simulate", body)
 }
 
-fn chapter(chapter: &Chapter) -> Markup {
+fn chapter(chapter: &Results) -> Markup {
     let samples = || chapter.trials.iter().flat_map(|trial| &trial.samples);
     let end = samples().map(|sample| sample.at).fold(1.0, f64::max);
     let has_several = chapter.trials.iter().any(|trial| trial.score.queues.len() > 1);
@@ -34,7 +29,7 @@ fn chapter(chapter: &Chapter) -> Markup {
     ];
     html! {
         h1 { (chapter.title) }
-        @for trial in chapter.trials {
+        @for trial in &chapter.trials {
             h2 { (trial.label()) span { (summary(trial)) } }
             // Every run of the user's scaler has one colour.
             section class=(if trial.codes.is_some() { "configured" } else { trial.rule }) {
@@ -72,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_title_stays_text_in_the_page() {
-        let page = page(&[Chapter { title: "<script>", latency: 1.0, trials: &[] }], "");
+        let page = page(&[Results { title: "<script>".into(), latency: 1.0, trials: Vec::new(), actual: None }], "");
         assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
     }
 }

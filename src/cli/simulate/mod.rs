@@ -99,7 +99,11 @@ impl Simulate {
             _ if scaler.is_none() => vec![burst(DURATIONS[0])?],
             _ => vec![burst(queues[0].1.context("a burst needs the scaler's `duration`")?)?],
         };
-        results::present(&results, self.json, self.html.as_deref())
+        if let Some(path) = &self.html {
+            std::fs::write(path, html::page(&results, results::NOTE))
+                .with_context(|| format!("cannot write {path:?}"))?;
+        }
+        results::present(&results, self.json)
     }
 
     fn is_aws_test(&self) -> bool {

@@ -1,15 +1,14 @@
 //! A simulation's results as a table, JSON or a page.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::html::{self, Chapter};
 use crate::cli::output::{print, print_json, table};
 use crate::review::Review;
 use crate::review::words::cell;
 use crate::simulate::{Trial, percent};
 
-const NOTE: &str = "AWS's policy is modelled from its documentation, not measured.";
+pub const NOTE: &str = "AWS's policy is modelled from its documentation, not measured.";
 
 pub struct Results {
     pub title: String,
@@ -19,12 +18,7 @@ pub struct Results {
     pub actual: Option<Review>,
 }
 
-pub fn present(all: &[Results], as_json: bool, page: Option<&str>) -> Result<()> {
-    if let Some(path) = page {
-        let chapters: Vec<_> =
-            all.iter().map(|r| Chapter { title: &r.title, latency: r.latency, trials: &r.trials }).collect();
-        std::fs::write(path, html::page(&chapters, NOTE)).with_context(|| format!("cannot write {path:?}"))?;
-    }
+pub fn present(all: &[Results], as_json: bool) -> Result<()> {
     if as_json {
         let mut rules = Vec::new();
         for results in all {

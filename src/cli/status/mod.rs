@@ -73,6 +73,6 @@ impl Status {
             print(text::describe(&standings, &notes, services.aws.region()))?;
         }
         let works = |standing: &Standing| matches!(standing.state, State::Ok | State::Trouble);
-        Ok(if standings.iter().all(works) && config.rejected.is_empty() { Verdict::Fine } else { Verdict::Failed })
+        Ok(Verdict::fine_if(standings.iter().all(works) && config.rejected.is_empty()))
     }
 }

@@ -99,7 +99,7 @@ impl Aws {
     }
 
     /// The metrics of this one's name that have its dimensions among theirs, and a value from the last two weeks.
-    pub async fn kin(&self, series: &Series) -> Result<Vec<Series>> {
+    pub async fn series_with_more_dimensions(&self, series: &Series) -> Result<Vec<Series>> {
         let filters =
             series.dimensions.iter().map(|(name, value)| DimensionFilter::builder().name(name).value(value).build());
         let request = self.cloudwatch().list_metrics().namespace(&series.namespace).metric_name(&series.name);

@@ -31,11 +31,6 @@ pub fn member(task: &Task) -> Option<Member> {
 }
 
 impl Aws {
-    /// Makes a call that starts so many tasks, when their quota has room.
-    pub async fn launching<F: Future>(&self, tasks: usize, call: impl FnOnce() -> F) -> F::Output {
-        self.pacer.pass(Quota::TaskLaunches, tasks, call).await
-    }
-
     /// Every page of the tasks that `filter` selects.
     pub async fn list_tasks(
         &self,

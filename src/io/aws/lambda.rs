@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use roxmltree::Document;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Aws;
 use super::request::{Request, child_text};
@@ -22,21 +23,10 @@ pub struct Function {
     #[serde(rename = "FunctionName")]
     pub name: String,
     runtime: Option<String>,
-    environment: Option<Environment>,
-    logging_config: Option<Logging>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Environment {
-    variables: Option<HashMap<String, String>>,
-    error: Option<serde::de::IgnoredAny>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Logging {
-    log_group: Option<String>,
+    #[serde(default)]
+    environment: Value,
+    #[serde(default)]
+    logging_config: Value,
 }
 
 #[derive(Deserialize)]
@@ -48,15 +38,15 @@ struct Page {
 
 impl Function {
     pub fn variables(&self) -> Result<HashMap<String, String>> {
-        let Some(Environment { variables, error }) = &self.environment else { return Ok(HashMap::new()) };
-        let fix = "Allow kms:Decrypt on its key, or pass --config";
-        let hidden = || Failure::new(GET, &self.name, "its variables cannot be decrypted", fix);
-        if error.is_some() { Err(hidden()) } else { Ok(variables.clone().unwrap_or_default()) }
+        if !self.environment["Error"].is_null() {
+            let fix = "Allow kms:Decrypt on its key, or pass --config";
+            return Err(Failure::new(GET, &self.name, "its variables cannot be decrypted", fix));
+        }
+        Ok(HashMap::deserialize(&self.environment["Variables"]).unwrap_or_default())
     }
 
     pub fn log_group(&self) -> String {
-        let named = self.logging_config.as_ref().and_then(|logging| logging.log_group.clone());
-        named.unwrap_or_else(|| format!("/aws/lambda/{}", self.name))
+        self.logging_config["LogGroup"].as_str().map_or_else(|| format!("/aws/lambda/{}", self.name), str::to_owned)
     }
 }
 

@@ -43,7 +43,7 @@ pub struct Aws {
     ecs: OnceCell<aws_sdk_ecs::Client>,
     application_autoscaling: OnceCell<aws_sdk_applicationautoscaling::Client>,
     ssm: OnceCell<aws_sdk_ssm::Client>,
-    pacer: Pacer,
+    pub pacer: Pacer,
     account: tokio::sync::OnceCell<Result<String>>,
     /// By region, role and external id.
     elsewhere: RefCell<HashMap<[Option<String>; 3], Rc<Aws>>>,

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Aws;
 use super::explain::{UNREACHED, refusal};
+use super::sign::signature;
 use crate::io::net::{self, Web};
 use crate::model::{Failure, Result, causes};
 
@@ -48,7 +49,8 @@ impl Aws {
         let signable =
             SignableRequest::new(method.as_str(), &url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()));
         let signable = signable.map_err(|error| causes(&error))?;
-        let signature = self.sign((service, self.region()), signable, SigningSettings::default()).await?;
+        let signature =
+            signature(self.credentials().await?, (service, self.region()), signable, SigningSettings::default())?;
         net::fetch(|| {
             let bare = client.request(method.clone(), &url).timeout(*patience).body(body.clone());
             let headers = signature.headers().chain(headers.iter().map(|&(name, value)| (name, value)));

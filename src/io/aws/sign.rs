@@ -31,15 +31,6 @@ impl Aws {
         provider.provide_credentials().await.map_err(|error| causes(&error))
     }
 
-    pub(super) async fn sign(
-        &self,
-        scope: (&str, &str),
-        request: SignableRequest<'_>,
-        settings: SigningSettings,
-    ) -> Result<SigningInstructions, String> {
-        signature(self.credentials().await?, scope, request, settings)
-    }
-
     /// What RDS takes in place of a password: a signed request to connect, which is never sent.
     pub async fn database_token(&self, host: &str, port: u16, user: &str) -> Result<String, String> {
         let url = Url::parse_with_params(&format!("https://{host}:{port}/"), [("Action", "connect"), ("DBUser", user)]);
@@ -47,9 +38,10 @@ impl Aws {
         let mut settings = SigningSettings::default();
         (settings.signature_location, settings.expires_in) =
             (SignatureLocation::QueryParams, Some(Duration::from_secs(900)));
-        let request = SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[]));
+        let request = SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[]))
+            .map_err(|error| causes(&error))?;
         let region = rds_region(host).unwrap_or(self.region());
-        let signature = self.sign(("rds-db", region), request.map_err(|error| causes(&error))?, settings).await?;
+        let signature = signature(self.credentials().await?, ("rds-db", region), request, settings)?;
         url.query_pairs_mut().extend_pairs(signature.params());
         Ok(url.as_str().trim_start_matches("https://").to_owned())
     }

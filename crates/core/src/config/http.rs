@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::problem::{Problem, Under, require};
 use super::source_rules::{Times, check_literal_url, check_reference, check_server, source_keys};
-use crate::model::{Http, Secret, Server, Source, is_word};
+use crate::model::{Http, Seconds, Secret, Server, Source, is_word};
 
 source_keys!("Http" struct HttpKeys {
     /// What to GET, with its query; or ssm:/path or env:NAME.
