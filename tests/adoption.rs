@@ -196,7 +196,7 @@ fn a_duration_is_measured_over_the_whole_day() {
     let draft = || aws.pair("a", [0; 3], 1).cli("init --queue a --asg a", &Value::Null).ok().stdout;
     assert_mentions(draft(), &["duration: 11.95s  # measured over 7350 messages"]);
     record("NumberOfMessagesReceived", |_| 10.0);
-    assert_mentions(draft(), &["duration: 11.95s  # guess: waits for a retry"]);
+    assert_mentions(draft(), &["duration: 11.95s  # guess: this includes waits for a retry"]);
 }
 
 #[test]

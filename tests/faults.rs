@@ -64,7 +64,7 @@ fn an_edit_is_taken_up_unless_it_is_broken() {
         function.set_clock(f64::from(turn) * 200.0);
         match mistake {
             Some(mistake) => {
-                assert_mentions(function.invoke().unwrap_err(), &[mistake, "The last good settings serve"])
+                assert_mentions(function.invoke().unwrap_err(), &[mistake, "The last good settings are used"])
             }
             None => drop(function.invoke().unwrap()),
         }

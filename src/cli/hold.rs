@@ -99,7 +99,7 @@ impl HoldCommand {
 
     fn hold(&self, now: f64) -> Result<Option<Hold>> {
         let Some(lasts) = self.lasts else { return Ok(None) };
-        ensure!(lasts.0 >= 60.0, "{lasts} may end before the next tick; give --for a unit, as in 2h");
+        ensure!(lasts.0 >= 60.0, "a hold of {lasts} may end before the next tick; give --for a unit, as in 2h");
         ensure!(self.max.is_none() || self.min <= self.max, "--min cannot be above --max");
         ensure!(
             self.note.as_ref().is_none_or(|note| note.len() <= LONGEST_NOTE),
@@ -206,7 +206,9 @@ async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Ve
         for (name, hold) in holds.into_iter().filter(|(_, hold)| !holds::has_ended(hold, now)) {
             match (hold, lines.get_mut(&name)) {
                 (Err(problem), _) => errors.push(problem.to_string()),
-                (Ok(hold), Some(line)) => *line += &format!(" That overrides a line by which it is {hold}."),
+                (Ok(hold), Some(line)) => {
+                    *line += &format!(" That overrides a line in the shared parameter, by which it is {hold}.")
+                }
                 (Ok(hold), None) => _ = lines.insert(name, format!("{hold}.")),
             }
         }
@@ -218,7 +220,7 @@ async fn list(aws: &Aws, config: &Config, path: &str, now: Time, errors: &mut Ve
 fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<String> {
     let name = &scaler.name;
     ensure!(scaler.fleet().is_some(), "{name} has no fleet to hold");
-    let no_target = "has no `target`, so no value is known that would hold its policy; suspend the policy instead";
+    let no_target = "has no `target`, which a hold needs to steer its policy; suspend the policy instead";
     ensure!(scaler.sets_size() || scaler.metric.target.is_some(), "{name} {no_target}");
     config.hold_parameter(scaler).with_context(|| {
         format!(
@@ -231,14 +233,18 @@ fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<String> {
 fn print_caveats(scaler: &Scaler) {
     let name = &scaler.name;
     if !scaler.sets_size() {
-        eprintln!("note: a policy follows in its own time, some 3 minutes up and 15 down, and only roughly");
+        eprintln!(
+            "note: the policy follows a hold only roughly. It takes about 3 minutes to add workers, and 15 to remove them"
+        );
     } else if scaler.shadow {
-        eprintln!("note: {name} is in shadow, so this changes only what it says that it wants");
+        eprintln!("note: {name} is in shadow, so the hold changes the size that it reports, and not the fleet");
     }
     if scaler.fallback.is_some() {
         eprintln!("note: a size counts the workers of both fleets together, and a freeze keeps each as it is");
     }
     if scaler.budget.is_some() {
-        eprintln!("note: the budget caps nothing during a hold, but what is spent meanwhile counts against it");
+        eprintln!(
+            "note: the budget caps nothing during a hold. What is spent during the hold still counts against the budget"
+        );
     }
 }

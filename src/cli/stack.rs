@@ -192,7 +192,7 @@ impl Stack {
                     continue;
                 } else if policy::list(&aws, &fleet, None).await?.iter().any(|policy| policy.name == *our_policy) {
                     eprintln!(
-                        "note: {id}: its scalable target is taken for this stack's; if not, pass --scalable-targets existing"
+                        "note: {id}: its scalable target is assumed to belong to this stack; if it does not, pass --scalable-targets existing"
                     );
                 } else {
                     eprintln!("note: {id}: its existing scalable target is used, and keeps its own bounds");

@@ -33,7 +33,7 @@ impl Target {
         }});
         let config = Config::parse("", &document.to_string()).and_then(Config::strict).map_err(|p| p.unplaced())?;
         if self.startup.is_none() {
-            eprintln!("warning: boot time is not allowed for; pass --startup");
+            eprintln!("warning: this target leaves out boot time; pass --startup");
         }
         print(config.scalers[0].metric.target.context("there is no target")?)
     }

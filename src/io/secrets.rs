@@ -111,7 +111,10 @@ impl Services {
                     }
                     Err(failure) if failure.denied => return Err(failure),
                     Err(failure) => {
-                        tracing::warn!(kind = "secret", "The last value serves. {failure}");
+                        tracing::warn!(
+                            kind = "secret",
+                            "The secret could not be read again, so its last value is used. {failure}"
+                        );
                         (clock::now() - REFRESH + RETRY, last)
                     }
                 }

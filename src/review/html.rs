@@ -19,7 +19,7 @@ pub fn page(reviews: &[Review], unread: &[&str], span: &str, is_estimate: bool) 
             @for (headline, text) in Total::of(reviews).iter().map(|total| words::total(total, reviews.len())) {
                 (card("", &headline, &text))
             }
-            (card("", &format!("{kept} of {} promises were kept", reviews.len()), &format!("That is by the fleets as they ran. {missed} were missed, and {unknown} are unknown.")))
+            (card("", &format!("{kept} of {} promises were kept", reviews.len()), &format!("This judges the fleets as they really ran. {missed} were missed, and {unknown} are unknown.")))
         }
         table { @for row in words::table(reviews, is_estimate) { tr { @for cell in row { td { (cell) } } } } }
         @for (title, lines) in words::notes(reviews).iter().filter(|it| !it.1.is_empty()) {

@@ -147,7 +147,7 @@ pub fn details(review: &Review) -> Vec<String> {
         let (minutes, wanted, actual) = (shadow.minutes, shadow.wanted_minutes, shadow.actual_minutes);
         format!(
             "Over {minutes} minutes in shadow it wanted {wanted:.0} worker-minutes, and the fleet ran {actual:.0}. \
-             That is no forecast: it was for the backlog that the real fleet left."
+             That is not a forecast, since the scaler sized for the backlog that the real fleet left."
         )
     }));
     lines
@@ -163,7 +163,8 @@ pub fn details(review: &Review) -> Vec<String> {
     lines.extend(Some(review.unsafe_removals).filter(|&workers| workers > 0.0).map(|workers| {
         format!("{workers} workers were removed while jobs may have been on them. A killed job may not count as late.")
     }));
-    lines.extend((review.held_minutes > 0).then(|| format!("Under a hold for {} minutes.", review.held_minutes)));
+    lines
+        .extend((review.held_minutes > 0).then(|| format!("A hold was in force for {} minutes.", review.held_minutes)));
     let unhealthy = review.unhealthy_minutes.filter(|&minutes| minutes > 0);
     let causes = review.troubles.iter().map(|(code, minutes)| format!("`{code}` for {minutes}"));
     let causes = causes.reduce(|all, next| format!("{all}, {next}"));
@@ -178,6 +179,6 @@ pub fn details(review: &Review) -> Vec<String> {
         let (from, worst) = (clock(spell.from.as_second() as f64), Seconds(spell.worst_seconds));
         format!("Late from {from} for {} min: {}, up to {worst}.", spell.minutes, spell.queue)
     }));
-    lines.extend((shorter > 0).then(|| format!("And {shorter} shorter spells.")));
+    lines.extend((shorter > 0).then(|| format!("{shorter} shorter spells are not listed.")));
     lines
 }

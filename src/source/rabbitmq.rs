@@ -93,7 +93,7 @@ pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
     }
     if queue.kind == "stream" {
         let fix = "Publish the consumers' lag, and read it with a `cloudwatch` source";
-        return Err(fail("it is a stream, which counts all that it retains, read or not", fix));
+        return Err(fail("it is a stream, whose count includes messages that were already read", fix));
     }
     let fix = "A new queue has none for some seconds; otherwise turn on the broker's statistics or queue totals";
     let reading = interpret(queue, round.now).ok_or_else(|| fail("the reply has no counts", fix))?;

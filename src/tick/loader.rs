@@ -61,7 +61,7 @@ impl Loader {
 
     /// The mistakes for which a parameter's last good text was used instead.
     pub fn ignored_edits(&self) -> impl Iterator<Item = Failure> {
-        let fix = || "The last good settings serve until it is mended.".to_owned();
+        let fix = || "The last good settings are used until it is mended.".to_owned();
         self.ignored.iter().map(move |problem| Failure { what: format!("{problem}."), fix: fix(), denied: false })
     }
 

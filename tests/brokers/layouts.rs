@@ -226,7 +226,7 @@ fn a_huge_schedule_is_counted_or_said_to_be_cut_short() {
     add(20_000);
     let outcome = &server.aws.run(&three)["scalers"][0];
     assert!(outcome["waiting"].as_u64() > Some(20_000) && outcome["at_least"] == json!(["waiting"]), "{outcome}");
-    assert_unreadable(server.source("sidekiq", "rare"), "may be among the rest");
+    assert_unreadable(server.source("sidekiq", "rare"), "may be uncounted");
 }
 
 #[test]

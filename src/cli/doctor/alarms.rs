@@ -18,7 +18,7 @@ pub async fn check(aws: &Aws, config: &Config) -> Vec<Finding> {
         // The function does not make this call, so it is no error of the deployment.
         Err(failure) => {
             let mut findings = Findings::about("alarms");
-            let text = format!("Whether an alarm reaches anyone is unknown: {}", failure.what);
+            let text = format!("The alarms could not be checked: {}", failure.what);
             findings.warning("alarms_unread", text, failure.fix);
             return findings.found;
         }
@@ -50,7 +50,7 @@ fn check_watched(all: &[MetricAlarm], composites: &[CompositeAlarm], series: &Se
             "Enable them with `aws cloudwatch enable-alarm-actions`.",
         ),
     };
-    findings.warning("no_alarm", format!("{text}, so trouble reaches nobody."), fix);
+    findings.warning("no_alarm", format!("{text}, so nobody is notified of trouble."), fix);
 }
 
 /// By itself, in metric math, or in a query over every scaler.

@@ -87,7 +87,7 @@ async fn check_matches(
         }
         if processes.is_empty() && member.lifecycle == Lifecycle::Serving {
             let text = format!(
-                "No worker gives {id}, or one of {:?}, as its host, so it will never be removed.",
+                "{id} will never be removed, since no worker names it as its host. Its other names are {:?}.",
                 member.names
             );
             findings.warning("unmatched", text, "Unless it is booting, leave the worker's host name as AWS sets it.");

@@ -12,8 +12,8 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
     if scaler.lacks_startup() {
         let fix = "Set `startup` to the time from a worker's launch to its first message.";
         let text = match scaler.startup.map(Seconds) {
-            Some(assumed) => format!("A start-up of {assumed} is assumed until it proves wrong."),
-            None => "Boot time is not allowed for, so messages will be late.".to_owned(),
+            Some(assumed) => format!("A start-up of {assumed} is assumed until the scaler has measured one."),
+            None => "The target leaves no time for workers to boot, so messages will be late.".to_owned(),
         };
         findings.warning("no_startup", text, fix);
     }
@@ -46,7 +46,10 @@ fn check_budget(scaler: &Scaler, findings: &mut Findings) {
     let (min, per_day) = (scaler.bounds.min, budget.per_day);
     let least = f64::from(min) * price * DAY / HOUR;
     if least > per_day {
-        let text = format!("`min: {min}` costs {} a day, and the budget of {per_day} gives way to it.", brief(least));
+        let text = format!(
+            "`min: {min}` costs {} a day, which is over the budget of {per_day}. The minimum is kept anyway.",
+            brief(least)
+        );
         findings.warning("budget_below_minimum", text, "Raise `budget.per_day`, or lower `min`.");
     }
 }

@@ -106,8 +106,9 @@ pub fn check_bounds(scaler: &Scaler, min: u32, max: Option<u32>, findings: &mut 
     if let Some((theirs, ours)) =
         max.zip(scaler.bounds.max).filter(|(theirs, ours)| theirs > ours && scaler.is_tracked())
     {
-        let text =
-            format!("The fleet's own maximum is {theirs}. `max: {ours}` only leans on the policy, which can pass it.");
+        let text = format!(
+            "The fleet's own maximum is {theirs}. `max: {ours}` only lowers the metric, so the policy can exceed it."
+        );
         findings.warning("soft_max", text, format!("Set the fleet's own maximum to {ours}."));
     }
 }

@@ -60,7 +60,7 @@ impl Queue {
     fn grounds(&self) -> String {
         match self.sample {
             Some(Sample { has_retries: true, .. }) => {
-                "guess: waits for a retry count too, so it may be shorter".to_owned()
+                "guess: this includes waits for a retry, so jobs may be shorter".to_owned()
             }
             Some(Sample { messages, .. }) => format!("measured over {messages} messages"),
             None => "guess: too few messages to measure".to_owned(),
@@ -142,7 +142,7 @@ fn scaler(
             format!("The target of {name:?}, {target}, is not carried over, since `direct` sizes from `latency`.");
         let meaning = match signal(&policy.metrics) {
             Some(signal) if signal.per_worker => {
-                format!("It stands for a wait of about {}.", Seconds(target * longest))
+                format!("That target means a wait of about {}.", Seconds(target * longest))
             }
             _ => format!("It is a target for {metric}."),
         };

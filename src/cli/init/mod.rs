@@ -83,7 +83,7 @@ impl Init {
         }
         ensure!(!drafted.is_empty(), way_out);
         let checked = Config::parse("the draft", &text).and_then(Config::strict).map_err(|problem| problem.unplaced());
-        checked.context("what was measured makes no valid configuration")?;
+        checked.context("the measurements do not give a valid configuration")?;
         print(text.trim_end())?;
         eprintln!(
             "Drafted {} scalers, in shadow. Check each line marked `guess`, and then run `doctor`.",

@@ -92,7 +92,7 @@ impl Results {
             format!("{impossible:.2} % of the messages take longer than their promise, so no fleet could finish them in time.")
         }));
         notes.extend(self.actual.as_ref().map(|actual| match actual.worker_minutes {
-            Some(_) => "actual is what AWS recorded. Its share is of minutes, not of messages.".to_owned(),
+            Some(_) => "actual is what AWS recorded. Its share on time counts minutes, not messages.".to_owned(),
             None => "AWS recorded no size of the real fleet; a group needs its group metrics turned on.".to_owned(),
         }));
         notes

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::model::{Count, Counts, Due, Reading, Time, Totals, Worker};
 
-const UNSEEN: &str = "more jobs are due or held than can be read, and this queue's may be among the rest";
+const UNSEEN: &str = "more jobs are due or held than can be read, so some of this queue's may be uncounted";
 
 #[derive(Default)]
 pub struct Census {

@@ -70,7 +70,7 @@ pub struct ModeInputs<'a> {
 
 impl ControlKeys {
     pub fn resolve(self, fleet: Option<Fleet>, inputs: &ModeInputs) -> Result<Mode, Problem> {
-        let only_direct = "only `control: direct` can keep spare workers for it";
+        let only_direct = "it needs spare workers, which only `control: direct` can keep";
         require(inputs.on_time.is_none() || matches!(self, Self::Direct), "on_time", only_direct)?;
         let Some(fleet) = fleet else {
             return if matches!(self, Self::Publish) { Ok(Mode::Count) } else { Err(missing("fleet", NEEDED)) };

@@ -62,8 +62,12 @@ impl DatabaseKeys {
             Dialect::Postgres => check_server(&server, &["postgres", "postgresql"]),
             Dialect::Mysql => check_server(&server, &["mysql", "mariadb", "mysql2", "trilogy"]),
         }?;
-        require(!iam || server.username.is_some(), "username", "missing; `iam` needs it, for the policy to name")?;
-        require(!iam || server.password.is_none(), "password", "`iam` takes its place")?;
+        require(
+            !iam || server.username.is_some(),
+            "username",
+            "missing; `iam` needs it, since the IAM policy names the user",
+        )?;
+        require(!iam || server.password.is_none(), "password", "leave it out, since `iam` signs in with a token")?;
 
         let selection = match (layout, query) {
             (Some(framework), None) => {

@@ -32,7 +32,7 @@ impl FleetKeys {
                 let needs_subnet = is_fargate || !tasks.security_groups.is_empty();
                 let why = "Fargate and security groups need at least one subnet";
                 require(!needs_subnet || !tasks.subnets.is_empty(), "fleet.ecs_tasks.subnets", why)?;
-                let why = "it marks the scaler's tasks, so use up to 100 letters, digits, - and _";
+                let why = "the name marks the scaler's tasks, so use up to 100 letters, digits, - and _";
                 require(is_plain_name(scaler) && scaler.len() <= 100, "name", why)?;
                 Fleet::EcsTasks(EcsTasks { started_by: format!("backlog-scaler/{scaler}"), ..tasks })
             }

@@ -123,7 +123,7 @@ impl HoldLookup {
         let strays = strays.filter_map(|(name, _)| {
             let (_, nearest) = nearest(name, self.parameters.keys())?;
             let why = format!(
-                "no scaler with a fleet is named {name:?}, so its line holds nothing; the nearest is {nearest:?}"
+                "no scaler with a fleet is named {name:?}, so that hold has no effect; the nearest is {nearest:?}"
             );
             Some((nearest.clone(), Problem::new(why).within(parameter)))
         });
@@ -149,7 +149,7 @@ pub fn parse(origin: &str, text: &str) -> Result<Holds, Problem> {
         for HoldText { name, line, text } in passages(text).ok_or(problem)? {
             let own = parse_whole(origin, &("\n".repeat(line) + &text));
             for (name, hold) in own.unwrap_or_else(|problem| Holds::from([(name, Err(problem))])) {
-                let twice = Problem::new("it has two lines; keep one").under(&name).within(origin);
+                let twice = Problem::new("this scaler has two lines; keep one").under(&name).within(origin);
                 holds.entry(name).and_modify(|first| *first = Err(twice)).or_insert(hold);
             }
         }

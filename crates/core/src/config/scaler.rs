@@ -127,7 +127,7 @@ impl ScalerKeys {
             .enumerate()
             .map(|(index, schedule)| schedule.resolve(bounds).under(index).under("schedules"));
         let schedules = schedules.collect::<Result<Vec<_>, _>>()?;
-        require(schedules.is_empty() || fleet.is_some(), "schedules", "they bound a fleet, and there is none")?;
+        require(schedules.is_empty() || fleet.is_some(), "schedules", "a schedule needs a `fleet` to set bounds on")?;
         let startup = self.startup.map(|startup| startup.0);
         let inputs = ModeInputs {
             queues: &queues,
@@ -147,7 +147,7 @@ impl ScalerKeys {
             Mode::Retarget { retarget, .. } => Some(retarget.first_target),
             Mode::Count | Mode::Direct { .. } | Mode::Steps { .. } => self.target,
         };
-        let no_target = "with no target, no published value is known that would bring the fleet there; give `target`, \
+        let no_target = "a schedule needs a target, to steer the fleet's policy; give `target`, \
             or `latency` and `duration`";
         let is_powerless = matches!(mode, Mode::Publish { .. }) && target.is_none();
         require(schedules.is_empty() || !is_powerless, "schedules", no_target)?;

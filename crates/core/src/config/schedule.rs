@@ -59,7 +59,7 @@ fn parse_cron(line: &str) -> Result<Cron, Problem> {
     }
     let cron: Cron = line.parse().map_err(|error| refuse(format!("{error}")))?;
     let first = cron.find_next_occurrence(&Timestamp::UNIX_EPOCH.to_zoned(TimeZone::UTC), true);
-    first.map(|_| cron).map_err(|_| refuse("no date fits it".to_owned()))
+    first.map(|_| cron).map_err(|_| refuse("this expression matches no date".to_owned()))
 }
 
 /// ISO 8601, also with a space or slashes. A time without an offset needs `zone`.

@@ -36,7 +36,7 @@ impl Http {
                 "Write https://, and give a private authority as `ca`",
             ),
             "http" => return Ok(()),
-            _ => ("the URL is not one of HTTP", "Write http:// or https://"),
+            _ => ("the URL's scheme is not HTTP", "Write http:// or https://"),
         };
         Err(Unusable { cause: cause.to_owned(), fix })
     }
