@@ -8,6 +8,7 @@ use crate::model::{Failure, NewRelic, Result};
 
 pub const READ: &str = "NerdGraph query";
 
+const MOST_MEBIBYTES: u32 = 1;
 const QUERY: &str =
     "query($account: Int!, $nrql: Nrql!) { actor { account(id: $account) { nrql(query: $nrql) { results } } } }";
 
@@ -27,7 +28,8 @@ pub async fn read(services: &Services, source: &NewRelic) -> Result<f64> {
     );
     let body = json!({"query": QUERY, "variables": {"account": source.account, "nrql": nrql}});
     let client = services.web.client(None)?;
-    let reply = net::fetch(|| client.post(&source.url).header("Api-Key", key).json(&body)).await;
+    // An outage is not waited out here, since the fallback needs the time.
+    let reply = net::fetch_within(MOST_MEBIBYTES, || client.post(&source.url).header("Api-Key", key).json(&body)).await;
     let (status, body) = reply.map_err(|cause| fail(&cause, "Check New Relic's status and the route to it"))?;
 
     let check_access = "Check the key, the account and the region";
