@@ -9,7 +9,7 @@ use aws_sdk_cloudwatch::types::MetricAlarm;
 use crate::io::aws::{Aws, Explain, Quota};
 use crate::model::{Bounds, Dimensions, EcsName, EcsService, Failure, Fleet, Result, Series};
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Policy {
     pub name: String,
     pub arn: String,
@@ -30,7 +30,7 @@ pub struct Policy {
     original: Original,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Watch {
     pub series: Series,
     pub statistic: String,
@@ -39,13 +39,13 @@ pub struct Watch {
 }
 
 /// Those that a policy or an alarm watches, and any arithmetic on them.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Metrics {
     pub series: Vec<Series>,
     pub expressions: String,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 enum Original {
     Group(Box<ec2::ScalingPolicy>),
     Service(Box<ecs::ScalingPolicy>),

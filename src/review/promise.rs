@@ -9,7 +9,7 @@ use crate::model::Scaler;
 /// Without `on_time`, this share counts as keeping the promise, as it does in `simulate`.
 const USUAL_SHARE: f64 = 0.99;
 
-#[derive(Debug, Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize)]
 pub struct Outcome {
     #[serde(flatten)]
     pub tally: Tally,

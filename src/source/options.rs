@@ -11,7 +11,7 @@ const USUAL_STARTUP: f64 = 300.0;
 /// Workers may turn out faster than they have been, so this many times what they could do is counted.
 const COUNTING_MARGIN: f64 = 4.0;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct ReadOptions {
     /// When jobs that are not yet due will be.
     pub ahead: bool,
@@ -31,7 +31,7 @@ pub struct ReadOptions {
 }
 
 /// What the largest fleet could do within the promise.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct CountLimit {
     slot_seconds: u64,
     /// At the configured duration, or the target.

@@ -142,22 +142,21 @@ async fn check_group(aws: &Aws, scaler: &Scaler, name: &str, findings: &mut Find
 /// Returns whether its policies are suspended.
 async fn check_service(aws: &Aws, scaler: &Scaler, service: &EcsService, findings: &mut Findings<'_>) -> Result<bool> {
     let target = policy::scalable_target(aws, service).await?;
-    let bounds = target.as_ref().map(|target| target.bounds).unwrap_or_default();
-    let are_suspended = target.as_ref().is_some_and(|target| target.suspended == [true; 2]);
-    if scaler.is_tracked() && !scaler.shadow && target.as_ref().is_some_and(|target| target.suspended.contains(&true)) {
+    let (bounds, suspended) = target.map(|target| (target.bounds, target.suspended)).unwrap_or_default();
+    if scaler.is_tracked() && !scaler.shadow && suspended.contains(&true) {
         findings.error(
             "suspended",
             "Scaling is suspended on the service's scalable target.",
             "Resume it with `register-scalable-target`.",
         );
     }
-    if scaler.shadow && target.as_ref().is_some_and(|target| target.suspended == [true, false]) {
+    if scaler.shadow && suspended == [true, false] {
         let text = "Scale-out is suspended and the scaler is still in shadow, so nobody is growing the service.";
         findings.error(wiring::NOBODY_SCALES, text, wiring::CUT_OVER);
     }
     // The target's bounds hold for policies, but not for a size that is set outright.
     let binding = if scaler.is_tracked() { bounds } else { Bounds::default() };
     wiring::check_bounds(scaler, binding.min, binding.max, findings);
-    target.inspect(|target| wiring::check_passed_bounds(scaler, target.bounds, findings));
-    Ok(are_suspended)
+    wiring::check_passed_bounds(scaler, bounds, findings);
+    Ok(suspended == [true; 2])
 }

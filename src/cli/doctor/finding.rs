@@ -17,7 +17,7 @@ pub enum Severity {
     Note,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Finding {
     pub severity: Severity,
     pub code: &'static str,

@@ -7,7 +7,7 @@ use leaky_bucket::RateLimiter;
 
 use crate::io::sharing::Gate;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub enum Quota {
     Queues,
     MetricReads,
