@@ -62,7 +62,7 @@ lint: $(call tools,dev deny) $(CDK_TOOLS)
 	npm run --silent --prefix cdk lint
 
 # With SEED=n, it replays that one world. With BY_DEFAULT=1, `scale_in` is left out.
-GAUNTLET := cargo run --locked --example gauntlet --
+GAUNTLET := cargo run --locked --bin gauntlet --
 gauntlet:
 	$(GAUNTLET) $(if $(SEED),--replay $(SEED),--seeds 100000..102000) $(if $(BY_DEFAULT),--by-default)
 

@@ -8,7 +8,7 @@ export CARGO_TARGET_DIR=$1
 export AWS_ENDPOINT_URL=http://127.0.0.1:9 AWS_EC2_METADATA_DISABLED=true
 export AWS_ACCESS_KEY_ID=made-up AWS_SECRET_ACCESS_KEY=made-up
 
-cargo package --workspace --locked --no-verify --allow-dirty
+cargo package --workspace --exclude backlog-scaler-gauntlet --locked --no-verify --allow-dirty
 version=$(cargo pkgid -p backlog-scaler | sed 's/.*[@#]//')
 for crate in backlog-scaler backlog-scaler-{core,guard}; do
     tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$scratch"

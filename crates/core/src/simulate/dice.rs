@@ -10,25 +10,32 @@ pub struct Dice(pub u64);
 /// What a throw decides.
 #[derive(Clone, Copy)]
 pub enum Throw {
-    Boot { machine: usize },
-    Attempt { message: usize, receipts: u8 },
-    Offspring { message: usize },
-    Count { queue: usize, beat: u64 },
-    Setting,
-    Troubles,
-    Spot,
+    Boot {
+        machine: usize,
+    },
+    Attempt {
+        message: usize,
+        receipts: u8,
+    },
+    Offspring {
+        message: usize,
+    },
+    Count {
+        queue: usize,
+        beat: u64,
+    },
+    /// For whoever draws the world itself: one stream for each number.
+    World(u64),
 }
 
 impl Dice {
-    pub(super) fn throw(self, throw: Throw) -> Rng {
+    pub fn throw(self, throw: Throw) -> Rng {
         let key = match throw {
             Throw::Boot { machine } => [1, machine as u64, 0],
             Throw::Attempt { message, receipts } => [2, message as u64, receipts.into()],
             Throw::Offspring { message } => [3, message as u64, 0],
             Throw::Count { queue, beat } => [4, queue as u64, beat],
-            Throw::Setting => [5, 0, 0],
-            Throw::Troubles => [6, 0, 0],
-            Throw::Spot => [7, 0, 0],
+            Throw::World(stream) => [5 + stream, 0, 0],
         };
         Rng::with_seed(key.into_iter().fold(self.0, |seed, part| scramble(scramble(seed) ^ part)))
     }

@@ -4,8 +4,7 @@ mod cell;
 mod conditions;
 mod configured;
 mod date;
-mod dice;
-pub mod gauntlet;
+pub mod dice;
 mod machines;
 mod platform;
 mod purchase;
@@ -13,18 +12,18 @@ mod queues;
 pub mod rivals;
 mod score;
 mod sheet;
-mod sight;
+pub mod sight;
 pub mod spot;
 #[cfg(test)]
 mod tests;
 pub mod trace;
-mod world;
+pub mod world;
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 pub use self::conditions::{Conditions, Fallback, Incident, Mishaps, Span, WarmPool};
-use self::configured::Configured;
+pub use self::configured::Configured;
 pub use self::dice::Dice;
 pub use self::platform::Platform;
 use self::rivals::{Handover, Keda, Policies};
@@ -34,7 +33,7 @@ use self::world::Rule;
 use crate::model::{DurationFrom, Fleet, HOUR, Mode, Promise, Scaler, policy_period};
 
 /// The share of messages on time that counts as keeping the promise.
-const GOOD_ENOUGH: f64 = 0.99;
+pub const GOOD_ENOUGH: f64 = 0.99;
 
 /// Where a run has history, each rule takes the fleet over this long before scoring starts.
 const TAKEOVER: f64 = 2.0 * HOUR;

@@ -1,17 +1,15 @@
 mod drain;
-mod learning;
 mod modes;
 mod properties;
 mod scale_in;
-mod site;
 mod troubles;
-mod worlds;
 
 use super::*;
 use crate::config::tests::{scaler, scaler_on};
 use crate::model::*;
 
 const DIRECT: &str = "control: direct; latency: 300; startup: 90";
+const SQS: &str = "[{sqs: {queue: q}}]";
 const START: Time = 36_000.0;
 
 /// One scaler in front of a fleet that does as it is told.

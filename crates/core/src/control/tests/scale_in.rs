@@ -52,7 +52,7 @@ fn a_busy_worker_goes_only_if_it_is_protected_or_has_time_for_a_slow_job() {
         (SERVICE, "duration: 10; longest: 100", 0, Some(120.0), 1),
         (SERVICE, "duration: 10; longest: 100; grace: 30", 0, Some(120.0), 4),
     ] {
-        let mut story = Story::of(scaler_on(site::SQS, fleet, &format!("target: 12; {settings}")), 4);
+        let mut story = Story::of(scaler_on(SQS, fleet, &format!("target: 12; {settings}")), 4);
         story.seen.safeguards = Safeguards { protected, stop_timeout };
         assert_eq!(need(&mut story).0, workers, "{fleet} {settings} {stop_timeout:?}");
     }
@@ -83,7 +83,7 @@ fn minutes_kept(sources: &str, settings: &str, between_ticks: impl Fn(&mut Story
 #[test]
 fn work_that_was_taken_out_of_sight_counts_as_running_for_a_slow_jobs_length() {
     let steps = "control: {steps: {max: 9, scale_out_above: 9, scale_in_below: 1}}; duration: 20m";
-    for sources in [CELERY, RABBITMQ, site::SQS] {
+    for sources in [CELERY, RABBITMQ, SQS] {
         for settings in [LONG, steps, "target: 2; duration: 20m", &format!("{LONG}; scale_in: when-idle")] {
             let minutes = minutes_kept(sources, settings, |_, _| ());
             assert!(minutes.is_some_and(|it| (40..=42).contains(&it)), "{sources} {settings}: {minutes:?}");
@@ -118,11 +118,11 @@ fn a_cold_start_reads_back_when_work_was_last_taken() {
 
 #[test]
 fn a_fleet_that_cannot_shrink_says_why_what_it_costs_and_the_cure() {
-    let sidekiq = site::sidekiq(&["q"]);
+    let sidekiq = "[{redis: {url: 'redis://a', layout: sidekiq, queue: q}}]";
     for (sources, fleet, longest, cure) in [
-        (site::SQS, "{ecs_service: {cluster: c, name: s}}", 100, "`stopTimeout` to 100 s"),
-        (site::SQS, "{ecs_service: {cluster: c, name: s}}", 200, "`guard: true`"),
-        (&sidekiq, "{asg: {name: g}}", 200, "`scale_in: drain`"),
+        (SQS, "{ecs_service: {cluster: c, name: s}}", 100, "`stopTimeout` to 100 s"),
+        (SQS, "{ecs_service: {cluster: c, name: s}}", 200, "`guard: true`"),
+        (sidekiq, "{asg: {name: g}}", 200, "`scale_in: drain`"),
         (RABBITMQ, "{asg: {name: g}}", 200, "`grace`"),
     ] {
         let settings = format!("{DIRECT}; duration: 12; longest: {longest}; max: 50; price: 0.5");

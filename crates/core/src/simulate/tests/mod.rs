@@ -1,5 +1,4 @@
 mod drill;
-mod purchase;
 mod spot;
 
 use super::trace::{self, Message, burst};

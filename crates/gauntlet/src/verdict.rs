@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Feature, Scenario};
-use crate::model::{Queue, Scaler, Stage};
-use crate::simulate::rivals::Keda;
-use crate::simulate::world::{self, Instruction, Rule, View};
-use crate::simulate::{GOOD_ENOUGH, Score, percent, sight};
+use backlog_scaler_core::model::{Queue, Scaler, Stage};
+use backlog_scaler_core::simulate::rivals::Keda;
+use backlog_scaler_core::simulate::world::{self, Instruction, Rule, View};
+use backlog_scaler_core::simulate::{GOOD_ENOUGH, Score, percent, sight};
 
 /// Parts of the queue length that are tried, in turn, where the whole is late.
 const SHORTER: [f64; 4] = [2.0 / 3.0, 1.0 / 2.0, 1.0 / 3.0, 1.0 / 6.0];
@@ -20,17 +22,32 @@ const DEAR: f64 = 1.25;
 const DEAR_IF_AHEAD: f64 = 2.0;
 const AHEAD: f64 = 0.03;
 
-#[derive(Debug)]
+/// What is kept of one rule's run.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Figures {
+    /// The share on time, by queue.
+    pub on_time: Vec<f64>,
+    /// In minutes of the first fleet's workers; one at least, so that a ratio is always a number.
+    pub bill: f64,
+    /// Jobs that the rule's own scale-in cut short.
+    pub killed: u64,
+    pub peak: u32,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Verdict {
+    #[serde(skip)]
     pub features: Vec<Feature>,
-    pub ours: Score,
-    pub yardstick: Score,
-    /// The yardstick's, for the first queue.
-    pub queue_length: f64,
-    /// That is shorter than the settings give, since only a shorter one was on time.
+    pub ours: Figures,
+    pub yardstick: Figures,
+    /// The yardstick's queue length is shorter than the settings give, since only a shorter one was on time.
     pub has_hindsight: bool,
-    /// How many of the first fleet's minutes one of the fallback's costs.
-    pub premium: f64,
+}
+
+impl Figures {
+    fn least_on_time(&self) -> f64 {
+        self.on_time.iter().copied().fold(1.0, f64::min)
+    }
 }
 
 impl Scenario {
@@ -38,23 +55,35 @@ impl Scenario {
     /// or with a shorter one where only that is on time.
     pub fn judge(&self, ours: Score) -> Verdict {
         let plain = queue_length(&self.scaler, &self.scaler.queues[0]);
-        let attempt = |length| {
-            let mut rule = Yardstick { scaler: &self.scaler, keda: Keda::new(length) };
-            (length, world::run(&self.messages, &self.conditions, &mut rule).0)
+        let attempt = |part: f64| {
+            let mut rule = Yardstick { scaler: &self.scaler, keda: Keda::new(plain * part) };
+            world::run(&self.messages, &self.conditions, &mut rule).0
         };
-        let is_on_time = |(_, score): &(f64, Score)| score.on_time >= GOOD_ENOUGH;
-        let mut chosen = attempt(plain);
-        if !is_on_time(&chosen) {
-            chosen = SHORTER.iter().map(|part| attempt(plain * part)).find(is_on_time).unwrap_or(chosen);
-        }
-        let dear = self.scaler.fallback.as_ref().and_then(|fallback| fallback.price);
+        let is_on_time = |score: &Score| score.on_time >= GOOD_ENOUGH;
+        let whole = attempt(1.0);
+        let shorter = if is_on_time(&whole) { None } else { SHORTER.into_iter().map(attempt).find(is_on_time) };
         Verdict {
             features: self.features.clone(),
-            ours,
-            yardstick: chosen.1,
-            queue_length: chosen.0,
-            has_hindsight: chosen.0 < plain,
-            premium: dear.zip(self.scaler.price).map_or(1.0, |(dear, cheap)| dear / cheap),
+            ours: self.figures(&ours),
+            has_hindsight: shorter.is_some(),
+            yardstick: self.figures(&shorter.unwrap_or(whole)),
+        }
+    }
+
+    /// The same, with the yardstick's figures from an earlier verdict on this world.
+    pub fn judge_as_before(&self, ours: Score, before: &Verdict) -> Verdict {
+        let (features, yardstick) = (self.features.clone(), before.yardstick.clone());
+        Verdict { features, ours: self.figures(&ours), yardstick, has_hindsight: before.has_hindsight }
+    }
+
+    fn figures(&self, score: &Score) -> Figures {
+        let dear = self.scaler.fallback.as_ref().and_then(|fallback| fallback.price);
+        let premium = dear.zip(self.scaler.price).map_or(1.0, |(dear, cheap)| dear / cheap);
+        Figures {
+            on_time: score.queues.iter().map(|queue| queue.on_time).collect(),
+            bill: (score.instance_minutes + (premium - 1.0) * score.fallback_minutes).max(1.0),
+            killed: score.killed,
+            peak: score.peak,
         }
     }
 }
@@ -90,16 +119,15 @@ impl Rule for Yardstick<'_> {
 }
 
 impl Verdict {
-    /// In yardsticks. A bill counts as a minute at least, so that the ratio is always a number.
+    /// In yardsticks.
     pub fn cost(&self) -> f64 {
-        let bill = |score: &Score| (score.instance_minutes + (self.premium - 1.0) * score.fallback_minutes).max(1.0);
-        bill(&self.ours) / bill(&self.yardstick)
+        self.ours.bill / self.yardstick.bill
     }
 
     /// Queue by queue, so that one that nobody could serve excuses no other.
     pub fn is_late(&self) -> bool {
         let least = |theirs: f64| if theirs >= GOOD_ENOUGH { PUNCTUAL } else { theirs - BEHIND };
-        self.ours.queues.iter().zip(&self.yardstick.queues).any(|(ours, theirs)| ours.on_time < least(theirs.on_time))
+        self.ours.on_time.iter().zip(&self.yardstick.on_time).any(|(&ours, &theirs)| ours < least(theirs))
     }
 
     pub fn is_dear(&self) -> bool {
@@ -107,7 +135,7 @@ impl Verdict {
     }
 
     pub fn is_ahead(&self) -> bool {
-        self.ours.on_time >= self.yardstick.on_time + AHEAD
+        self.ours.least_on_time() >= self.yardstick.least_on_time() + AHEAD
     }
 
     pub fn is_lost(&self) -> bool {
@@ -117,18 +145,17 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { features, ours, yardstick, queue_length, .. } = self;
+        let Self { features, ours, yardstick, .. } = self;
         let outcome = match (self.is_late(), self.is_dear()) {
             (true, true) => "BOTH",
             (true, false) => "LATE",
             (false, true) => "DEAR",
             (false, false) => "held",
         };
-        let on_time =
-            |score: &Score| score.queues.iter().map(|queue| percent(queue.on_time)).collect::<Vec<_>>().join("/");
+        let on_time = |it: &Figures| it.on_time.iter().copied().map(percent).collect::<Vec<_>>().join("/");
         write!(out, "{outcome} on time {} against {}, cost {:.2}", on_time(ours), on_time(yardstick), self.cost())?;
-        write!(out, " ({:.0} min against {:.0}", ours.instance_minutes, yardstick.instance_minutes)?;
-        write!(out, " at length {queue_length:.1}), jobs killed {} against {} |", ours.killed, yardstick.killed)?;
+        write!(out, " ({:.0} min against {:.0}", ours.bill, yardstick.bill)?;
+        write!(out, "), jobs killed {} against {} |", ours.killed, yardstick.killed)?;
         features.iter().try_for_each(|feature| write!(out, " {feature}"))
     }
 }

@@ -1,9 +1,9 @@
 //! Queues that hold work back, and that are seen badly.
 
 use super::{Draft, Trouble, minute, minutes, only_if};
-use crate::simulate::Incident;
-use crate::simulate::dice::Draws;
-use crate::simulate::trace::Message;
+use backlog_scaler_core::simulate::Incident;
+use backlog_scaler_core::simulate::dice::Draws;
+use backlog_scaler_core::simulate::trace::Message;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("fifo-few", fifo_few).weighing(2),

@@ -1,11 +1,11 @@
 //! Jobs that fail, hang, crowd each other or change.
 
 use super::{Draft, Trouble, minute, minutes, only_if, share};
-use crate::model::HOUR;
-use crate::simulate::dice::Draws;
-use crate::simulate::gauntlet::draft::USUAL_VISIBILITY;
-use crate::simulate::gauntlet::settings::SourceKind;
-use crate::simulate::trace::Message;
+use crate::draft::USUAL_VISIBILITY;
+use crate::settings::SourceKind;
+use backlog_scaler_core::model::HOUR;
+use backlog_scaler_core::simulate::dice::Draws;
+use backlog_scaler_core::simulate::trace::Message;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("outage", outage),

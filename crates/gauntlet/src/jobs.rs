@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::simulate::dice::Draws;
+use backlog_scaler_core::simulate::dice::Draws;
 
 #[derive(Clone, Copy)]
 pub struct Jobs {

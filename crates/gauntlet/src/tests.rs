@@ -1,28 +1,16 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::simulate::QueueScore;
-
-fn score(on_time: &[f64], instance_minutes: f64) -> Score {
-    let queues = on_time.iter().map(|&on_time| QueueScore { on_time, ..QueueScore::default() }).collect();
-    Score { on_time: on_time.iter().copied().fold(1.0, f64::min), instance_minutes, queues, ..Score::default() }
-}
 
 /// The yardstick costs 100.
 fn verdict(ours: &[f64], minutes: f64, theirs: &[f64]) -> Verdict {
-    Verdict {
-        features: Vec::new(),
-        ours: score(ours, minutes),
-        yardstick: score(theirs, 100.0),
-        queue_length: 1.0,
-        has_hindsight: false,
-        premium: 1.0,
-    }
+    let figures = |on_time: &[f64], bill| Figures { on_time: on_time.to_vec(), bill, ..Figures::default() };
+    Verdict { ours: figures(ours, minutes), yardstick: figures(theirs, 100.0), ..Verdict::default() }
 }
 
 #[test]
 fn a_seed_replays_identically_alone_and_among_others() {
-    let report = Report::of(0..8, Scenario::draw).unwrap();
+    let report = Report::of(0..8, Scenario::draw, &Report::default()).unwrap();
     for seed in 0..8 {
         let [first, second] = [seed; 2].map(|seed| Scenario::draw(seed).unwrap().run());
         assert_eq!(first.ticks, second.ticks);
@@ -42,7 +30,8 @@ fn every_world_is_fair_and_every_trouble_is_drawn() {
         assert!(messages.is_sorted_by_key(|message| message.arrival) && messages.len() < 100_000, "{seed}");
         drawn.extend(features.iter().map(|feature| feature.name));
     }
-    let missing: Vec<_> = troubles::all().map(|trouble| trouble.name).filter(|name| !drawn.contains(name)).collect();
+    let all = troubles::all().map(|trouble| trouble.name).chain(["changing-mix", "ecs-service", "list"]);
+    let missing: Vec<_> = all.filter(|name| !drawn.contains(name)).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
 

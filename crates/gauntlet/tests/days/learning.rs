@@ -1,10 +1,10 @@
 //! Days on which what the scaler is told is wrong, or what it sees is misleading.
 
 use super::site::*;
-use crate::model::{Code, HOUR};
-use crate::simulate::Mishaps;
-use crate::simulate::gauntlet::Scenario;
-use crate::simulate::trace::Message;
+use backlog_scaler_core::model::{Code, HOUR};
+use backlog_scaler_core::simulate::Mishaps;
+use backlog_scaler_core::simulate::trace::Message;
+use backlog_scaler_gauntlet::Scenario;
 
 fn batches(every_minutes: f64, count: usize, duration: f64) -> Vec<Message> {
     let minutes = (0..).map(|turn| 5.0 + every_minutes * f64::from(turn)).take_while(|&minute| minute < 150.0);

@@ -1,8 +1,8 @@
 //! A fleet that is slow to deliver, or that others change.
 
 use super::{Draft, Trouble, minute, minutes, only_if, share};
-use crate::simulate::Incident;
-use crate::simulate::dice::Draws;
+use backlog_scaler_core::simulate::Incident;
+use backlog_scaler_core::simulate::dice::Draws;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("slow-boot", slow_boot),

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 
-use crate::model::HOUR;
-use crate::simulate::dice::Draws;
+use backlog_scaler_core::model::HOUR;
+use backlog_scaler_core::simulate::dice::Draws;
 
 /// A flow at its usual rate has at most this many messages, and a burst a fifth of it, so that a world runs quickly.
 const MOST_MESSAGES: f64 = 20_000.0;

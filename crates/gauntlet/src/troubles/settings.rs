@@ -1,7 +1,7 @@
 //! Settings that are not true. The yardstick is told the same.
 
 use super::{Draft, Trouble, only_if};
-use crate::simulate::dice::Draws;
+use backlog_scaler_core::simulate::dice::Draws;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("duration-too-low", |draft| duration(draft, 0.2, 0.6)),

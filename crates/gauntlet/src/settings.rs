@@ -3,9 +3,9 @@
 use anyhow::Result;
 use fastrand::Rng;
 
-use crate::config::Config;
-use crate::model::Scaler;
-use crate::simulate::dice::Draws;
+use backlog_scaler_core::config::Config;
+use backlog_scaler_core::model::Scaler;
+use backlog_scaler_core::simulate::dice::Draws;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum SourceKind {
@@ -18,6 +18,8 @@ pub enum SourceKind {
     Table,
     /// It shows no finished work.
     Laravel,
+    /// Nor does it show running jobs.
+    List,
 }
 
 impl SourceKind {
@@ -36,6 +38,7 @@ impl SourceKind {
             Self::Stream => "stream",
             Self::Table => "table",
             Self::Laravel => "laravel",
+            Self::List => "list",
         }
     }
 
@@ -78,6 +81,7 @@ pub struct Settings {
     pub leaves_out_scale_in: bool,
     pub grace: Option<f64>,
     pub has_fallback: bool,
+    pub is_on_ecs: bool,
 }
 
 impl Settings {
@@ -91,7 +95,7 @@ impl Settings {
             self.on_time.map(|share| format!("on_time: {share}")),
             (self.min > 0).then(|| format!("min: {}", self.min)),
             self.max.map(|max| format!("max: {max}")),
-            self.has_fallback.then(|| "price: 0.3, fallback: {fleet: {asg: {name: dear}}, price: 1}".to_owned()),
+            self.has_fallback.then(|| format!("price: 0.3, fallback: {{fleet: {}, price: 1}}", self.fleet("dear"))),
             self.drains
                 .then_some("drain")
                 .or((!self.leaves_out_scale_in).then_some("gradual"))
@@ -100,10 +104,15 @@ impl Settings {
         keys.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
+    fn fleet(&self, name: &str) -> String {
+        let kind = if self.is_on_ecs { "ecs_service: {cluster: jobs," } else { "asg: {" };
+        format!("{{{kind} name: {name}}}}}")
+    }
+
     pub fn scaler(&self) -> Result<Scaler> {
         let sources = self.latencies.iter().enumerate().map(|(place, &latency)| self.source.item(place, latency));
         let (sources, keys, interval) = (sources.collect::<Vec<_>>().join(", "), self.keys(), self.interval);
-        let fixed = "name: jobs, fleet: {asg: {name: workers}}, control: direct, health: true";
+        let fixed = format!("name: jobs, fleet: {}, control: direct, health: true", self.fleet("workers"));
         let text = format!("{{interval: {interval}, scalers: [{{{fixed}, sources: [{sources}], {keys}}}]}}");
         Ok(Config::parse("the gauntlet", &text)?.strict()?.scalers.remove(0))
     }

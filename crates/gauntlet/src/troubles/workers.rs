@@ -2,8 +2,8 @@
 
 use super::jobs::retry_soon;
 use super::{Draft, Trouble, minute, minutes, only_if};
-use crate::simulate::Incident;
-use crate::simulate::dice::Draws;
+use backlog_scaler_core::simulate::Incident;
+use backlog_scaler_core::simulate::dice::Draws;
 
 pub const ALL: &[Trouble] = &[
     Trouble::new("batch", batch),

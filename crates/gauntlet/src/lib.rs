@@ -18,12 +18,11 @@ use anyhow::{Context, Result, ensure};
 
 use self::draft::Draft;
 pub use self::report::{Goals, Report};
-pub use self::verdict::Verdict;
-use super::configured::Configured;
-use super::trace::Message;
-use super::world::{self, Instruction, Rule, View};
-use super::{Conditions, Score};
-use crate::model::{FleetState, Hold, Reason, Scaler, Time};
+pub use self::verdict::{Figures, Verdict};
+use backlog_scaler_core::model::{FleetState, Hold, Reason, Scaler, Time};
+use backlog_scaler_core::simulate::trace::Message;
+use backlog_scaler_core::simulate::world::{self, Instruction, Rule, View};
+use backlog_scaler_core::simulate::{Conditions, Configured, Score};
 
 /// The date at which every run starts. It is on the minute.
 pub const ORIGIN: Time = 1_800_000_000.0;
@@ -55,6 +54,7 @@ pub struct Feature {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Aspect {
     Source,
+    Fleet,
     Promise,
     Jobs,
     Traffic,
@@ -106,6 +106,7 @@ impl Scenario {
     fn draw_as(seed: u64, leaves_out_scale_in: bool) -> Result<Self> {
         let mut draft = Draft::new(seed);
         draft.told.leaves_out_scale_in = leaves_out_scale_in;
+        draft.vary();
         troubles::add_some(&mut draft);
         draft.finish().with_context(|| format!("seed {seed}"))
     }

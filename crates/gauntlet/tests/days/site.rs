@@ -1,12 +1,24 @@
-//! Whole days in the simulator, built by hand.
+//! What the days are built from.
 
-use crate::config::tests::scaler_on;
-use crate::model::{Code, HOUR, ScaleIn, Scaler};
-use crate::simulate::gauntlet::{Run, Scenario, Tick};
-use crate::simulate::trace::Message;
-use crate::simulate::{Conditions, Mishaps};
+use backlog_scaler_core::config::Config;
+use backlog_scaler_core::model::{Code, HOUR, ScaleIn, Scaler};
+use backlog_scaler_core::simulate::trace::Message;
+use backlog_scaler_core::simulate::{Conditions, Mishaps};
+use backlog_scaler_gauntlet::{Run, Scenario, Tick};
+use proptest::test_runner::{Config as Cases, RngSeed};
 
 pub const SQS: &str = "[{sqs: {queue: q}}]";
+
+pub fn seeded(cases: u32) -> Cases {
+    Cases { rng_seed: RngSeed::Fixed(1), cases, failure_persistence: None, ..Default::default() }
+}
+
+/// Its `keys` are separated by `; `.
+pub fn scaler_on(sources: &str, fleet: &str, keys: &str) -> Scaler {
+    let keys = keys.replace("; ", "\n  ");
+    let text = format!("scalers:\n  name: a\n  sources: {sources}\n  fleet: {fleet}\n  {keys}");
+    Config::parse("a day", &text).unwrap().strict().unwrap().scalers.remove(0)
+}
 
 /// A `direct` scaler on a group. Unless `settings` say otherwise: 5 minutes, jobs of 25 s, and boots of 90 s.
 pub fn direct(sources: &str, settings: &str) -> Scaler {

@@ -2,12 +2,11 @@
 
 use proptest::prelude::*;
 
-use super::properties::seeded;
 use super::site::*;
-use crate::model::{Code, HOUR};
-use crate::simulate::gauntlet::Scenario;
-use crate::simulate::trace::Message;
-use crate::simulate::{Incident, Mishaps};
+use backlog_scaler_core::model::{Code, HOUR};
+use backlog_scaler_core::simulate::trace::Message;
+use backlog_scaler_core::simulate::{Incident, Mishaps};
+use backlog_scaler_gauntlet::Scenario;
 
 #[test]
 fn a_bottleneck_holds_a_small_fleet_whatever_the_promise() {

@@ -1,10 +1,12 @@
 //! What `fallback`, `budget` and warm pools promise.
 
-use super::*;
-use crate::model::{Code, DAY, Hold, HoldKind};
-use crate::simulate::dice::Draws;
-use crate::simulate::gauntlet::{ORIGIN, Run, Scenario, Tick};
-use crate::simulate::spot::Supply;
+use super::site::{SQS, batch, direct, scaler_on, sidekiq};
+use backlog_scaler_core::model::{Code, DAY, HOUR, Hold, HoldKind};
+use backlog_scaler_core::simulate::dice::Draws;
+use backlog_scaler_core::simulate::spot::Supply;
+use backlog_scaler_core::simulate::trace::{Message, Trace};
+use backlog_scaler_core::simulate::{Conditions, Experiment, Fallback, Mishaps, Score, WarmPool};
+use backlog_scaler_gauntlet::{ORIGIN, Run, Scenario, Tick};
 
 const ALL: u32 = u32::MAX;
 const TWO_FLEETS: &str = "price: 0.3; fallback: {fleet: {asg: {name: dear}}, price: 1}";
@@ -17,7 +19,7 @@ const LONG: Work = [600.0, 3600.0, 300.0];
 /// Random arrivals keep so many workers busy, give or take a wave, until half an hour before the end.
 fn world(seed: u64, [duration, latency, startup]: Work, workers: f64, end: f64, keys: &str) -> Scenario {
     let keys = format!("control: direct; latency: {latency}; startup: {startup}; duration: {duration}; {keys}");
-    let source = if keys.contains("drain") { redis("sidekiq") } else { "[{sqs: {queue: q}}]".to_owned() };
+    let source = if keys.contains("drain") { sidekiq(&["q"]) } else { "[{sqs: {queue: q}}]".to_owned() };
     let scaler = scaler_on(&source, "{asg: {name: g}}", &keys);
     let (mut luck, mut messages, mut arrival) = (fastrand::Rng::with_seed(seed), Vec::new(), 0.0);
     while arrival < end - 1800.0 {
@@ -31,7 +33,10 @@ fn world(seed: u64, [duration, latency, startup]: Work, workers: f64, end: f64, 
         is_rough: true,
         end: Some(end),
         fallback: scaler.fallback.as_ref().map(|_| Fallback { startup, max: 1000 }),
-        ..conditions()
+        concurrency: 1,
+        max: 1000,
+        mishaps: Mishaps { visibility: 120.0, ..Mishaps::default() },
+        ..Conditions::default()
     };
     Scenario::new(scaler, conditions, messages)
 }
@@ -236,10 +241,10 @@ fn both_fleets_are_as_punctual_as_on_demand_for_less() {
 #[test]
 fn a_warm_pool_keeps_a_promise_that_is_shorter_than_a_cold_start() {
     let on_time = |size| {
-        let conditions =
-            Conditions { startup: 400.0, warm_pool: Some(WarmPool { size, startup: 30.0 }), ..conditions() };
-        let settings = "control: direct; scale_in: gradual; latency: 300; startup: 400; warm_startup: 30; duration: 25";
-        compare(settings, 60.0, conditions, &burst(50, 25.0).unwrap())[0].on_time
+        let scaler = direct(SQS, "startup: 400; warm_startup: 30");
+        let mut world = super::site::world(scaler, batch(0.0, 50, 25.0), Mishaps::default());
+        world.conditions.warm_pool = Some(WarmPool { size, startup: 30.0 });
+        world.run().score.on_time
     };
     assert_eq!([0, 10].map(on_time), [0.0, 1.0]);
 }

@@ -7,10 +7,10 @@ use super::jobs::Jobs;
 use super::settings::{Settings, SourceKind};
 use super::traffic::{Pattern, Traffic};
 use super::{Aspect, Feature, Scenario};
-use crate::model::{DAY, HOUR};
-use crate::simulate::dice::{Dice, Draws, Throw};
-use crate::simulate::trace::Message;
-use crate::simulate::{Conditions, Fallback, Mishaps, Span};
+use backlog_scaler_core::model::{DAY, HOUR};
+use backlog_scaler_core::simulate::dice::{Dice, Draws, Throw};
+use backlog_scaler_core::simulate::trace::Message;
+use backlog_scaler_core::simulate::{Conditions, Fallback, Mishaps, Span};
 
 pub const USUAL_VISIBILITY: f64 = 120.0;
 
@@ -19,6 +19,25 @@ const USUAL_MAX: u32 = 1000;
 
 /// The run goes on for at least this long after the last message or trouble, in seconds.
 const TAIL: f64 = 1800.0;
+
+/// The share of worlds whose fleet is an ECS service, whose source shows only what waits, and whose mix of jobs changes.
+const ON_ECS: f64 = 0.2;
+const SHOWS_ONLY_WAITING: f64 = 0.05;
+const MIX_CHANGES: f64 = 0.08;
+
+/// Each part of a world has luck of its own, so that drawing one differently leaves the others as they were.
+pub enum Stream {
+    Day,
+    Troubles,
+    Spot,
+    Variety,
+}
+
+impl From<Stream> for Throw {
+    fn from(stream: Stream) -> Self {
+        Self::World(stream as u64)
+    }
+}
 
 pub struct Draft {
     /// For troubles. The rest has luck of its own, so that a seed's world can be had with other troubles.
@@ -39,7 +58,7 @@ pub struct Draft {
 impl Draft {
     pub fn new(seed: u64) -> Self {
         let dice = Dice(seed);
-        let mut luck = dice.throw(Throw::Setting);
+        let mut luck = dice.throw(Stream::Day.into());
         let (source, jobs) = (SourceKind::draw(&mut luck), Jobs::draw(&mut luck));
         let slots = if source == SourceKind::Rq { 1 } else { luck.weighted(&[(14, 1), (1, 2), (3, 4), (2, 8)]) };
         let traffic = Traffic::draw(&mut luck, jobs.mean, slots);
@@ -60,6 +79,7 @@ impl Draft {
             leaves_out_scale_in: false,
             grace: None,
             has_fallback: false,
+            is_on_ecs: false,
         };
         let truth = Conditions {
             startup,
@@ -73,11 +93,35 @@ impl Draft {
         };
         let arrivals = traffic.arrivals(&mut luck);
         let (messages, features, unavoidable, troubled_until) = Default::default();
-        let (own_luck, luck) = (luck, dice.throw(Throw::Troubles));
+        let (own_luck, luck) = (luck, dice.throw(Stream::Troubles.into()));
         let mut draft =
             Self { luck, own_luck, jobs, traffic, told, truth, messages, unavoidable, troubled_until, features };
         draft.send(arrivals, |message| message);
         draft
+    }
+
+    /// Draws the kind of fleet, and whether the source is a plain list or the mix of jobs changes.
+    pub fn vary(&mut self) {
+        let mut luck = self.truth.dice.throw(Stream::Variety.into());
+        let [is_on_ecs, is_list, has_mixes] = [ON_ECS, SHOWS_ONLY_WAITING, MIX_CHANGES].map(|share| luck.chance(share));
+        if is_on_ecs {
+            self.told.is_on_ecs = true;
+            self.truth.grace = Some(luck.one_of(&[30.0, 120.0]));
+            self.note(Aspect::Fleet, "ecs-service", String::new());
+        }
+        if is_list {
+            (self.told.source, self.told.drains) = (SourceKind::List, false);
+        }
+        if has_mixes && self.jobs.mean <= 120.0 {
+            // Spells of jobs that are all shorter or all longer, as when one customer's work follows another's.
+            let minutes = luck.between(10.0, 45.0).round();
+            let factors = [0.0; 7].map(|_| luck.one_of(&[0.3, 1.0, 1.0, 2.0, 4.0]));
+            for message in &mut self.messages {
+                message.duration *= factors[(message.arrival / 60.0 / minutes) as usize % factors.len()];
+            }
+            self.unavoidable += self.jobs.slowest() * (factors.into_iter().fold(1.0, f64::max) - 1.0);
+            self.note(Aspect::Trouble, "changing-mix", format!("{factors:?}, each for {minutes} min"));
+        }
     }
 
     pub fn mishaps(&mut self) -> &mut Mishaps {
@@ -126,7 +170,8 @@ impl Draft {
 
     pub fn finish(mut self) -> Result<Scenario> {
         let promise = self.promise();
-        self.told.grace = self.told.leaves_out_scale_in.then(|| self.truth.grace.unwrap_or(DAY));
+        self.told.grace = // The function reads a service's `stopTimeout`, so it knows that grace without being told.
+            (self.told.leaves_out_scale_in || self.told.is_on_ecs).then(|| self.truth.grace.unwrap_or(DAY));
         let last = self.messages.last().map_or(0.0, |message| message.arrival).max(self.troubled_until);
         let loosest = self.told.latencies.iter().copied().fold(0.0, f64::max);
         let end = ((last + TAIL.max(loosest + 600.0)) / 60.0).ceil() * 60.0;
@@ -138,6 +183,7 @@ impl Draft {
         let queues = scaler.queues.iter().map(|queue| queue.label.clone()).zip(self.told.latencies.clone()).collect();
         let max = self.told.max.unwrap_or(USUAL_MAX.max(10 * self.workers() as u32));
         let fallback = self.told.has_fallback.then_some(Fallback { startup: self.truth.startup, max });
+        self.truth.platform.is_service = self.told.is_on_ecs;
         let conditions = Conditions { queues, min: self.told.min, max, fallback, end: Some(end), ..self.truth };
         Ok(Scenario { cold_starts, features: self.features, ..Scenario::new(scaler, conditions, self.messages) })
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::{Aspect, Scenario, Verdict};
 
@@ -20,6 +21,7 @@ pub struct Goals {
     pub kills: f64,
 }
 
+#[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     /// By seed.
     pub verdicts: BTreeMap<u64, Verdict>,
@@ -59,11 +61,19 @@ impl Tally {
 }
 
 impl Report {
-    /// Uses every core. The result does not depend on how many there are.
-    pub fn of(seeds: Range<u64>, draw: fn(u64) -> Result<Scenario>) -> Result<Self> {
+    /// Uses every core. The result does not depend on how many there are. The yardstick is not run again in the worlds
+    /// of the `earlier` report.
+    pub fn of(seeds: Range<u64>, draw: fn(u64) -> Result<Scenario>, earlier: &Self) -> Result<Self> {
         ensure!(!seeds.is_empty(), "there are no seeds in {seeds:?}");
         let next = AtomicU64::new(seeds.start);
-        let judge = |seed| draw(seed).map(|world| (seed, world.judge(world.run().score)));
+        let judge = |seed| {
+            let world = draw(seed)?;
+            let score = world.run().score;
+            Ok(match earlier.verdicts.get(&seed) {
+                Some(before) => (seed, world.judge_as_before(score, before)),
+                None => (seed, world.judge(score)),
+            })
+        };
         let work = || -> Result<Vec<_>> {
             let unclaimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             unclaimed.take_while(|seed| seeds.contains(seed)).map(judge).collect()
@@ -84,6 +94,20 @@ impl Report {
             && total.mean_cost() <= goals.mean_cost
             && total.worst_cost <= goals.worst_cost
             && total.killed as f64 <= goals.kills * total.killed_by_yardstick as f64
+    }
+
+    /// Its totals in a line, with how many bills differ from those of an `earlier` report.
+    pub fn beside(&self, earlier: &Self) -> String {
+        let line = |total: Tally| {
+            let (Tally { lost, late, worst_cost, killed, .. }, mean) = (&total, total.mean_cost());
+            format!("lost {lost}, late {late}, cost {mean:.3}, worst {worst_cost:.1}, killed {killed}")
+        };
+        let (mut before, mut changed) = (Tally::default(), 0);
+        for (now, then) in self.verdicts.iter().filter_map(|(seed, now)| Some((now, earlier.verdicts.get(seed)?))) {
+            before.add(then);
+            changed += u32::from((now.ours.bill - then.ours.bill).abs() > 1e-6);
+        }
+        format!("Before: {}\nNow:    {}, worlds changed {changed}", line(before), line(self.total()))
     }
 
     fn total(&self) -> Tally {
@@ -122,6 +146,7 @@ impl fmt::Display for Report {
             ("trouble", Aspect::Trouble),
             ("wrong setting", Aspect::Setting),
             ("source", Aspect::Source),
+            ("fleet", Aspect::Fleet),
             ("traffic", Aspect::Traffic),
             ("jobs", Aspect::Jobs),
             ("promise", Aspect::Promise),

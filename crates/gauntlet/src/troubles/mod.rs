@@ -7,9 +7,9 @@ mod settings;
 mod workers;
 
 use super::Aspect;
-use super::draft::Draft;
-use crate::simulate::Span;
-use crate::simulate::dice::{Draws, Throw};
+use super::draft::{Draft, Stream};
+use backlog_scaler_core::simulate::Span;
+use backlog_scaler_core::simulate::dice::Draws;
 
 /// The share of worlds in which a setting is wrong, beside any other troubles.
 const MISTAKEN: f64 = 0.25;
@@ -60,7 +60,7 @@ pub fn add_some(draft: &mut Draft) {
     let mistakes = draft.luck.chance(MISTAKEN).into();
     add(draft, settings::ALL.iter().copied(), mistakes);
     // With luck of its own, so that it is as likely beside any of the others.
-    draft.luck = draft.truth.dice.throw(Throw::Spot);
+    draft.luck = draft.truth.dice.throw(Stream::Spot.into());
     if draft.luck.chance(ON_SPOT) {
         fleet::SPOT_SHORTAGE.add_to(draft);
     }

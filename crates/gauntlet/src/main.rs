@@ -2,10 +2,11 @@
 
 use std::io::{Write, stdout};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use backlog_scaler_core::simulate::gauntlet::{Goals, Report, Scenario};
+use backlog_scaler_gauntlet::{Goals, Report, Scenario};
 use clap::Parser;
 
 /// Runs the controller beside KEDA's rule in worlds drawn from seeds
@@ -20,6 +21,12 @@ struct Flags {
     /// Leave `scale_in` out, where it would be `gradual`
     #[arg(long)]
     by_default: bool,
+    /// Keep each world's figures in this file
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Compare with the figures in this file, and take the yardstick's from it
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
     /// The goal for the percentage of worlds that are lost
     #[arg(long, default_value_t = 4.5)]
     percent_lost: f64,
@@ -51,7 +58,14 @@ fn main() -> Result<ExitCode> {
     }
     let Flags { seeds, percent_lost, mean_cost, worst_cost, .. } = flags;
     let kills = flags.kills.unwrap_or(if flags.by_default { 0.1 } else { 2.5 });
-    let report = Report::of(seeds, draw)?;
+    let earlier = match &flags.against {
+        Some(file) => serde_json::from_slice(&std::fs::read(file).with_context(|| file.display().to_string())?)?,
+        None => Report::default(),
+    };
+    let report = Report::of(seeds, draw, &earlier)?;
+    if let Some(file) = flags.save {
+        std::fs::write(file, serde_json::to_vec(&report)?)?;
+    }
     let is_met = report.meets(Goals { percent_lost, mean_cost, worst_cost, kills });
     let outcome = if is_met { "met" } else { "MISSED" };
     writeln!(
@@ -59,5 +73,8 @@ fn main() -> Result<ExitCode> {
         "{report}\nGoals {outcome}: at most {percent_lost} % lost, {mean_cost} in the mean, {worst_cost} at worst, \
          and {kills} of the yardstick's kills"
     )?;
+    if flags.against.is_some() {
+        writeln!(out, "{}", report.beside(&earlier))?;
+    }
     Ok(if is_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
