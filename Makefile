@@ -12,7 +12,7 @@ CDK_TOOLS := cdk/node_modules/.package-lock.json
 export SAM_CLI_TELEMETRY := 0
 tools = $(foreach name,$(1),.tools/$(name)/installed)
 
-.PHONY: demo test test-deploy test-cdk construct test-guard compare-guard test-install test-terraform lint gauntlet gauntlet-quick drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
+.PHONY: demo test test-deploy test-cdk construct test-guard test-guard-fleets compare-guard test-install test-terraform lint gauntlet gauntlet-quick ablation drill bench bench-scale bench-databases bench-guard bench-mishaps bench-control bench-rough dist examples tools cli function servers
 
 # Only the simulator and the tests need the project's own crates optimised. The libraries are shared with `make test`.
 QUICK := $(foreach crate,core guard,--config profile.dev.package.backlog-scaler-$(crate).opt-level=0) --config profile.dev.incremental=false
@@ -44,6 +44,10 @@ test-terraform: cli $(call tools,tofu moto dev)
 test-guard: cli $(call tools,ministack dev node)
 	$(DEV)/python scripts/guard_rounds.py $(CLI) --rounds $(or $(ROUNDS),300) --seed $(or $(SEED),0) $(if $(UNGUARDED),--unguarded)
 
+# Workers that stop gracefully, under a guard with no queue. With UNGUARDED=1 they run alone, and it fails.
+test-guard-fleets: cli servers $(call tools,dev node)
+	$(DEV)/python scripts/guard_fleets.py $(CLI) $(if $(UNGUARDED),--unguarded)
+
 # With SEED=n, it replays that one scenario.
 compare-guard:
 	$(if $(SEED),SEED=$(SEED),SEEDS=20000) cargo test --locked --package backlog-scaler-guard --test comparison -- --nocapture
@@ -65,6 +69,10 @@ lint: $(call tools,dev deny) $(CDK_TOOLS)
 GAUNTLET := cargo run --locked --bin gauntlet --
 gauntlet:
 	$(GAUNTLET) $(if $(SEED),--replay $(SEED),--seeds 100000..102000) $(if $(BY_DEFAULT),--by-default)
+
+# Switches off each mechanism and moves each constant. NAMES picks some, and SEEDS other worlds.
+ablation:
+	python3 scripts/ablation.py $(if $(SEEDS),--seeds $(SEEDS)) $(NAMES)
 
 # The controller misses two of the gauntlet's goals, so this holds it to what it does reach, with a margin.
 gauntlet-quick:

@@ -8,7 +8,7 @@
 #
 # This writes the function, a termination hook for each group, and the policy to attach to the instances' role:
 #
-#   backlog-scaler stack --config examples/gpu-spot.yaml --guard --dashboard > stack.yaml
+#   backlog-scaler stack --config examples/gpu-spot.yaml --dashboard > stack.yaml
 scalers:
   - name: renders
     sources:
@@ -17,6 +17,7 @@ scalers:
     latency: 30m
     duration: 4m
     longest: 10m
+    guard: true
     scale_in: gradual # `guard` protects the busy ones
     max: 40 # of both fleets together
 
@@ -31,6 +32,5 @@ scalers:
       price: 1.00
       max: 20
 
-    # A protected worker cannot be taken away, so the fleets may cost a 24th of this in any hour: enough for 40 workers on
-    # Spot, or 20 on On-Demand. A `hold` overrides it.
+    # A day's cap, of which a peak may take more than its share. A `hold` overrides it.
     budget: {per_day: 500, zone: Europe/Paris}

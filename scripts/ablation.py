@@ -16,13 +16,36 @@ CONTROL = Path("crates/core/src/control")
 # The files that decide a size. The others choose words, or act on things that the gauntlet does not model.
 SIZING = ("learn", "beliefs.rs", "want.rs", "cap.rs")
 
+# These are facts about AWS, stated limits and sizes of tables. They were not tuned.
+FIXED = {"REACH", "WILD", "LAG", "FRESH", "LAG_MINUTES", "HOLD", "GAP", "LONGEST_GAP", "GUARDS_BREAK"}
+
 # The factor by which a constant is moved. One below 1 is a share, so its odds are moved.
 FACTOR = 1.5
 
 # Each function, and what it returns when it is switched off.
-MECHANISMS: dict[str, str] = {}
+MECHANISMS = {
+    "time_boots": "",
+    "count_slots": "",
+    "observe": "",
+    "residue": "0.0",
+    "share_of_time": "1.0",
+    "slots_after_backlog": "f64::MAX",
+    "slowdown": "1.0",
+    "may_shrink_early": "false",
+    "booting": "None",
+    "steady": "None",
+    "last_worker": "None",
+    "reserve": "None",
+    "expected": "None",
+    "probe": "None",
+    "starved": "None",
+    "unearned": "None",
+    "older_messages": "Vec::new()",
+    "slots_needed": "queue.waiting + queue.working",
+    "beat": "None",
+}
 
-CONSTANT = re.compile(r"^(pub )?const (\w+): (f64|usize|u32) = (.*);$", re.MULTILINE)
+CONSTANT = re.compile(r"^(pub )?const (\w+): (f32|f64|usize|u32) = (.*);$", re.MULTILINE)
 
 KNOB = """
 pub fn knob(name: &str) -> Option<f64> {
@@ -56,8 +79,7 @@ def with_knobs(code: str, constants: list[str]) -> str:
 def tuned_constants() -> dict[str, float]:
     files = [file for name in SIZING for file in (ROOT / CONTROL).glob(name if "." in name else f"{name}/*.rs")]
     found = [it.groups() for file in sorted(files) for it in CONSTANT.finditer(file.read_text())]
-    # One that is written in terms of another, or in a unit of time, is a fact or a size and not a choice.
-    return {name: float(value) for _, name, _, value in found if re.fullmatch(r"[\d._e-]+", value)}
+    return {name: float(value) for _, name, _, value in found if name not in FIXED and re.fullmatch(r"[\d.]+", value)}
 
 
 def copy_with_knobs(folder: Path, constants: list[str]) -> None:

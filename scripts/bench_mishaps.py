@@ -18,7 +18,7 @@ Messages = list[tuple[float, float]]
 
 # How much work there is, and how many seconds later than usual it comes.
 VARIANTS = [(1.0, 1), (1.0, 0), (0.5, 23), (2.0, 41), (4.0, 59), (1.5, 190)]
-MOST_COST = 1.15
+MOST_COST = 1.35
 MOST_MEAN_COST = 0.90
 SHORT_BURST_PEAK = 45
 

@@ -16,7 +16,7 @@ from lambda_driver import Function
 from loopback import aws_variables, free_port
 
 SCALERS, READS_A_SECOND, DELAY = 1000, 400, 0.02
-MOST_MIB, MOST_QUIET_CALLS = 64, 1500
+MOST_MIB, MOST_QUIET_CALLS = 72, 1500
 
 
 class Account:

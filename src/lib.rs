@@ -19,7 +19,7 @@ mod review;
 mod source;
 mod tick;
 
-use backlog_scaler_core::{config, control};
+use backlog_scaler_core::{config, control, ticker};
 #[cfg(feature = "cli")]
 use backlog_scaler_core::{hindsight, simulate};
 pub use backlog_scaler_core::{metric, model};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// Each may import only those before it.
-const LAYERS: &str = "model config metric cluster control ticker simulate hindsight \
+const LAYERS: &str = "model config metric control ticker simulate hindsight \
     io source fleet tick guard deploy chart review cli";
 /// The crates that are divided into those layers.
 const LAYERED: [&str; 2] = ["crates/core/src", "src"];

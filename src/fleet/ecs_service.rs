@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ecs::types::{AvailabilityZoneRebalancing, DeploymentRolloutState, DeploymentStrategy, Service, Task};
+use aws_sdk_ecs::types::{
+    AvailabilityZoneRebalancing, DeploymentRolloutState, DeploymentStrategy, Service, ServiceEvent, Task,
+};
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
@@ -91,6 +93,7 @@ fn state(wanted: &EcsService, service: &Service) -> Result<FleetState> {
         desired,
         may_stop: desired.saturating_sub(desired.saturating_mul(count(healthy_percent)?).div_ceil(100)),
         deploying_since: starts.map(|at| at.as_secs_f64()).reduce(f64::max),
+        restarted_at: restarted_at(service),
         serving,
         starting: count(service.pending_count)?,
         all: serving + count(service.pending_count)?,
@@ -121,6 +124,15 @@ fn refusal(service: &Service) -> Option<Refusal> {
     let has_ended = events.into_iter().any(|event| event.at > newest.at && event.text.contains("steady state"));
     let stands = !has_ended && service.running_count + service.pending_count < service.desired_count;
     Some(if stands { Refusal { at: clock::now(), ..newest } } else { newest })
+}
+
+/// Events come newest first. Once or twice may be a scale-out.
+fn restarted_at(service: &Service) -> Option<Time> {
+    let says = |event: &&ServiceEvent, words| event.message().is_some_and(|text| text.contains(words));
+    let unsteady = service.events().iter().take_while(|event| !says(event, "steady state"));
+    let mut starts = unsteady.filter(|event| says(event, "has started") || says(event, "consistently start"));
+    let newest = starts.next()?;
+    (starts.count() >= 2 || says(&newest, "consistently start")).then_some(newest.created_at?.as_secs_f64())
 }
 
 fn last_resize(service: &Service) -> Option<Time> {

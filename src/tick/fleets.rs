@@ -33,6 +33,7 @@ impl Watch {
     ) -> Result<()> {
         if let Fleet::Asg(name) = fleet
             && needs.contains(&Need::Refusals(fleet))
+            && found.refusal.is_none()
             && found.state.launched() < found.state.desired
         {
             let read = Box::pin(fleet::asg::refusal(&tick.services.aws, name));

@@ -22,7 +22,6 @@ const AGE_TRIES: u32 = 3;
 
 #[derive(Default)]
 pub struct Past {
-    read_at: Option<Time>,
     /// By queue.
     minutes: HashMap<usize, Vec<Minute>>,
     pub timings: Vec<Timing>,
@@ -40,10 +39,6 @@ struct Age {
 impl Past {
     pub fn minutes(&self, place: usize) -> &[Minute] {
         self.minutes.get(&place).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn is_older_than(&self, seconds: f64, now: Time) -> bool {
-        self.read_at.is_none_or(|at| !(0.0..=seconds).contains(&(now - at)))
     }
 
     pub fn reads(needs: &[Need]) -> usize {
@@ -67,7 +62,7 @@ impl Past {
         let timings = try_join_all(timed.map(|series| aws.timings(series, from, tick.now)));
         let read = async { tokio::try_join!(minutes, timings) };
         let (minutes, timings) = tick.read_by.limit(READ, "the queue's metrics", read).await?;
-        (self.minutes, self.timings, self.read_at) = (minutes.into_iter().collect(), timings.concat(), Some(tick.now));
+        (self.minutes, self.timings) = (minutes.into_iter().collect(), timings.concat());
         Ok(())
     }
 

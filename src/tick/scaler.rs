@@ -1,4 +1,4 @@
-//! One scaler's part in a tick: observe, decide, read what the plan is curious about, decide again, act.
+//! One scaler's part in a tick: it observes, lets the `Ticker` decide, and acts.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -14,17 +14,17 @@ use super::holds::HoldStatus;
 use super::past::{self, Past};
 use super::report::{Outcome, QueueAge};
 use crate::config::step_rule;
-use crate::control::{self, Memory};
 use crate::fleet::policy::{self, Policy};
 use crate::fleet::{self, FleetReading};
 use crate::model::{Action, Context, Count, Counts, Datum, Failure, Mode, Need, Plan, QueueState, Reading, Result};
 use crate::model::{FleetReport, Order, Safeguards, Scaler, Snapshot, Stage, StepRule, Steps, Time};
 use crate::source::{ReadOptions, Round};
+use crate::ticker::{Answers, Questions, Senses, Ticker};
 
 /// What a scaler keeps between ticks.
 pub struct State {
     pub settings: Scaler,
-    memory: Memory,
+    ticker: Ticker,
     past: Past,
     /// Of the first fleet, and of the fallback.
     watches: [Watch; 2],
@@ -55,8 +55,8 @@ impl Observation {
 
 impl State {
     pub fn new(scaler: &Scaler) -> Self {
-        let (memory, past, watches) = Default::default();
-        Self { settings: scaler.clone(), memory, past, watches, has_failed: false, served_at: 0.0 }
+        let (ticker, past, watches) = Default::default();
+        Self { settings: scaler.clone(), ticker, past, watches, has_failed: false, served_at: 0.0 }
     }
 
     /// Those that failed go last, so that however many hang, they crowd out no others.
@@ -66,25 +66,14 @@ impl State {
 
     pub async fn run(&mut self, tick: &Tick<'_>, scaler: &Scaler) -> Outcome {
         let (mut outcome, needs, began) = (Outcome::new(&scaler.name), scaler.needs(), Instant::now());
-        let mut seen = self.observe(tick, scaler, &needs, &mut outcome).await;
-        let mut plan = Plan { unhealthy: true, ..Plan::default() };
-        if seen.fleet.is_some() == scaler.fleet().is_some() {
-            let mut decided = self.decide(tick, scaler, &seen);
-            if Box::pin(self.look_closer(tick, scaler, &needs, &decided.0, &mut seen, &mut outcome)).await {
-                decided = self.decide(tick, scaler, &seen);
-            }
-            let desired = seen.fleet.as_ref().map_or(0, |found| found.state.desired);
-            if decided.0.shrinks(desired) && scaler.exit().is_none() && began.elapsed().as_secs_f64() > FRESH_READING {
-                let again = Round::new(tick.services, tick.connections, tick.write_by.halfway());
-                seen.readings = Box::pin(read_queues(&again, scaler, &mut outcome)).await;
-                decided = self.decide(tick, scaler, &seen);
-            }
-            (plan, self.memory) = decided;
-            if !tick.dry_run {
-                plan = Box::pin(self.act(tick, scaler, &seen, plan, &mut outcome)).await;
-            }
-        } else {
-            self.memory = std::mem::take(&mut self.memory).blinded(tick.now);
+        let seen = self.observe(tick, scaler, &needs, &mut outcome).await;
+        let mut ticker = std::mem::take(&mut self.ticker);
+        let mut reader = Reader { state: self, tick, scaler, needs: &needs, began, seen, outcome: &mut outcome };
+        let mut plan = Box::pin(ticker.tick(scaler, &mut reader)).await;
+        let seen = reader.seen;
+        self.ticker = ticker;
+        if !tick.dry_run {
+            plan = Box::pin(self.act(tick, scaler, &seen, plan, &mut outcome)).await;
         }
         self.has_failed = !outcome.errors.is_empty();
         let ages = seen.readings.iter().filter_map(|(place, it)| Some((*place, self.age(*place, it, tick.now)?)));
@@ -147,92 +136,6 @@ impl State {
         seen
     }
 
-    fn decide(&self, tick: &Tick, scaler: &Scaler, seen: &Observation) -> (Plan, Memory) {
-        let queues = seen.readings.iter().map(|(place, reading)| QueueState {
-            place: *place,
-            reading,
-            history: self.past.minutes(*place),
-            age: self.age(*place, reading, tick.now),
-        });
-        let safeguards = self
-            .watches
-            .iter()
-            .zip([&seen.fleet, &seen.fallback])
-            .filter_map(|(watch, found)| Some(watch.safeguards(found.as_ref()?)));
-        let snapshot = Snapshot {
-            now: tick.now,
-            queues: queues.collect(),
-            fleet: seen.fleet.as_ref().map(|found| found.state),
-            members: seen.fleet.as_ref().map_or(&[], |found| &found.members),
-            fallback: seen.fallback.as_ref().map(|found| FleetReport {
-                state: found.state,
-                members: &found.members,
-                refusal: found.refusal.as_ref(),
-            }),
-            refusal: seen.fleet.as_ref().and_then(|found| found.refusal.as_ref()),
-            safeguards: safeguards.reduce(Safeguards::and).unwrap_or_default(),
-            context: seen.context,
-            timings: &self.past.timings,
-            policy_target: seen.policy.as_ref().and_then(|policy| policy.target),
-            steps: seen.steps,
-            last_resize: seen.last_resize,
-            hold: seen.hold_status.hold.as_ref(),
-            is_hold_unknown: seen.hold_status.is_unknown,
-        };
-        control::decide(scaler, &snapshot, &self.memory)
-    }
-
-    /// Reads what could change `plan`, as far as there is room. Returns whether to decide again.
-    async fn look_closer(
-        &mut self,
-        tick: &Tick<'_>,
-        scaler: &Scaler,
-        needs: &[Need<'_>],
-        plan: &Plan,
-        seen: &mut Observation,
-        outcome: &mut Outcome,
-    ) -> bool {
-        let wants_history =
-            plan.history_request.is_some_and(|request| self.past.is_older_than(request.within, tick.now));
-        let history_reads = if wants_history { Past::reads(needs) } else { 0 };
-        let recall_reads = if self.memory.needs_recall(tick.now) { past::recall_reads(needs) } else { 0 };
-        let changes = plan.wanted.zip(seen.fleet.as_ref()).is_some_and(|(size, found)| size != found.state.desired);
-        let is_urgent =
-            plan.history_request.map_or(scaler.sets_size(), |request| request.urgent) && (changes || wants_history);
-        let mut has_news = history_reads + recall_reads > 0;
-
-        if !tick.allowance.take(history_reads + recall_reads, is_urgent) {
-            if is_urgent && seen.context == Context::Whole {
-                seen.context = Context::Deferred;
-            }
-        } else if has_news {
-            self.served_at = tick.now;
-            let (history, recalled) = tokio::join!(
-                OptionFuture::from((history_reads > 0).then(|| self.past.read(tick, scaler, needs))),
-                OptionFuture::from((recall_reads > 0).then(|| past::recall(tick, scaler, needs))),
-            );
-            history.map(|read| seen.keep(read, outcome));
-            if let Some(recalled) = recalled.and_then(|recalled| seen.keep(recalled, outcome)) {
-                self.memory = self.memory.recalling(scaler, tick.now, recalled);
-            }
-        }
-        let fleet = scaler.fleet().filter(|fleet| needs.contains(&Need::LastResize(fleet)));
-        if let Some((fleet, found)) = fleet.zip(seen.fleet.as_ref()).filter(|_| changes || has_news || plan.departs()) {
-            let read = fleet::last_resize(&tick.services.aws, fleet, found);
-            let read = tick.read_by.limit("reading the last resize", fleet, read).await;
-            (seen.last_resize, has_news) = (seen.keep(read, outcome).flatten(), true);
-        }
-        let fleets = scaler.fleets().zip([&seen.fleet, &seen.fallback]).zip(&mut self.watches);
-        for ((fleet, found), watch) in fleets {
-            if let Some(found) =
-                found.as_ref().filter(|_| plan.seeks_safeguards && needs.contains(&Need::Safeguards(fleet)))
-            {
-                has_news |= watch.update_safeguards(tick, (fleet, found), outcome).await;
-            }
-        }
-        has_news
-    }
-
     async fn act(
         &mut self,
         tick: &Tick<'_>,
@@ -266,6 +169,99 @@ impl State {
         let fallback =
             Some(Order { wanted: second.wanted.unwrap_or(0), action: second.action, departures: second.departures });
         Plan { fallback, reasons: [plan.reasons, second.reasons].concat(), ..plan }
+    }
+}
+
+/// One scaler's reads at one tick.
+struct Reader<'a, 'b> {
+    state: &'a mut State,
+    tick: &'a Tick<'b>,
+    scaler: &'a Scaler,
+    needs: &'a [Need<'a>],
+    began: Instant,
+    seen: Observation,
+    outcome: &'a mut Outcome,
+}
+
+impl Senses for Reader<'_, '_> {
+    fn snapshot(&self) -> Snapshot<'_> {
+        let Self { state, tick, seen, .. } = self;
+        let queues = seen.readings.iter().map(|(place, reading)| QueueState {
+            place: *place,
+            reading,
+            history: state.past.minutes(*place),
+            age: state.age(*place, reading, tick.now),
+        });
+        let safeguards = state
+            .watches
+            .iter()
+            .zip([&seen.fleet, &seen.fallback])
+            .filter_map(|(watch, found)| Some(watch.safeguards(found.as_ref()?)));
+        Snapshot {
+            now: tick.now,
+            queues: queues.collect(),
+            fleet: seen.fleet.as_ref().map(|found| found.state),
+            members: seen.fleet.as_ref().map_or(&[], |found| &found.members),
+            fallback: seen.fallback.as_ref().map(|found| FleetReport {
+                state: found.state,
+                members: &found.members,
+                refusal: found.refusal.as_ref(),
+            }),
+            refusal: seen.fleet.as_ref().and_then(|found| found.refusal.as_ref()),
+            safeguards: safeguards.reduce(Safeguards::and).unwrap_or_default(),
+            context: seen.context,
+            timings: &state.past.timings,
+            policy_target: seen.policy.as_ref().and_then(|policy| policy.target),
+            steps: seen.steps,
+            last_resize: seen.last_resize,
+            hold: seen.hold_status.hold.as_ref(),
+            is_hold_unknown: seen.hold_status.is_unknown,
+        }
+    }
+
+    /// As far as CloudWatch's quota leaves room.
+    async fn look_closer(&mut self, questions: Questions) -> Answers {
+        let Self { state, tick, scaler, needs, seen, outcome, .. } = self;
+        let history_reads = if questions.history { Past::reads(needs) } else { 0 };
+        let recall_reads = if questions.recall { past::recall_reads(needs) } else { 0 };
+        let mut answers = Answers { has_news: history_reads + recall_reads > 0, ..Answers::default() };
+
+        if !tick.allowance.take(history_reads + recall_reads, questions.is_urgent) {
+            if questions.is_urgent && seen.context == Context::Whole {
+                seen.context = Context::Deferred;
+            }
+        } else if answers.has_news {
+            state.served_at = tick.now;
+            let (history, recalled) = tokio::join!(
+                OptionFuture::from((history_reads > 0).then(|| state.past.read(tick, scaler, needs))),
+                OptionFuture::from((recall_reads > 0).then(|| past::recall(tick, scaler, needs))),
+            );
+            answers.has_history = history.and_then(|read| seen.keep(read, outcome)).is_some();
+            answers.recalled = recalled.and_then(|recalled| seen.keep(recalled, outcome));
+        }
+        let may_matter = questions.changes_fleet || answers.has_news;
+        let fleet = scaler.fleet().filter(|fleet| may_matter && needs.contains(&Need::LastResize(fleet)));
+        if let Some((fleet, found)) = fleet.zip(seen.fleet.as_ref()) {
+            let read = fleet::last_resize(&tick.services.aws, fleet, found);
+            let read = tick.read_by.limit("reading the last resize", fleet, read).await;
+            (seen.last_resize, answers.has_news) = (seen.keep(read, outcome).flatten(), true);
+        }
+        for ((fleet, found), watch) in scaler.fleets().zip([&seen.fleet, &seen.fallback]).zip(&mut state.watches) {
+            let is_sought = questions.safeguards && needs.contains(&Need::Safeguards(fleet));
+            if let Some(found) = found.as_ref().filter(|_| is_sought) {
+                answers.has_news |= watch.update_safeguards(tick, (fleet, found), outcome).await;
+            }
+        }
+        answers
+    }
+
+    async fn recount(&mut self) -> bool {
+        let is_old = self.began.elapsed().as_secs_f64() > FRESH_READING;
+        if is_old {
+            let again = Round::new(self.tick.services, self.tick.connections, self.tick.write_by.halfway());
+            self.seen.readings = Box::pin(read_queues(&again, self.scaler, self.outcome)).await;
+        }
+        is_old
     }
 }
 

@@ -110,3 +110,18 @@ fn a_standalone_task_has_only_its_stop_timeout() {
     }
     assert_remarks(with_containers(&account(0), json!([guard(json!(900)), {"name": "logs"}])), tasks(), "guarded");
 }
+
+#[test]
+fn with_no_queue_a_service_must_have_protected_tasks() {
+    let keys = json!({
+        "sources": {"cloudwatch": {"namespace": "Shop", "name": "Waiting"}}, "guard": true,
+        "fleet": {"ecs_service": {"cluster": "c", "name": "a"}},
+    });
+    let aws = account(0);
+    with_containers(&aws, json!([{"command": ["guard", "--", "work"]}]));
+    let report = || aws.cli("doctor --json", &config([long(keys.clone())])).stdout;
+    assert_mentions(report(), &["guard_not_working", "no task is protected"]);
+    answer(&aws, "ListTasks", json!({"taskArns": ["t"]}));
+    answer(&aws, "GetTaskProtection", json!({"protectedTasks": [{"taskArn": "t", "protectionEnabled": true}]}));
+    assert_mentions(report(), &["1 of 1 tasks are protected"]);
+}

@@ -171,3 +171,17 @@ fn the_flag_only_adds_and_only_for_sqs_fleets() {
     let refused = stack("--guard --scaler on-redis", &settings);
     assert!(refused.code == 2 && refused.stderr.contains("an SQS source and a fleet"), "{refused:?}");
 }
+
+#[test]
+fn the_key_serves_any_source_and_lets_a_services_guards_list_its_tasks() {
+    let redis = json!({"redis": {"url": "ssm:/redis", "layout": "celery", "queue": "q"}});
+    let on = |fleet| config([direct("a", json!({"sources": redis, "fleet": fleet, "max": 9, "guard": true}))]);
+    let allowed = actions(&grants(&policy(&on(json!({"ecs_service": {"cluster": "c", "name": "a"}})))));
+    let expected = ["DescribeServices", "DescribeTasks", "ListTasks", "UpdateTaskProtection"];
+    assert_eq!(
+        Vec::from_iter(allowed.into_iter().filter(|it| !it.starts_with("cloudwatch:"))),
+        expected.map(|action| format!("ecs:{action}"))
+    );
+    let template = Aws::start().cli("stack", &on(json!({"asg": {"name": "a"}}))).ok().stdout;
+    assert_mentions(template, &["backlog-scaler-guard"]);
+}

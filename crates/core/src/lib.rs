@@ -9,3 +9,4 @@ pub mod metric;
 pub mod model;
 #[cfg(feature = "simulate")]
 pub mod simulate;
+pub mod ticker;

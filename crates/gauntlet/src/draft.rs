@@ -179,9 +179,11 @@ impl Draft {
         self.describe(promise);
         self.messages.iter_mut().for_each(|message| message.notice = self.truth.mishaps.delay as f32);
 
+        let max = self.told.max.unwrap_or(USUAL_MAX.max(10 * self.workers() as u32));
+        // ECS has no maximum of its own.
+        self.told.max = self.told.max.or(self.told.is_on_ecs.then_some(max));
         let scaler = self.told.scaler()?;
         let queues = scaler.queues.iter().map(|queue| queue.label.clone()).zip(self.told.latencies.clone()).collect();
-        let max = self.told.max.unwrap_or(USUAL_MAX.max(10 * self.workers() as u32));
         let fallback = self.told.has_fallback.then_some(Fallback { startup: self.truth.startup, max });
         self.truth.platform.is_service = self.told.is_on_ecs;
         let conditions = Conditions { queues, min: self.told.min, max, fallback, end: Some(end), ..self.truth };

@@ -214,7 +214,8 @@ fn safe_scale_in(queues: &[Queue], today: &Today, mean_job: f64, notes: &mut Vec
         _ if queues.iter().all(|queue| queue.kind == "sqs") => {
             return key("guard: true", "run the workers under `guard`");
         }
-        _ => "give a removed worker time to finish a slow job, and set `grace` to that".to_owned(),
+        // Only the team knows whether its workers stop gracefully, so this is not drafted.
+        _ => "run workers that finish their jobs on a signal under `guard`, and set `guard: true`".to_owned(),
     };
     notes.push(format!("A removed worker gets only {grace}. For the fleet to shrink while jobs run, {advice}."));
     None

@@ -51,7 +51,7 @@ pub struct WorldFlags {
     /// The same as --grace 0
     #[arg(long)]
     kill: bool,
-    /// Workers run under `guard`, so AWS removes only idle ones
+    /// Workers run under `guard`. On SQS, AWS then removes only idle ones; elsewhere a removed one has 2 hours
     #[arg(long)]
     guard: bool,
     /// The group has a warm pool of this many instances, which start in the scaler's `warm_startup`
@@ -95,12 +95,17 @@ impl WorldFlags {
         let believed = scaler.startup.filter(|_| !scaler.assumes_startup).unwrap_or(USUAL_STARTUP);
         let startup = seconds(self.real_startup).unwrap_or(believed);
         let warm_startup = scaler.warm_startup.unwrap_or(WARM_STARTUP).min(startup);
+        let is_guarded = self.guard || scaler.guard;
+        let wait = scaler
+            .guards_wait()
+            .filter(|_| is_guarded)
+            .map(|wait| scaler.grace.filter(|_| scaler.guard).unwrap_or(wait));
         Ok(Conditions {
             startup,
-            grace: seconds(self.grace).or(self.kill.then_some(0.0)).or(scaler.grace),
+            grace: wait.or(seconds(self.grace)).or(self.kill.then_some(0.0)).or(scaler.grace),
             is_rough: self.rough,
             scored_from: seconds(self.history).unwrap_or(0.0),
-            platform: Platform { is_guarded: self.guard || scaler.guard, ..plain.platform.clone() },
+            platform: Platform { is_guarded: is_guarded && wait.is_none(), ..plain.platform.clone() },
             fallback: scaler
                 .fallback
                 .as_ref()

@@ -80,6 +80,7 @@ pub struct Tick {
     pub codes: Vec<String>,
     pub hold: Option<String>,
     pub draining: Option<String>,
+    pub beliefs: Option<String>,
     pub message: Option<String>,
     /// The function's.
     pub version: Option<String>,

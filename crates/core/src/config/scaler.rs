@@ -11,7 +11,7 @@ use super::schedule::ScheduleKeys;
 use super::series::{check_label, check_metric};
 use super::source::SourceKeys;
 use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Mode, Queue, ScaleIn, Scaler};
-use crate::model::{Seconds, Series, Source, Stage, dimension};
+use crate::model::{DAY, Seconds, Series, Source, Stage, dimension};
 
 const MOST_SOURCES: usize = 100;
 const MOST_SCHEDULES: usize = 100;
@@ -59,6 +59,8 @@ pub struct ScalerKeys {
     scale_in: Option<ScaleIn>,
     /// A removed worker's time to finish. If left out, ECS's stopTimeout; or on a group, systemd's 90s.
     grace: Option<Seconds>,
+    /// Under direct, the fleet is not made smaller than it needed to be within this time.
+    cooldown: Option<Seconds>,
     /// The workers run under `guard`, so `stack` writes its permissions and its hook.
     #[serde(default)]
     guard: bool,
@@ -166,6 +168,7 @@ impl ScalerKeys {
             schedules,
             scale_in: self.scale_in.unwrap_or(ScaleIn::Gradual),
             grace: self.grace.map(|grace| grace.0),
+            cooldown: self.cooldown.map_or(0.0, |cooldown| cooldown.0),
             guard: self.guard,
             startup: startup.or(assumed_startup),
             assumes_startup: assumed_startup.is_some(),
@@ -187,7 +190,15 @@ impl ScalerKeys {
         if self.scale_in.is_none() && scaler.can_keep_workers() {
             scaler.scale_in = ScaleIn::WhenSafe;
         }
-        require(scaler.can_be_guarded() || !scaler.guard, "guard", "it needs both an SQS source and a fleet")?;
+        let is_direct = matches!(scaler.mode, Mode::Direct { .. });
+        require(
+            is_direct || scaler.cooldown == 0.0,
+            "cooldown",
+            "it needs `control: direct`; `steps` has one of its own",
+        )?;
+        require(scaler.cooldown <= DAY / 2.0, "cooldown", "must be 12h or less")?;
+        require(scaler.can_be_guarded() || !scaler.guard, "guard", "it needs a fleet, and replaces `scale_in: drain`")?;
+        scaler.grace = scaler.grace.or(scaler.guards_wait().filter(|_| scaler.guard));
         check_drain(&scaler)?;
         purchase::check(&scaler)?;
         check_metric_name(&scaler)?;

@@ -74,7 +74,7 @@ fn a_mistake_is_named_with_its_line_key_and_fix() {
         ("scale_in: drain", "`drain` needs `direct` or `steps`"),
         ("control: direct; latency: 5m; duration: 9s; scale_in: drain", "does not show which hosts hold a job"),
         ("schedules: {cron: 0 9 * * ? *, for: 1h, min: 2}", "`schedules.0.cron`: expected five fields"),
-        ("schedules: {cron: 0 9 * * *, for: 1h, min: 20}", "`schedules`: with no target"),
+        ("schedules: {cron: 0 9 * * *, for: 1h, min: 20}", "`schedules`: a schedule needs a target"),
         ("schedules: {cron: 0 9 30 2 *, for: 1h, min: 2}", "matches no date"),
         ("schedules: {cron: 0 9 * * *, zone: Paris, for: 1h, min: 2}", "such as Europe/Paris"),
         ("schedules: {from: '2027-01-05 09:00', for: 1h, min: 2}", "is in no zone"),

@@ -2,7 +2,9 @@
 
 use super::beliefs::{FleetEstimate, lead};
 use crate::metric::EffectiveBounds;
-use crate::model::{Bounds, Code, HoldKind, Mode, Reason, Scaler, Snapshot, policy_period, timestamp, whole_workers};
+use crate::model::{
+    Bounds, Code, HoldKind, Mode, Reason, Scaler, Snapshot, policy_period, policy_reaction, timestamp, whole_workers,
+};
 
 pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (EffectiveBounds, Vec<Reason>) {
     let Some(fleet) = seen.fleet.map(|_| estimate.found) else { return Default::default() };
@@ -32,8 +34,8 @@ pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (
 }
 
 fn scheduled(scaler: &Scaler, seen: &Snapshot, startup: f64) -> (Bounds, Vec<Reason>) {
-    // A policy's alarm takes three periods and a half more to act.
-    let reaction = if scaler.sets_size() { 0.0 } else { 3.5 * policy_period(scaler.fleet(), scaler.interval) };
+    let reaction =
+        if scaler.sets_size() { 0.0 } else { policy_reaction(policy_period(scaler.fleet(), scaler.interval)) };
     let (mut min, mut maxima, mut reasons) = (scaler.bounds.min, Vec::new(), Vec::new());
     for schedule in &scaler.schedules {
         let Some(start) = schedule.spell(seen.now, lead(startup, scaler) + reaction) else { continue };

@@ -1,137 +1,145 @@
 //! One small function for each reason why more workers would not help. The smallest cap wins.
 
-use super::beliefs::{Beliefs, LEEWAY, NEW_PACE, QueueEstimate, Trouble, WORTH_A_BOOT};
-use super::learn::LASTING;
-use crate::model::{Code, DAY, HOUR, Reason, SHORT_JOB, ScaleIn, Scaler, Snapshot, Term, brief};
+use super::beliefs::{Beliefs, QueueEstimate, Trouble};
+use super::want::{Line, probe, time_to_start};
+use crate::model::{Code, DAY, HOUR, Reason, SHORT_JOB, ScaleIn, Scaler, Side, Snapshot, Term, brief};
 
-/// A fleet this many times as large is tried, to see whether it completes more.
-const TRIAL: f64 = 2.0;
+/// The fleet may be this many times as large as a ceiling, and one worker more. So a ceiling that has lifted shows.
+const HEADROOM: f64 = 1.5;
 
-/// No cap but a framework's own goes below this many workers, so that one dead worker never holds up a queue.
-const FEWEST: f64 = 2.0;
+/// It may grow to this many times the slots that are seen to complete work, to see whether more complete more.
+const TRIAL: f64 = 3.0;
 
-/// So many slots at most, and why.
-type Cap = (f64, Reason);
+/// The seconds after which a protected worker that is never idle lets AWS remove it, under `guard`'s defaults.
+const GUARDS_BREAK: f64 = 180.0;
 
-/// Each queue's caps, as caps on the fleet: the other queues keep what their own caps allow.
-pub fn all(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Term> {
-    let caps: Vec<_> = beliefs.queues.iter().map(|queue| of_queue(scaler, beliefs, queue)).collect();
-    let least = |caps: &Vec<Cap>| caps.iter().map(|&(slots, _)| slots).fold(f64::MAX, f64::min);
-    let total: f64 = caps.iter().map(least).sum();
-    let mut terms: Vec<_> = crashes(beliefs).into_iter().chain(untaken(beliefs)).collect();
-    for (queue, caps) in beliefs.queues.iter().zip(&caps) {
-        terms.extend(caps.iter().map(|(slots, reason)| Term {
-            workers: beliefs.workers_for(total - least(caps) + slots),
-            reason: beliefs.about(queue, reason.clone()),
-        }));
-    }
-    // A diagnosis says more than "unearned", so among equals it is the one that is named.
-    terms.sort_by_key(|term| term.reason.code == Code::Unearned);
-    terms
+pub fn all(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Term> {
+    let (fleet, present) = (&beliefs.fleet, beliefs.fleet.active.desired);
+    // No cap leaves work waiting for good. And a cut now would take the oldest workers, which are those that work.
+    let least = probe(seen, beliefs).map_or(if fleet.is_booting { present } else { 0 }, |probe| probe.workers);
+    let starved = starved(beliefs).map(|cap| if fleet.is_booting { unproven(cap.workers.max(least)) } else { cap });
+    let learned = [starved, ceiling(scaler, beliefs), unearned(scaler, beliefs)].into_iter().flatten();
+    let learned = learned.map(|cap| Term { workers: cap.workers.max(least), ..cap });
+    crashes(beliefs).into_iter().chain(learned).chain(limit(scaler, beliefs)).collect()
 }
 
-fn of_queue(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Vec<Cap> {
-    // No guard may leave work waiting for good, so there is always room for a probe.
-    let probe = if queue.is_stuck { f64::from(beliefs.fleet.active.desired) + 1.0 } else { 0.0 };
-    let least = probe.max(FEWEST) * beliefs.fleet.slots;
-    let guards = trouble(beliefs, queue).into_iter().chain([unearned(scaler, beliefs, queue)]);
-    // Lingering workers count toward the size, but can do nothing for the queue.
-    let lingering = beliefs.fleet.lingering().min(queue.working);
-    guards.map(|(slots, reason)| (slots.max(least + lingering), reason)).chain(limit(queue)).collect()
+/// A little more than so many useful slots, and never less than steady arrivals need: a ceiling may lift at any time.
+fn with_headroom(beliefs: &Beliefs, useful: f64, arrivals: f64) -> f64 {
+    let fleet = &beliefs.fleet;
+    HEADROOM * useful.max(arrivals).max(fleet.slots / 2.0) + fleet.slots + fleet.lingering()
 }
 
-/// Growth must earn its keep, before any diagnosis. The plain rule is always allowed. Beyond it, a fleet may be half
-/// as large again as its completions or its arrivals would keep busy if nothing crowded them. A fleet that is slow for
-/// no known cause may be doubled once, to find the cause.
-fn unearned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> Cap {
-    let (fleet, pace, duration) = (&beliefs.fleet, queue.pace, queue.pace.proven.seconds);
-    let plain = plain_rule(scaler, beliefs, queue);
-    let earned = LEEWAY * queue.completions.max(queue.arrivals) * duration;
-    // After a cold start, the smallest slow fleet that is known may itself have been a trial.
-    let trial = pace.tried.map_or(0.0, |slots| lifted(beliefs, TRIAL * slots.min(plain.max(earned))));
-    let foreseen = queue.ahead.reserve.unwrap_or(0.0).max(queue.arrivals * duration)
-        + queue.ahead.wave.as_ref().map_or(0.0, |wave| wave.slots);
-    // Workers that are already there go only once they have had time to earn their keep, and have not.
-    let has_failed = pace.is_doubtful() && fleet.is_settled;
-    let present = if has_failed { 0.0 } else { f64::from(fleet.active.desired) * fleet.slots };
-
-    let slots = plain.max(earned).max(trial).max(foreseen).max(present / beliefs.queues.len() as f64);
-    let text = format!("Until more are seen to finish more, at most {} jobs run at once.", slots.ceil());
-    (slots, Code::Unearned.because(text))
+fn for_arrivals(queue: &QueueEstimate) -> f64 {
+    queue.arrivals * queue.pace.proven.seconds
 }
 
-/// The slots that KEDA's rule would give. Until the pace is in doubt, it allows for new workers being slow.
-fn plain_rule(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f64 {
-    let (fleet, duration) = (&beliefs.fleet, queue.pace.proven.seconds);
-    let rounds = (queue.group.latency - fleet.startup - scaler.interval) / duration;
-    // Each worker must be worth its boot, but for a first order that can keep the promise.
-    let worthwhile = if rounds >= 1.0 && fleet.is_settled { 1.0 } else { WORTH_A_BOOT / duration };
-    let rounds = if queue.pace.is_doubtful() { rounds } else { NEW_PACE * rounds.floor() };
-    let workers = (queue.waiting + queue.working) / (rounds.max(worthwhile).max(1.0) * fleet.proven_slots) + 1.0;
-    workers * fleet.slots + fleet.lingering().min(queue.working)
+/// Beyond a ceiling, more workers complete no more.
+fn ceiling(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
+    let (queue, useful) = beliefs.queues.iter().find_map(|queue| Some((queue, queue.pace.ceiling?)))?;
+    let slots = beliefs.total(|queue| match queue.pace.ceiling {
+        // After a cold start, a broker takes some minutes to show the arrivals.
+        Some(_) if queue.completions.is_none() => f64::from(beliefs.fleet.active.desired) * beliefs.fleet.slots,
+        Some(useful) => with_headroom(beliefs, useful, for_arrivals(queue)),
+        None => earned(scaler, beliefs, queue),
+    });
+    let name = Trouble::of(useful);
+    Some(Term { workers: beliefs.workers_for(slots), reason: trouble(beliefs, queue, queue.trouble.unwrap_or(name)) })
 }
 
-/// While jobs fail or hang, the fleet is sized for new arrivals alone; behind a bottleneck, for what that can feed.
-fn trouble(beliefs: &Beliefs, queue: &QueueEstimate) -> Option<Cap> {
-    let trouble = queue.pace.trouble?;
-    let slots = match trouble {
-        Trouble::Saturated(slots) => slots,
-        // After a cold start, a broker takes some minutes to show them.
-        _ if queue.arrivals == 0.0 && queue.history.len() <= LASTING => {
-            f64::from(beliefs.fleet.active.desired) * beliefs.fleet.slots
+pub fn trouble(beliefs: &Beliefs, queue: &QueueEstimate, trouble: Trouble) -> Reason {
+    let (code, text) = match trouble {
+        _ if beliefs.fleet.is_restarting => return Code::Crashing.because(CRASHING),
+        Trouble::Failing => (Code::Failing, "Most messages that are taken come back. Check the workers' logs.".into()),
+        Trouble::Stalled => (Code::Stalled, STALLED.into()),
+        Trouble::Saturated(slots) => {
+            let slots = slots.round();
+            (Code::Saturated, format!("More than {slots} jobs at once finished no more. Check what the jobs wait for."))
         }
-        Trouble::Failing | Trouble::Stalled => LEEWAY * queue.arrivals * queue.pace.proven.seconds,
     };
-    Some((lifted(beliefs, slots.max(FEWEST * beliefs.fleet.slots)), trouble.reason()))
+    beliefs.about(queue, code, text)
 }
 
-/// While the back-off has run out.
-fn lifted(beliefs: &Beliefs, slots: f64) -> f64 {
-    if beliefs.is_trying { TRIAL * slots } else { slots }
-}
+const STALLED: &str = "Workers are up and work waits, yet nothing completes, so more would not help. Check them.";
+const CRASHING: &str = "Tasks die as they start. Check their logs, and why they stopped.";
 
-fn limit(queue: &QueueEstimate) -> Option<Cap> {
-    let slots = queue.limit?;
-    Some((slots, Code::Limited.because(format!("The queue itself lets {} jobs run at once.", brief(slots)))))
-}
-
-/// Workers that take nothing are let go, half of the fleet at a time. One spare shows when more could be taken.
-pub fn untaken(beliefs: &Beliefs) -> Option<Term> {
-    let (fleet, taken) = (&beliefs.fleet, beliefs.untaken?);
-    let is_spare_taken = taken >= fleet.ready * fleet.slots;
-    let useful = beliefs.workers_for(if is_spare_taken { TRIAL * taken } else { taken + fleet.slots });
-    let gradual = if fleet.is_booting { fleet.active.desired } else { fleet.active.desired / 2 };
+/// Workers that get no messages are let go.
+pub fn starved(beliefs: &Beliefs) -> Option<Term> {
+    let (fleet, fed) = (&beliefs.fleet, beliefs.untaken()?);
+    let workers = beliefs.workers_for(with_headroom(beliefs, fed * fleet.slots, beliefs.total(for_arrivals)));
     let text = format!(
-        "Work waits beside idle workers, which take only {taken} messages at once. Look for a FIFO group or a lock."
+        "Work waits beside idle workers, which take only {} messages at once. Look for a FIFO group or a lock.",
+        (fed * fleet.slots).round()
     );
-    Some(Term::new(useful.max(gradual), Code::Untaken, text))
+    Some(match fed {
+        _ if fleet.is_restarting => Term::new(workers, Code::Crashing, CRASHING),
+        0.0 => Term::new(workers, Code::Stalled, STALLED),
+        _ => Term::new(workers, Code::Untaken, text),
+    })
+}
+
+/// Growth must earn its keep. This never cuts the fleet.
+fn unearned(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
+    let slots = beliefs.total(|queue| earned(scaler, beliefs, queue)) + beliefs.fleet.lingering();
+    Some(unproven((beliefs.workers_for(slots) + 1).max(beliefs.fleet.active.desired)))
+}
+
+fn unproven(workers: u32) -> Term {
+    let text = format!("Limited to {workers} workers until a larger fleet is seen to finish more messages.");
+    Term::new(workers, Code::Unearned, text)
+}
+
+/// What an empty fleet would order for the same messages, unless a ceiling is likely; or a trial; or what is foreseen.
+fn earned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f64 {
+    let (pace, time) = (queue.pace, time_to_start(scaler, beliefs, queue, Side::First));
+    let (messages, arrivals) = (queue.waiting + queue.working, queue.arrivals);
+    let from_zero = Line { messages, duration: pace.proven.seconds, time, serving: 0.0, arrivals };
+    let first_order = pace.likely_ceiling.map_or(from_zero.new_slots(scaler, beliefs), |slots| TRIAL * slots);
+    let trial = TRIAL * queue.completions.unwrap_or(0.0) * pace.measured;
+    let usual = queue.ahead.reserve.unwrap_or(0.0).max(HEADROOM * for_arrivals(queue));
+    first_order.max(trial).max(usual + queue.ahead.wave.as_ref().map_or(0.0, |wave| wave.slots))
+}
+
+fn limit(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
+    let (queue, most) = beliefs.queues.iter().find_map(|queue| Some((queue, queue.limit?)))?;
+    let slots = beliefs.total(|queue| queue.limit.unwrap_or_else(|| earned(scaler, beliefs, queue)));
+    let text = format!("The queue itself lets {} jobs run at once.", brief(most));
+    Some(Term { workers: beliefs.workers_for(slots), reason: beliefs.about(queue, Code::Limited, text) })
+}
+
+/// Standalone tasks that die as they start are not replaced, but for one now and then.
+pub fn crashes(beliefs: &Beliefs) -> Option<Term> {
+    let fleet = &beliefs.fleet;
+    let workers = fleet.members.fleet.desired + u32::from(fleet.may_relaunch);
+    fleet.is_crashing.then(|| Term::new(workers, Code::Crashing, CRASHING))
 }
 
 /// The workers that what is left of today's budget can pay for, for as long as one that is there now must stay. That is
-/// until its job ends; or for good, where busy workers may not go. A protected one takes job after job while any wait.
-pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Term> {
-    let (purse, price, fleet) = (beliefs.purse?, scaler.price?, &beliefs.fleet);
+/// until its job ends; or for good, where busy workers may not go.
+pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, is_sum_known: bool) -> Option<Term> {
+    let (money, price, fleet) = (beliefs.spending?, scaler.price?, &beliefs.fleet);
     // Jobs that are slow for a moment are no reason to pace the whole day.
     let risk = if beliefs.has_trouble() { beliefs.risk } else { beliefs.risk.at_usual_pace() };
     let is_accepted = scaler.scale_in == ScaleIn::Gradual && beliefs.longest_job(scaler) <= SHORT_JOB;
     let may_go = !risk.keeps_whole_fleet(scaler) && (risk.may_busy_worker_go() || is_accepted);
-    let can_shrink = may_go && (seen.safeguards.protected == 0 || scaler.scale_in == ScaleIn::Drain);
-    let one_job = (fleet.startup + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
+    // A worker that protects itself takes job after job while any wait.
+    let can_shrink = match scaler.guard {
+        true => !matches!(scaler.scale_in, ScaleIn::Never | ScaleIn::WhenIdle),
+        false => may_go && (seen.safeguards.protected == 0 || scaler.scale_in == ScaleIn::Drain),
+    };
+    let waits = if scaler.guard { GUARDS_BREAK } else { 0.0 };
+    let one_job = (fleet.startup + waits + 2.0 * (beliefs.longest_job(scaler) + scaler.interval)) / HOUR;
     let per_hour = match can_shrink {
-        true => purse.left / one_job.min(purse.hours_left),
-        false => (purse.left / purse.hours_left).min(scaler.budget.as_ref()?.per_day * HOUR / DAY),
+        true => money.left / one_job.min(money.hours_left),
+        false => (money.left / money.hours_left).min(scaler.budget.as_ref()?.per_day * HOUR / DAY),
     };
     let cheap = fleet.supply.delivers.map_or(f64::MAX, f64::from).min(per_hour / price);
     let dear = scaler.fallback.as_ref().and_then(|it| it.price).map_or(0.0, |dear| (per_hour - cheap * price) / dear);
-    let (workers, spent, left) = ((cheap + dear) as u32, brief(purse.spent), brief(purse.left));
+    let (workers, spent, left) = ((cheap + dear) as u32, brief(money.spent), brief(money.left));
+    if !is_sum_known {
+        let text = "Today's spending has not been read back yet, so the fleet does not grow.";
+        return Some(Term::new(workers.min(fleet.active.desired), Code::OverBudget, text));
+    }
     let why = if can_shrink { "" } else { " A busy worker cannot be taken away, so each must be affordable all day." };
     let text = format!("{spent} is spent today, and the {left} left pay for {workers} workers.{why}");
     Some(Term::new(workers, Code::OverBudget, text))
-}
-
-/// Tasks that die as they start are not replaced, but for one at each trial.
-pub fn crashes(beliefs: &Beliefs) -> Option<Term> {
-    let text = "Tasks die as they start, so one is tried ever more rarely. Check their logs and why they stopped.";
-    let live = beliefs.fleet.members.fleet.desired;
-    beliefs.fleet.is_crashing.then(|| Term::new(live + u32::from(beliefs.is_trying), Code::Crashing, text))
 }

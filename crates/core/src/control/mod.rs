@@ -1,6 +1,6 @@
 //! Decisions: a snapshot and memory in, a plan and new memory out.
 //!
-//! A size comes from five stages, each of which returns a value and changes nothing. `learn` forms beliefs, `want`
+//! A size comes from five stages. `learn` forms beliefs, `want`
 //! lists the reasons for workers, `cap` lists why more would not help, `resolve` picks the one term that binds, and
 //! `place` says which workers come and go.
 
@@ -26,75 +26,87 @@ mod want;
 mod warn;
 
 use self::beliefs::Beliefs;
-pub use self::learn::{Memory, Recalled, is_fresh, replayed};
+pub use self::learn::{Memory, Recalled, is_fresh};
 pub use self::members::Directory;
+use self::members::Protection;
 pub use self::place::{confirmed, without_removals};
 use crate::metric::EffectiveBounds;
 use crate::model::{
-    Action, Code, Context, Extra, FleetState, Measure, Mode, Order, Plan, ScaleIn, Scaler, Side, Snapshot,
-    whole_workers,
+    Action, Code, Extra, FleetState, Mode, Order, Plan, ScaleIn, Scaler, Side, Snapshot, whole_workers,
 };
 
 /// One tick of one scaler. The function and the simulator both come through here.
 pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memory) {
-    let (beliefs, memory) = learn::learn(scaler, seen, memory);
-    let (limits, of_limits) = bounds::in_force(scaler, seen, &beliefs.fleet);
-    let target = seen.policy_target.or(memory.target_check.map(|check| check.target)).or(scaler.metric.target);
+    let mut memory = memory.resumed(scaler, seen.now);
+    let beliefs = learn::learn(scaler, seen, &mut memory);
+    let (limits, mut reasons) = bounds::in_force(scaler, seen, &beliefs.fleet);
+    let target = seen.policy_target.or(memory.target_check.map(|(_, target)| target)).or(scaler.metric.target);
     let target = target.filter(|_| seen.fleet.is_some());
     let (measure, of_measure) = publish::backlog_metric(scaler, seen, &beliefs, target, limits);
+    reasons.extend([of_measure, warn::of_beliefs(scaler, &beliefs), warn::of_queues(scaler, seen, &beliefs)].concat());
 
-    let unguarded =
-        |measure: Measure| Some(whole_workers(measure.backlog / scaler.slots / target?).max(limits.bounds.min));
-    let tracked = || {
-        (
-            publish::tracked(seen, measure),
-            measure.and_then(|it| if scaler.scale_in == ScaleIn::WhenSafe { unguarded(it) } else { it.need }),
-        )
+    let (mut plan, needed) = if scaler.sets_size() {
+        size(scaler, seen, &beliefs, limits, memory.has_recalled)
+    } else {
+        // Where the fleet is kept for safety's sake, the backlog alone says what is needed.
+        let for_backlog = measure.zip(target).filter(|_| scaler.scale_in == ScaleIn::WhenSafe);
+        let for_backlog = for_backlog.map(|(it, target)| whole_workers(it.backlog / scaler.slots / target));
+        let plan = publish::tracked(seen, measure);
+        let needed = for_backlog.map(|workers| workers.max(limits.bounds.min)).or(plan.wanted);
+        (plan, needed)
     };
-    let ((plan, needed), memory) = match &scaler.mode {
-        Mode::Direct { .. } | Mode::Steps { .. } => (size(scaler, seen, &beliefs, limits), memory),
-        Mode::Publish { .. } | Mode::Count => (tracked(), memory),
-        Mode::Retarget { retarget, .. } => {
-            let check = retarget::check(retarget, seen, &beliefs.queues[0], memory.target_check);
-            let (plan, needed) = tracked();
-            let reasons = [check.reasons, plan.reasons].concat();
-            ((Plan { action: check.action, reasons, ..plan }, needed), Memory { target_check: check.last, ..memory })
-        }
-    };
-    let plan = if scaler.shadow { Plan { action: None, departures: Default::default(), ..plan } } else { plan };
-    let (surplus_since, stuck) = stuck::check(scaler, seen, &beliefs, &memory, needed);
-    let (removed, last_order) = removals::unsafe_removals(scaler, &beliefs, &plan, memory.last_order);
-    let memory = Memory { surplus_since, last_order: Some(last_order), ..memory.after(scaler, seen, &beliefs, &plan) };
+    if let Mode::Retarget { retarget, .. } = &scaler.mode {
+        let (action, said) = retarget::check(retarget, seen, &beliefs.queues[0], &mut memory.target_check);
+        plan.action = action;
+        reasons.extend(said);
+    }
+    if scaler.shadow {
+        (plan.action, plan.departures) = Default::default();
+    }
+    remember(&mut memory, seen, &beliefs, &plan);
 
-    let found = [of_limits, of_measure, warn::of_beliefs(scaler, &beliefs), warn::of_queues(scaler, seen, &beliefs)];
-    let found = found.concat();
     // A trouble is reported whether or not its cap binds, and only once.
-    let decided = plan.reasons.iter().filter(|reason| !found.contains(reason)).cloned().collect();
-    let assumed = (scaler.scale_in == ScaleIn::WhenSafe && beliefs.busy > 0).then(|| beliefs.risk.assumption());
-    let is_counted = removed > 0 && scaler.extras().any(|extra| extra == Extra::UnsafeRemovals);
-    let last = assumed.into_iter().chain(stuck).chain(is_counted.then(|| removals::reason(scaler, &beliefs, removed)));
-    let reasons = [found, decided, last.collect(), warn::of_fleet(scaler, seen, &beliefs)].concat();
+    plan.reasons.retain(|reason| !reasons.contains(reason));
+    reasons.append(&mut plan.reasons);
+    reasons.extend((scaler.scale_in == ScaleIn::WhenSafe && beliefs.busy > 0).then(|| beliefs.risk.assumption()));
+    reasons.extend(stuck::check(scaler, seen, &beliefs, needed, &mut memory.surplus_since));
+    let removed = removals::unsafe_removals(scaler, &beliefs, &plan, &mut memory.last_order);
+    plan.extras = publish::extras(scaler, seen, &beliefs, memory.has_recalled);
+    if removed > 0 && scaler.extras().any(|extra| extra == Extra::UnsafeRemovals) {
+        reasons.push(removals::reason(scaler, &beliefs, removed));
+        plan.extras.push((Extra::UnsafeRemovals, removed.into()));
+    }
+    reasons.extend(warn::of_fleet(scaler, seen, &beliefs));
+
     let is_unsure = !beliefs.risk.may_busy_worker_go() || scaler.grace.or(seen.safeguards.stop_timeout).is_none();
-    let seeks_safeguards = is_unsure && beliefs.busy > 0 && (would_shrink(seen, &beliefs, &plan) || removed > 0);
-    let plan = Plan { seeks_safeguards, ..plan };
-    let is_blind = seen.has_failed_read() || seen.context == Context::Unreadable;
-    let is_measured = (matches!(scaler.mode, Mode::Direct { .. }) || scaler.remembers_unseen_jobs())
-        && !seen.is_partial(&scaler.counted);
-    let mut extras = publish::extras(scaler, seen, &beliefs, &memory, &plan);
-    extras.extend(is_counted.then_some((Extra::UnsafeRemovals, removed.into())));
+    plan.seeks_safeguards = is_unsure && beliefs.busy > 0 && (would_shrink(seen, &beliefs, &plan) || removed > 0);
+    let is_measured = matches!(scaler.mode, Mode::Direct { .. }) || scaler.remembers_unseen_jobs();
     let plan = Plan {
         measure,
         target,
         duration: beliefs.queues.first().map(|queue| queue.pace.proven),
-        demand: is_measured.then_some(beliefs.demand),
-        unhealthy: is_blind || reasons.iter().any(|reason| reason.code.is_trouble()),
+        beliefs: warn::summary(scaler, &beliefs),
+        demand: (is_measured && !seen.is_partial(&scaler.counted)).then_some(beliefs.demand.now),
+        unhealthy: seen.is_blind() || reasons.iter().any(|reason| reason.code.is_trouble()),
         oldest_seconds: seen.queues.iter().filter_map(|queue| queue.age).reduce(f64::max),
-        extras,
         history_request: request::history(scaler, seen, &beliefs, &plan),
         reasons,
         ..plan
     };
     (plan, memory)
+}
+
+/// Notes what the plan asks for. That is done before the write, since one that times out may still be carried out.
+fn remember(memory: &mut Memory, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) {
+    let (watch, fleet, found) = (&mut memory.watch, &beliefs.fleet, beliefs.fleet.members.fleet.desired);
+    let hosts = [&fleet.members].into_iter().chain(&fleet.fallback).flat_map(|it| &it.hosts);
+    let protected = hosts.filter(|host| host.protection == Protection::Ours).map(|host| host.member);
+    let protects = plan.departures.protect.iter().chain(plan.fallback.iter().flat_map(|it| &it.departures.protect));
+    watch.leases = watch.leases.clone().with(protected, protects, seen.now);
+    watch.launches.order(seen.now, found, if let Some(Action::Resize(size)) = plan.action { size } else { found });
+    if plan.action.is_some() || plan.departs() {
+        watch.last_resize = Some(seen.now);
+    }
 }
 
 /// Workers are leaving, or might if the busy ones were safe.
@@ -105,23 +117,27 @@ fn would_shrink(seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) -> bool {
 }
 
 /// With the size that the fleet would have if nothing were in the way.
-fn size(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, limits: EffectiveBounds) -> (Plan, Option<u32>) {
-    let (wants, caps): (_, Vec<_>) = match scaler.mode {
-        Mode::Steps { .. } => {
-            let caps = cap::crashes(beliefs).into_iter().chain(steps::cap(scaler, seen, limits));
-            (steps::wants(scaler, seen, beliefs), caps.collect())
-        }
-        _ => {
-            let budget = cap::budget(scaler, seen, beliefs).filter(|_| seen.hold.is_none());
-            (want::all(scaler, beliefs, Side::First), budget.into_iter().chain(cap::all(scaler, beliefs)).collect())
-        }
+fn size(
+    scaler: &Scaler,
+    seen: &Snapshot,
+    beliefs: &Beliefs,
+    limits: EffectiveBounds,
+    has_recalled: bool,
+) -> (Plan, Option<u32>) {
+    let is_steps = matches!(scaler.mode, Mode::Steps { .. });
+    let caps: Vec<_> = if is_steps {
+        cap::crashes(beliefs).into_iter().chain(steps::cap(scaler, seen, limits)).collect()
+    } else {
+        let budget = cap::budget(scaler, seen, beliefs, has_recalled).filter(|_| seen.hold.is_none());
+        budget.into_iter().chain(cap::all(scaler, seen, beliefs)).collect()
     };
-    let resolved = |wants: Vec<_>| {
-        let wants: Vec<_> = wants.into_iter().chain(want::scheduler(seen)).collect();
-        resolve::resolve(scaler, seen, beliefs, limits, &wants, &caps)
+    let resolved = |side| {
+        let mut wants =
+            if is_steps { steps::wants(scaler, seen, beliefs) } else { want::all(scaler, seen, beliefs, side) };
+        wants.extend(want::housekeeping(seen));
+        resolve::resolve(scaler, seen, beliefs, limits, (&wants, &caps), side)
     };
-    let resolution = resolved(wants);
-    let pressing = scaler.fallback.as_ref().map(|_| resolved(want::all(scaler, beliefs, Side::Fallback)));
+    let (resolution, pressing) = (resolved(Side::First), scaler.fallback.as_ref().map(|_| resolved(Side::Fallback)));
     let (first, second) = place::place(scaler, seen, beliefs, &resolution, pressing.as_ref());
     let action = |size, fleet: FleetState| (size != fleet.desired && !scaler.shadow).then_some(Action::Resize(size));
     let of_second = second.iter().flat_map(|second| second.reasons.clone());

@@ -1,7 +1,6 @@
 //! The values that a scaler publishes: its backlog metric, and what it will want to read back.
 
 use super::beliefs::{Beliefs, Trouble};
-use super::learn::Memory;
 use crate::metric::{self, EffectiveBounds, Work};
 use crate::model::{Basis, Bounds, Code, Extra, Measure, Plan, Reason, Scaler, Snapshot};
 
@@ -44,38 +43,34 @@ pub fn tracked(seen: &Snapshot, measure: Option<Measure>) -> Plan {
     Plan { wanted, reasons, ..Plan::default() }
 }
 
-pub fn extras(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, memory: &Memory, plan: &Plan) -> Vec<(Extra, f64)> {
+pub fn extras(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, has_recalled: bool) -> Vec<(Extra, f64)> {
     let fleet = &beliefs.fleet;
     let mut extras = vec![
-        (Extra::Workers, memory.workers()),
+        (Extra::Workers, seen.fleet.map(|_| fleet.found.all.into())),
+        (Extra::Fallback, seen.fallback.map(|it| it.state.all.into())),
         (Extra::Held, seen.hold.and(seen.fleet).map(|_| 1.0)),
-        (Extra::Startup, fleet.is_startup_measured.then_some(fleet.startup)),
-        (Extra::Concurrency, Some(fleet.proven_slots).filter(|&slots| slots != scaler.slots)),
-        (
-            Extra::Fallback,
-            seen.fallback
-                .zip(plan.fallback.as_ref())
-                .map(|(it, order)| f64::from(it.state.all.max(order.action.map_or(0, |_| order.wanted)))),
-        ),
+        (Extra::Startup, fleet.is_startup_learned.then_some(fleet.startup)),
+        (Extra::Concurrency, (fleet.slots != scaler.slots).then_some(fleet.slots)),
         // A sum that began afresh would overwrite what is still to be read back.
-        (Extra::Spent, beliefs.purse.filter(|_| memory.has_recalled).map(|purse| purse.spent)),
-        (Extra::Untaken, beliefs.untaken),
+        (Extra::Spent, beliefs.spending.filter(|_| has_recalled).map(|money| money.spent)),
+        (Extra::Untaken, beliefs.untaken().map(|workers| workers * fleet.slots)),
     ];
     for (index, queue) in beliefs.queues.iter().enumerate() {
-        let (duration, trouble) = (queue.pace.proven, memory.confirmed_trouble(index));
         // A guess would overwrite what is still to be read back.
-        let may_publish =
-            duration.basis != Basis::Guess || memory.has_recalled || !scaler.recalls(Extra::Duration(index));
-        extras.extend([
-            (Extra::Duration(index), may_publish.then_some(duration.seconds)),
-            (Extra::Ceiling(index), if let Some(Trouble::Saturated(slots)) = trouble { Some(slots) } else { None }),
-            (Extra::Trouble(index), trouble.and_then(Trouble::number)),
-        ]);
+        let duration = queue.pace.proven;
+        let may_publish = duration.basis != Basis::Guess || has_recalled || !scaler.recalls(Extra::Duration(index));
+        extras.push((Extra::Duration(index), may_publish.then_some(duration.seconds)));
+        // A trouble that is only remembered is not published, lest it outlive its cause.
+        extras.extend(queue.trouble.filter(|_| queue.is_measured).map(|trouble| match trouble {
+            Trouble::Saturated(slots) => (Extra::Ceiling(index), Some(slots)),
+            Trouble::Failing => (Extra::Trouble(index), Some(1.0)),
+            Trouble::Stalled => (Extra::Trouble(index), Some(2.0)),
+        }));
     }
     for queue in &seen.queues {
         extras.extend([
             (Extra::Age(queue.place), queue.age),
-            (Extra::Arrivals(queue.place), memory.arrived(queue.place)),
+            (Extra::Arrivals(queue.place), queue.history.last().and_then(|minute| minute.arrived)),
         ]);
     }
     extras.into_iter().filter_map(|(extra, value)| Some((extra, value?))).collect()

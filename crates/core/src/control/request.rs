@@ -20,7 +20,7 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
             .then_some(HistoryRequest { within: RARELY, urgent: false });
     }
     let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
-    let has_spare = scaler.sets_size() && beliefs.demand < fleet.desired;
+    let has_spare = scaler.sets_size() && beliefs.demand.now < fleet.desired;
     let in_flight = seen.counts().running.floor();
     let is_amiss = |queue: &QueueEstimate| queue.pace.is_doubtful() || queue.age > Some(queue.group.latency);
     // Jobs that were said to be short, but have been long, keep the whole fleet until they are seen to be short again.
@@ -28,7 +28,7 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
 
     let (within, urgent) = if wanted > fleet.desired || matches!(plan.action, Some(Action::Retarget(_))) {
         (EACH_MINUTE, true)
-    } else if wanted < fleet.desired || plan.departs() || (has_spare && beliefs.recent_demand.is_none()) {
+    } else if wanted < fleet.desired || plan.departs() || (has_spare && beliefs.demand.recent.is_none()) {
         (NOW_AND_THEN, true)
     } else if beliefs.has_trouble()
         || beliefs.any(is_amiss)
@@ -37,11 +37,11 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
     {
         (EACH_MINUTE, false)
     } else if awaits_short_jobs
-        || beliefs.any(|queue| queue.slope.is_some())
+        || beliefs.any(|queue| queue.waiting > 0.0)
         || (has_spare && beliefs.any(|queue| queue.arrivals > 0.0))
     {
         (NOW_AND_THEN, false)
-    } else if beliefs.any(|queue| queue.waiting + queue.working > 0.0) || !scaler.sets_size() {
+    } else if beliefs.any(|queue| queue.has_work) || !scaler.sets_size() {
         (RARELY, false)
     } else {
         // The calendar must not miss a minute.

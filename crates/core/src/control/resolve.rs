@@ -1,11 +1,11 @@
 //! From wants and caps to one size, in one fixed order.
 
-use super::beliefs::{Beliefs, Losses, Trouble};
+use super::beliefs::{Beliefs, Losses, QueueEstimate, Trouble};
 use super::members::{State, weight};
 use crate::metric::EffectiveBounds;
-use crate::model::{Code, Context, Reason, ScaleIn, Scaler, Snapshot, Term};
+use crate::model::{Code, Context, Reason, ScaleIn, Scaler, Side, Snapshot, Term};
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Resolution {
     pub size: u32,
     /// What it would be, but for a deployment or a doubt.
@@ -45,8 +45,8 @@ pub fn resolve(
     seen: &Snapshot,
     beliefs: &Beliefs,
     limits: EffectiveBounds,
-    wants: &[Term],
-    caps: &[Term],
+    (wants, caps): (&[Term], &[Term]),
+    side: Side,
 ) -> Resolution {
     let fleet = beliefs.fleet.active;
     let max = limits.bounds.max.into_iter().chain(fleet.max).min();
@@ -61,7 +61,9 @@ pub fn resolve(
     // Workers that someone else has quietened are on their way back.
     let paused = weight(beliefs.fleet.members.in_state(State::Paused).filter(|_| !fleet.deploying));
     let minimum = |min: u32| {
-        Some(Term::new(min.saturating_sub(paused), Code::Minimum, format!("The minimum of {min} workers applies.")))
+        let is_held = seen.hold.is_some() && min > scaler.bounds.min.max(fleet.min);
+        let code = if is_held { Code::Hold } else { Code::Minimum };
+        Some(Term::new(min.saturating_sub(paused), code, format!("The minimum of {min} workers applies.")))
     };
 
     let nothing = Resolution {
@@ -75,12 +77,12 @@ pub fn resolve(
     };
     let wanted = nothing.moved_to(wants.iter().rev().max_by_key(|want| want.workers).cloned());
     let capped = wanted.clone().at_most(caps.iter().min_by_key(|cap| cap.workers).cloned());
-    let is_capped = capped.size < wanted.size;
+    let is_capped = capped.size < wanted.size || (!beliefs.queues.is_empty() && beliefs.demand.now < beliefs.busy);
     let capped = capped.at_most(useful).at_most(held.clone());
     let need = capped.size;
     let maximum = |max| Term::new(max, Code::Capped, format!("{need} workers are needed, but the maximum is {max}."));
     let bounded = capped.at_most(max.map(maximum)).at_least(minimum(min));
-    let (doubt, both) = (doubt(scaler, seen, beliefs), beliefs.fleet.found.all);
+    let (doubt, both) = (doubt(scaler, seen, beliefs, side), beliefs.fleet.found.all);
     let keeps_all = beliefs.risk.keeps_whole_fleet(scaler);
     let staying = if doubt.is_some() { both } else { busy(scaler, beliefs, both, true).workers };
     let busy = busy(scaler, beliefs, fleet.desired, is_capped);
@@ -95,16 +97,17 @@ pub fn resolve(
 }
 
 /// Why the fleet may not shrink at this tick.
-fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Reason> {
-    let (code, why) = if seen.has_failed_read() || seen.context == Context::Unreadable {
+fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, side: Side) -> Option<Reason> {
+    let own = beliefs.fleet.fallback.as_ref().filter(|_| side == Side::Fallback).unwrap_or(&beliefs.fleet.members);
+    let (code, why) = if seen.is_blind() {
         (Code::PartialRead, "A read failed")
     } else if seen.is_partial(&scaler.counted) {
         (Code::PartialRead, "There may be more work than was counted")
-    } else if beliefs.was_blind && beliefs.fleet.active.desired <= scaler.bounds.max.unwrap_or(u32::MAX) {
+    } else if beliefs.demand.was_blind && beliefs.fleet.active.desired <= scaler.bounds.max.unwrap_or(u32::MAX) {
         (Code::FirstReading, "The last tick could not see")
     } else if seen.context == Context::Deferred {
         (Code::Deferred, "Its history waits its turn within CloudWatch's quota")
-    } else if beliefs.fleet.found.deploying {
+    } else if own.fleet.deploying {
         (Code::Deploying, "A deployment is under way")
     } else {
         return None;
@@ -116,18 +119,12 @@ fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Option<Reason> 
 fn busy(scaler: &Scaler, beliefs: &Beliefs, present: u32, are_useless: bool) -> Term {
     let risk = beliefs.risk;
     // `gradual` goes by the usual job, so its cut behind a bottleneck can kill some.
-    let is_accepted = scaler.scale_in == ScaleIn::Gradual
-        && !beliefs.any(|queue| queue.pace.measured > risk.grace || queue.pace.trouble == Some(Trouble::Stalled));
+    let outlasts = |it: &QueueEstimate| it.pace.proven.seconds > risk.grace || it.trouble == Some(Trouble::Stalled);
+    let is_accepted = scaler.scale_in == ScaleIn::Gradual && !beliefs.any(outlasts);
     let may_go = are_useless && !risk.keeps_whole_fleet(scaler) && (risk.may_busy_worker_go() || is_accepted);
     if beliefs.any(|queue| queue.losses == Losses::Awaited) {
         Term::new(present, Code::Busy, "Long jobs run, and it is not yet known whether the last scale-in lost any.")
     } else {
         risk.kept(scaler, if may_go { 0 } else { beliefs.busy }, present)
     }
-}
-
-pub fn killing_jobs(beliefs: &Beliefs) -> Option<Reason> {
-    let text = "Jobs came back after workers were removed, so the fleet shrinks only when idle. Protect the jobs, or \
-                set `scale_in` to `drain` or `when-idle`.";
-    beliefs.any(|queue| queue.losses == Losses::Seen).then(|| Code::KillingJobs.because(text))
 }

@@ -32,12 +32,11 @@ pub struct Risk {
 impl Risk {
     /// `busy` is the workers that the running jobs would fill.
     pub fn of(scaler: &Scaler, safeguards: Safeguards, slow_job: Option<f64>, busy: f64) -> Self {
-        let grace = scaler.grace.or(safeguards.stop_timeout).unwrap_or(scaler.usual_grace());
         let is_covered = f64::from(safeguards.protected) >= PROTECTED_SHARE * busy.ceil().max(1.0);
         Self {
             slow_job,
             slowdown: 1.0,
-            grace: if scaler.guard && !scaler.runs_tasks() { grace.max(TWO_MINUTES) } else { grace },
+            grace: grace(scaler, safeguards),
             is_protected: is_covered || scaler.scale_in == ScaleIn::Drain,
             has_killed: false,
         }
@@ -104,10 +103,12 @@ impl Risk {
             "Set `scale_in: drain`.".to_owned()
         } else if scaler.is_on_sqs() && !scaler.runs_tasks() {
             "Run the workers under `backlog-scaler guard`, and set `guard: true`.".to_owned()
-        } else if is_on_ecs {
-            format!("Have busy tasks protect themselves, or give a stopped task {job} to finish and set `grace`.")
+        } else if self.slow_job <= scaler.guards_wait() {
+            "If the workers finish their jobs on a signal, run them under `backlog-scaler guard`, and set `guard: true`.".to_owned()
+        } else if scaler.runs_tasks() {
+            format!("Give a stopped task {job} to finish, and set `grace` to that.")
         } else {
-            format!("Give a removed worker {job} to finish with a lifecycle hook, and set `grace` to that.")
+            format!("Run the workers under `backlog-scaler guard --max-wait`, with {job} for that and for `grace`.")
         }
     }
 
@@ -120,6 +121,12 @@ impl Risk {
         let text = format!("`scale_in` is left out and {}, so the fleet shrinks {when}.", self.grounds());
         Code::ScaleInAssumed.because(text)
     }
+}
+
+/// A removed worker's seconds to finish.
+pub fn grace(scaler: &Scaler, safeguards: Safeguards) -> f64 {
+    let grace = scaler.grace.or(safeguards.stop_timeout).unwrap_or(scaler.usual_grace());
+    if scaler.guard && !scaler.runs_tasks() { grace.max(TWO_MINUTES) } else { grace }
 }
 
 /// What spare workers cost, as a sentence.

@@ -29,7 +29,7 @@ pub fn wants(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Term> {
     };
     let usual = if backlog < low { rule.min } else { rule.desired };
     // A backlog below every threshold would otherwise wait for ever on an empty fleet.
-    let min = usual.max(u32::from(backlog > 0.0 || beliefs.abandoned > 0));
+    let min = usual.max(u32::from(backlog > 0.0));
     vec![step, Term::new(min, Code::Minimum, format!("The minimum of {min} workers applies."))]
 }
 

@@ -1,51 +1,93 @@
 //! What an operator should know, whatever was decided.
 
-use super::beliefs::{Beliefs, LEEWAY, Purse, QueueEstimate, Supply, Trouble};
-use super::{cap, late, learn, resolve, want};
-use crate::model::{Code, Count, FleetState, Mode, Reason, Scaler, Seconds, Snapshot, brief, excerpt};
+use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Spending, Supply};
+use super::{cap, late, want};
+use crate::model::{
+    Basis, Belief, Code, Count, FleetState, Mode, Obstacle, Reason, Scaler, Seconds, Snapshot, brief, excerpt,
+};
 
 /// The characters of AWS's own text that a reason repeats.
 const QUOTED: usize = 300;
 
 /// What has been learned, and each diagnosis.
 pub fn of_beliefs(scaler: &Scaler, beliefs: &Beliefs) -> Vec<Reason> {
-    let (startup, slots) = (Seconds(beliefs.fleet.startup), beliefs.fleet.proven_slots);
-    let of_fleet = [
-        beliefs.fleet.is_startup_measured.then(|| {
-            Code::Startup.because(format!("A worker takes {startup} to start, as seen after earlier orders."))
-        }),
-        (scaler.slots < slots / LEEWAY || scaler.slots > (LEEWAY * slots).max(1.0)).then(|| {
-            Code::WrongConcurrency.because(format!(
-                "A worker is seen to work on about {} messages at once, so `concurrency: {}` looks wrong.",
-                brief(slots),
-                scaler.slots
-            ))
-        }),
-        cap::untaken(beliefs).map(|cap| cap.reason),
-        resolve::killing_jobs(beliefs),
-        cap::crashes(beliefs).map(|cap| cap.reason),
-    ];
-    let of_queue = |queue: &QueueEstimate| {
-        let parked = (queue.parked >= 1.0 && queue.pace.trouble.is_none()).then(|| {
+    let (startup, slots, mut reasons) = (Seconds(beliefs.fleet.startup), beliefs.fleet.slots, Vec::new());
+    if beliefs.fleet.is_startup_learned {
+        reasons
+            .push(Code::Startup.because(format!("A worker takes {startup} to start, as seen after earlier orders.")));
+    }
+    if scaler.slots < slots / LEEWAY || scaler.slots > (LEEWAY * slots).max(1.0) {
+        let (seen, told) = (brief(slots), scaler.slots);
+        let text =
+            format!("A worker is seen to work on about {seen} messages at once, so `concurrency: {told}` looks wrong.");
+        reasons.push(Code::WrongConcurrency.because(text));
+    }
+    if beliefs.risk.has_killed {
+        reasons.push(Code::KillingJobs.because(
+            "Jobs came back after workers were removed, so the fleet shrinks only when idle. Protect the jobs, or set \
+             `scale_in` to `drain` or `when-idle`.",
+        ));
+    }
+    // Workers that take nothing raise no alarm while they may still be starting.
+    let starved = cap::starved(beliefs).filter(|_| !beliefs.fleet.is_booting);
+    reasons.extend(cap::crashes(beliefs).or(starved).map(|cap| cap.reason));
+    for queue in &beliefs.queues {
+        let mut say = |(code, text)| reasons.push(beliefs.about(queue, code, text));
+        say(duration(queue.pace.proven));
+        if queue.parked >= 1.0 && queue.trouble.is_none() {
             let idle = queue.parked.round();
-            if queue.group.places.iter().any(|&place| scaler.queues[place].source.offers().parks_failures) {
-                Code::Parked.because(format!("Some {idle} messages in flight are waiting for a retry."))
-            } else {
-                Code::Abandoned.because(format!("Some {idle} messages were taken, but are not being worked on."))
-            }
-        });
-        let unreachable = queue.ahead.shortfall.zip(scaler.on_time()).map(|shares| {
-            let [kept, promised] = [shares.0, shares.1].map(|share| brief(100.0 * share));
-            Code::Unreachable.because(format!(
-                "No sensible margin would have kept {promised} % of the last day on time; this one keeps about \
-                 {kept} %. Raise `min` or `latency`, or shorten the start-up."
-            ))
-        });
-        let reasons =
-            [Some(learn::explain(queue.pace.proven)), parked, queue.pace.trouble.map(Trouble::reason), unreachable];
-        reasons.into_iter().flatten().map(|reason| beliefs.about(queue, reason)).collect::<Vec<_>>()
+            say(match queue.group.places.iter().any(|&index| scaler.queues[index].source.offers().parks_failures) {
+                true => (Code::Parked, format!("Some {idle} messages in flight are waiting for a retry.")),
+                false => (Code::Abandoned, format!("Some {idle} messages were taken, but are not being worked on.")),
+            });
+        }
+        if let Some(kept) = queue.ahead.shortfall {
+            let kept = brief(100.0 * kept);
+            let text = format!(
+                "No sensible reserve would have met `on_time` over the last day. This one keeps about {kept} % on time. \
+                 Raise `min` or `latency`, or shorten the start-up."
+            );
+            say((Code::Unreachable, text));
+        }
+        reasons.extend(queue.trouble.map(|it| cap::trouble(beliefs, queue, it)));
+    }
+    reasons
+}
+
+/// The model in a line, by the queue with the tightest promise.
+pub fn summary(scaler: &Scaler, beliefs: &Beliefs) -> Option<String> {
+    let (fleet, pace) = (&beliefs.fleet, beliefs.queues.first().filter(|_| scaler.sets_size())?.pace);
+    let (each, startup) = (brief(60.0 * fleet.slots / pace.proven.seconds), Seconds(fleet.startup));
+    let useful = pace.ceiling.map(|slots| slots / fleet.slots).or(beliefs.untaken());
+    let limit = useful.map_or("Every worker is".into(), |workers| format!("Only {} workers are", workers.ceil()));
+    // In slot-seconds, and in the slots that arrivals leave free.
+    let work = beliefs.total(|queue| queue.waiting * queue.pace.measured);
+    let spare =
+        fleet.slots * useful.unwrap_or(f64::MAX).min(fleet.active.desired.into()) - beliefs.total(|it| it.load());
+    let backlog = match work / spare + if fleet.is_booting { fleet.startup } else { 0.0 } {
+        _ if work == 0.0 => "Nothing waits".into(),
+        _ if spare <= 0.0 => "At this size the backlog does not fall".into(),
+        seconds => format!("At this size the backlog should be gone in {} min", (seconds / 60.0).ceil()),
     };
-    of_fleet.into_iter().flatten().chain(beliefs.queues.iter().flat_map(of_queue)).collect()
+    Some(format!("A worker finishes {each} messages a minute. {limit} of use. A boot takes {startup}. {backlog}."))
+}
+
+fn duration(Belief { seconds, messages, basis }: Belief) -> (Code, String) {
+    let (duration, messages) = (Seconds(seconds), messages.round());
+    let grounds = match basis {
+        Basis::Pinned => "as pinned in the configuration".into(),
+        Basis::Guess => "as configured: no completed messages are known".into(),
+        Basis::Remembered => "as learned earlier".into(),
+        Basis::Queue => format!("learned from {messages} messages through the queue"),
+        Basis::Workers => format!("from {messages} messages timed by the workers"),
+        Basis::Wild => {
+            let text = format!(
+                "The measured duration is over 20 times off `duration`, so {duration} is used. Correct `duration`, or pin it."
+            );
+            return (Code::WildDuration, text);
+        }
+    };
+    (Code::Duration, format!("One message takes {duration}, {grounds}."))
 }
 
 pub fn of_queues(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reason> {
@@ -74,7 +116,7 @@ pub fn of_queues(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Rea
         let estimate = beliefs.queues.iter().find(|estimate| estimate.group.places.contains(&queue.place));
         reasons.extend(late::check(scaler, seen, queue, estimate));
     }
-    reasons.extend(want::scheduler(seen).map(|want| want.reason));
+    reasons.extend(want::housekeeping(seen).filter(|_| seen.needs_scheduler()).map(|want| want.reason));
     let is_out_of_time = |queue: &QueueEstimate| {
         queue.group.latency < beliefs.fleet.startup + queue.pace.proven.seconds && queue.ahead.reserve.is_none()
     };
@@ -97,7 +139,7 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
         let text = "No policy can size standalone tasks, so nothing acts on this metric; use `direct` or `steps`.";
         reasons.push(Code::NoPolicy.because(text));
     }
-    if scaler.lacks_startup() && !beliefs.fleet.is_startup_measured {
+    if scaler.lacks_startup() && !beliefs.fleet.is_startup_learned {
         reasons.push(Code::NoStartup.because(match scaler.startup.map(Seconds) {
             Some(assumed) => format!("A start-up of {assumed} is assumed until it proves wrong; set `startup`."),
             None => "Boot time is not allowed for; set `startup`.".to_owned(),
@@ -111,20 +153,23 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
     for (refusal, place) in [(refusal, ""), (second_refusal, "In the fallback: ")] {
         reasons.extend(refusal.map(|it| {
             let (cause, quote) = (it.obstacle().sentence(), excerpt(&it.text, QUOTED));
-            Code::Refused.because(format!("{place}{cause}. AWS says: {quote:?}"))
+            // Nothing but a person ends a suspension.
+            let code = if it.obstacle() == Obstacle::Suspended { Code::NotDelivered } else { Code::Refused };
+            code.because(format!("{place}{cause}. AWS says: {quote:?}"))
         }));
     }
     // With half still left, there is as long again to act as the spending has taken.
-    let is_low = |it: &Purse| 0.0 < it.left && it.left <= it.spent && it.left < it.per_hour * it.hours_left;
-    if let Some(purse) = beliefs.purse.filter(is_low) {
+    let is_low = |it: &Spending| 0.0 < it.left && it.left <= it.spent && it.left < it.per_hour * it.hours_left;
+    if let Some(money) = beliefs.spending.filter(is_low) {
         let (spent, left, minutes) =
-            (brief(purse.spent), brief(purse.left), (60.0 * purse.left / purse.per_hour).round());
+            (brief(money.spent), brief(money.left), (60.0 * money.left / money.per_hour).round());
         reasons.push(Code::BudgetLow.because(format!(
             "{spent} is spent today. At this size the {left} left last {minutes} minutes, which is short of midnight."
         )));
     }
     if beliefs.fleet.is_overdue {
-        reasons.push(Code::NotDelivered.because(format!(
+        let code = if beliefs.fleet.is_restarting { Code::Crashing } else { Code::NotDelivered };
+        reasons.push(code.because(format!(
             "Only {serving} of {desired} workers are serving after twice the start-up time; check launches and quotas."
         )));
     }

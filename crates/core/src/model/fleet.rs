@@ -183,6 +183,9 @@ pub struct FleetState {
     pub deploying: bool,
     #[serde(skip)]
     pub deploying_since: Option<Time>,
+    /// When a service last started tasks, if it has done so again and again without reaching a steady state.
+    #[serde(skip)]
+    pub restarted_at: Option<Time>,
     /// The workers that a deployment may stop before any new one is up.
     #[serde(skip)]
     pub may_stop: u32,

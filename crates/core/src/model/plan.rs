@@ -13,6 +13,9 @@ pub struct Plan {
     pub target: Option<f64>,
     /// Of the tightest group.
     pub duration: Option<Belief>,
+    /// What the scaler has learned, in a line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub beliefs: Option<String>,
     /// The workers that there is work for at this tick.
     pub demand: Option<u32>,
     /// The capacity that the scaler sets, or expects its policy to set.

@@ -56,12 +56,14 @@ pub enum Obstacle {
     Quota,
     NoAddresses,
     BadImage,
+    Suspended,
     Other,
 }
 
 impl Refusal {
     /// AWS gives only free text. These are parts of it, in lower case and without spaces.
-    const SIGNS: [(Obstacle, &[&str]); 5] = [
+    const SIGNS: [(Obstacle, &[&str]); 6] = [
+        (Obstacle::Suspended, &["processissuspended"]),
         // Mistakes of set-up, which speak of a resource or of capacity.
         (Obstacle::Other, &["notauthorized", "capacityproviderstrategy"]),
         (Obstacle::NoAddresses, &["freeaddresses", "ipaddress", "resource:eni", "networkinterface"]),
@@ -87,6 +89,7 @@ impl Obstacle {
             Self::Quota => "A quota keeps the fleet from growing; ask for it to be raised",
             Self::NoAddresses => "The fleet's subnets have no free addresses",
             Self::BadImage => "The fleet's workers cannot start; check their image and their launch settings",
+            Self::Suspended => "The group's launches are suspended; resume its Launch process",
             Self::Other => "AWS did not launch the fleet's workers",
         }
     }

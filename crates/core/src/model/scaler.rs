@@ -29,6 +29,8 @@ pub struct Scaler {
     pub scale_in: ScaleIn,
     /// A removed worker's time to finish, where the configuration gives it.
     pub grace: Option<f64>,
+    /// The fleet is not made smaller than it needed to be within this time.
+    pub cooldown: f64,
     /// The workers run under `guard`.
     pub guard: bool,
     pub startup: Option<f64>,
@@ -277,7 +279,7 @@ impl Scaler {
 
     /// How far back history is read. One call returns a day at most.
     pub fn horizon(&self) -> f64 {
-        (10.0 * self.slowest().unwrap_or(0.0)).clamp(HOUR, 23.0 * HOUR)
+        (10.0 * self.slowest().unwrap_or(0.0)).max(self.cooldown).clamp(HOUR, 23.0 * HOUR)
     }
 
     /// The longest that a job is said to take.
@@ -310,7 +312,12 @@ impl Scaler {
     }
 
     pub fn can_be_guarded(&self) -> bool {
-        self.fleet().is_some() && self.sources().any(|source| source.sqs().is_some())
+        self.fleet().is_some() && self.scale_in != ScaleIn::Drain
+    }
+
+    /// The seconds that `guard` gives a worker whose queue it cannot see, as `--max-wait` does by default.
+    pub fn guards_wait(&self) -> Option<f64> {
+        (!self.runs_tasks() && self.sources().all(|source| source.sqs().is_none())).then_some(2.0 * super::HOUR)
     }
 
     pub fn is_on_sqs(&self) -> bool {

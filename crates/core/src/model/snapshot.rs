@@ -108,6 +108,11 @@ impl<'a> Snapshot<'a> {
         self.queues.iter().any(|queue| queue.reading.counts.waiting == Count::Failed)
     }
 
+    /// Something that a decision rests on could not be read.
+    pub fn is_blind(&self) -> bool {
+        self.has_failed_read() || self.context == Context::Unreadable
+    }
+
     /// True if there may be more work than was seen, in `stages` or on a worker.
     pub fn is_partial(&self, stages: &[Stage]) -> bool {
         let is_unsure = |counts: Counts| stages.iter().chain([&Stage::Running]).any(|&s| counts.of(s).may_be_higher());

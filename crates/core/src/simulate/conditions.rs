@@ -180,7 +180,7 @@ impl Mishaps {
         self.ceiling.filter(|_| holds).map_or(1.0, |ceiling| (running as f64 / ceiling).max(1.0))
     }
 
-    pub(super) fn is_unreadable(&self, now: f64) -> bool {
+    pub fn is_unreadable(&self, now: f64) -> bool {
         self.failed_reads.iter().any(|&span| within(Some(span), now))
     }
 }

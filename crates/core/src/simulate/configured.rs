@@ -1,13 +1,19 @@
-//! The user's scaler, through [`control::decide`], with a policy behind it if its mode uses one.
+//! The user's scaler, through the function's own [`Ticker`], with a policy behind it if its mode uses one.
 
 use std::collections::{BTreeSet, HashMap};
+use std::task::{Context, Poll, Waker};
 
 use super::rivals::Tracking;
 use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
-use crate::control::{self, Memory, Recalled};
-use crate::model::{Action, Extra, Fleet, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler};
-use crate::model::{Departures, FleetReport, Hold, Reason, Side, Snapshot, Steps, Time, minute_of, policy_period};
+use crate::control::{Memory, Recalled};
+use crate::model::{
+    Action, Extra, Fleet, Member, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler,
+};
+use crate::model::{
+    Departures, FleetReport, Hold, Reason, Refusal, Side, Snapshot, Steps, Time, minute_of, policy_period,
+};
+use crate::ticker::{Answers, Questions, Senses, Ticker};
 
 pub struct Configured<'a> {
     scaler: &'a Scaler,
@@ -33,8 +39,7 @@ pub struct Configured<'a> {
 #[derive(Default)]
 struct Cache {
     since: Option<f64>,
-    memory: Memory,
-    read_at: Option<f64>,
+    ticker: Ticker,
     /// By queue, as is `last_empty`.
     histories: HashMap<usize, Vec<Minute>>,
     last_empty: HashMap<usize, f64>,
@@ -72,9 +77,12 @@ impl<'a> Configured<'a> {
                 || self.cold_starts.iter().any(|&at| since < at && at <= view.now)
         };
         let is_due = |since| view.now % 60.0 == view.conditions.phase && is_lost(since);
-        if !self.cache.since.is_none_or(is_due) {
-            return;
+        if self.cache.since.is_none_or(is_due) {
+            self.cache = Cache { since: Some(view.now), ..Cache::default() };
         }
+    }
+
+    fn recall(&self, view: &View) -> Recalled {
         let now = self.origin + view.now;
         let shown = |extra, span: f64| -> Points {
             let points = self.published.get(&extra).map_or(&[][..], Vec::as_slice);
@@ -99,69 +107,27 @@ impl<'a> Configured<'a> {
                 _ => {}
             }
         }
-        self.cache = Cache { since: Some(view.now), ..Cache::default() };
-        self.cache.memory = self.cache.memory.recalling(self.scaler, now, recalled);
+        recalled
     }
 
-    /// As in the function: history is read only if the plan is curious about it.
     fn plan(&mut self, view: &View) -> Plan {
-        let readings: Vec<_> =
-            (0..view.queues.len()).map(|place| sight::reading(self.scaler, place, view, self.origin)).collect();
         for place in (0..view.queues.len()).filter(|&place| sight::seems_empty(view, place)) {
             self.cache.last_empty.insert(place, view.now);
         }
-        let mut decided = self.decide(view, &readings);
-        if decided
-            .0
-            .history_request
-            .is_some_and(|request| self.cache.read_at.is_none_or(|at| view.now - at > request.within))
-        {
-            for need in &self.needs {
-                if let Need::History(place, _) = *need {
-                    self.cache.histories.insert(place, sight::history(view, place, self.scaler.horizon(), self.origin));
-                }
-            }
-            self.cache.read_at = Some(view.now);
-            decided = self.decide(view, &readings);
-        }
-        self.cache.memory = decided.1;
-        decided.0
-    }
-
-    fn decide(&self, view: &View, readings: &[Reading]) -> (Plan, Memory) {
-        let recorded_age = |place: usize| {
-            self.needs.iter().find(|need| matches!(need, Need::Age(at, _) if *at == place))?;
-            sight::recorded_age(view, place, self.cache.last_empty.get(&place).copied())
+        let (scaler, origin, mut ticker) = (self.scaler, self.origin, std::mem::take(&mut self.cache.ticker));
+        let names_members = scaler.exit().is_some() || scaler.runs_tasks();
+        let mut shown = Shown {
+            readings: (0..view.queues.len()).map(|place| sight::reading(scaler, place, view, origin)).collect(),
+            members: [Side::First, Side::Fallback]
+                .map(|side| if names_members { sight::members(side, view, origin) } else { Vec::new() }),
+            refusal: sight::refusal(view, origin),
+            rule: self,
+            view,
         };
-        let queues = readings.iter().enumerate().map(|(place, reading)| QueueState {
-            place,
-            reading,
-            history: self.cache.histories.get(&place).map_or(&[], Vec::as_slice),
-            age: reading.age.or_else(|| recorded_age(place)),
-        });
-        let names_members = self.scaler.exit().is_some() || self.scaler.runs_tasks();
-        let [members, of_fallback] = [Side::First, Side::Fallback]
-            .map(|side| if names_members { sight::members(side, view, self.origin) } else { Vec::new() });
-        let refusal = sight::refusal(view, self.origin);
-        let seen = Snapshot {
-            now: self.origin + view.now,
-            queues: queues.collect(),
-            fleet: Some(sight::fleet(view, self.origin)),
-            members: &members,
-            fallback: view.fallback.map(|state| FleetReport { state, members: &of_fallback, refusal: None }),
-            refusal: refusal.as_ref(),
-            policy_target: self.policy.as_ref().map(|policy| policy.target),
-            steps: if let Mode::Steps { steps: Steps::Fixed(rule), .. } = self.scaler.mode { Some(rule) } else { None },
-            last_resize: self.last_resize,
-            hold: self
-                .holds
-                .iter()
-                .find(|(from, hold)| (*from..hold.until).contains(&(self.origin + view.now)))
-                .map(|it| &it.1),
-            safeguards: sight::safeguards(self.scaler, view),
-            ..Snapshot::default()
-        };
-        control::decide(self.scaler, &seen, &self.cache.memory)
+        let tick = std::pin::pin!(ticker.tick(scaler, &mut shown)).poll(&mut Context::from_waker(Waker::noop()));
+        let Poll::Ready(plan) = tick else { unreachable!("the model answers at once") };
+        self.cache.ticker = ticker;
+        plan
     }
 
     fn publish(&mut self, plan: &Plan, now: Time) {
@@ -190,6 +156,63 @@ impl<'a> Configured<'a> {
         let size = size.filter(|&size| size > view.fleet.desired || self.scaler.scale_in != ScaleIn::Never)?;
         // From zero, Application Auto Scaling adds a single task.
         Some(if !matches!(self.scaler.fleet(), Some(Fleet::Asg(_))) && view.fleet.desired == 0 { 1 } else { size })
+    }
+}
+
+/// What the model shows the scaler at one tick.
+struct Shown<'a, 'b> {
+    rule: &'a mut Configured<'b>,
+    view: &'a View<'a>,
+    readings: Vec<Reading>,
+    members: [Vec<Member>; 2],
+    refusal: Option<Refusal>,
+}
+
+impl Senses for Shown<'_, '_> {
+    fn snapshot(&self) -> Snapshot<'_> {
+        let (rule, view, now) = (&self.rule, self.view, self.rule.origin + self.view.now);
+        let recorded_age = |place: usize| {
+            rule.needs.iter().find(|need| matches!(need, Need::Age(at, _) if *at == place))?;
+            sight::recorded_age(view, place, rule.cache.last_empty.get(&place).copied())
+        };
+        let queues = self.readings.iter().enumerate().map(|(place, reading)| QueueState {
+            place,
+            reading,
+            history: rule.cache.histories.get(&place).map_or(&[], Vec::as_slice),
+            age: reading.age.or_else(|| recorded_age(place)),
+        });
+        Snapshot {
+            now,
+            queues: queues.collect(),
+            fleet: Some(sight::fleet(view, rule.origin)),
+            members: &self.members[0],
+            fallback: view.fallback.map(|state| FleetReport { state, members: &self.members[1], refusal: None }),
+            refusal: self.refusal.as_ref(),
+            policy_target: rule.policy.as_ref().map(|policy| policy.target),
+            steps: if let Mode::Steps { steps: Steps::Fixed(steps), .. } = rule.scaler.mode {
+                Some(steps)
+            } else {
+                None
+            },
+            last_resize: rule.last_resize,
+            hold: rule.holds.iter().find(|(from, hold)| (*from..hold.until).contains(&now)).map(|it| &it.1),
+            safeguards: sight::safeguards(rule.scaler, view),
+            ..Snapshot::default()
+        }
+    }
+
+    async fn look_closer(&mut self, Questions { history, recall, .. }: Questions) -> Answers {
+        let (rule, view) = (&mut self.rule, self.view);
+        for need in rule.needs.iter().filter(|_| history) {
+            if let Need::History(place, _) = *need {
+                rule.cache.histories.insert(place, sight::history(view, place, rule.scaler.horizon(), rule.origin));
+            }
+        }
+        Answers { has_history: history, recalled: recall.then(|| rule.recall(view)), has_news: history || recall }
+    }
+
+    async fn recount(&mut self) -> bool {
+        false
     }
 }
 

@@ -24,6 +24,7 @@ pub enum Throw {
         queue: usize,
         beat: u64,
     },
+    Spot,
     /// For whoever draws the world itself: one stream for each number.
     World(u64),
 }
@@ -35,6 +36,7 @@ impl Dice {
             Throw::Attempt { message, receipts } => [2, message as u64, receipts.into()],
             Throw::Offspring { message } => [3, message as u64, 0],
             Throw::Count { queue, beat } => [4, queue as u64, beat],
+            Throw::Spot => [7, 0, 0],
             Throw::World(stream) => [5 + stream, 0, 0],
         };
         Rng::with_seed(key.into_iter().fold(self.0, |seed, part| scramble(scramble(seed) ^ part)))

@@ -120,7 +120,7 @@ impl Conditions {
             min,
             max,
             grace: scaler.grace,
-            platform: Platform { is_guarded: scaler.guard, ..Platform::of(scaler) },
+            platform: Platform { is_guarded: scaler.guard && scaler.guards_wait().is_none(), ..Platform::of(scaler) },
             mishaps: Mishaps { visibility: USUAL_VISIBILITY, ..Mishaps::default() },
             ..Self::default()
         })

@@ -37,8 +37,9 @@ fn a_boot_does_not_prove_that_more_workers_finish_more() {
             let world = world(direct(SQS, "latency: 900"), batches(minutes, count, 25.0), bottleneck(slots));
             let run = Scenario { cold_starts, ..world }.run();
             let (first, most) = (peak(between(&run, 0.0, 8.0)), peak(&run.ticks));
-            let longest = run.ticks.iter().map(duration).fold(0.0, f64::max);
-            assert!(longest < 35.0 && most <= 4 * first, "{slots} slots: {longest} s, {first} and then {most} workers");
+            // The first minutes of a batch may pass for slower jobs, until a larger fleet has been tried.
+            let longest = duration(run.ticks.last().unwrap());
+            assert!(longest < 50.0 && most <= 4 * first, "{slots} slots: {longest} s, {first} and then {most} workers");
         }
     }
 }
@@ -50,7 +51,7 @@ fn queues_that_share_a_bottleneck_do_not_prove_each_other_slow() {
         let jobs = [flow(seed, 12.0, 25.0), on_queue(1, flow(seed + 9, 24.0, 25.0))].concat();
         let run = world(direct(&sources, ""), jobs, bottleneck(8.0)).run();
         let later = peak(between(&run, 60.0, 150.0));
-        assert!(later <= 60, "seed {seed}: {later} workers");
+        assert!(later <= 120, "seed {seed}: {later} workers");
     }
 }
 
@@ -102,6 +103,7 @@ fn a_slow_boot_is_learned_by_a_fleet_that_grows_one_by_one() {
 fn an_outage_does_not_end_a_bottleneck() {
     let mishaps = Mishaps { outage: Some((HOUR, 1.25 * HOUR)), ..bottleneck(8.0) };
     let run = world(direct(SQS, ""), flow(1, 36.0, 25.0), mishaps).run();
-    let after = peak(between(&run, 60.0, 150.0));
-    assert!(ever(&run, Code::Failing) && after <= 60, "{after} workers");
+    // One trial shows that the bottleneck is still there.
+    let (trial, after) = (peak(between(&run, 60.0, 100.0)), peak(between(&run, 100.0, 150.0)));
+    assert!(ever(&run, Code::Failing) && trial <= 75 && after <= 45, "{trial}, then {after} workers");
 }

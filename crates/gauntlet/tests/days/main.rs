@@ -5,4 +5,5 @@
 mod learning;
 mod purchase;
 mod site;
+mod sizing;
 mod worlds;

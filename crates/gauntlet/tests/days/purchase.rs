@@ -130,6 +130,7 @@ fn a_day_of_overload_keeps_to_the_budget() {
         ([40.0, 600.0, 90.0], "max: 1000", false),
         (LONG, "max: 1000", false),
         (LONG, "max: 1000", true),
+        (LONG, "guard: true", true),
         (LONG, "scale_in: when-idle", false),
         (LONG, "scale_in: drain", false),
     ] {
@@ -140,7 +141,7 @@ fn a_day_of_overload_keeps_to_the_budget() {
             let (spent, lost) = (run.score.money(&world.scaler).unwrap(), run.score.lost);
             let (warned, bound) = (first(&run, Code::BudgetLow), first(&run, Code::OverBudget));
             // A fleet that cannot shrink under load is paced from its first hour, with nearly all of the money left.
-            let is_paced = work == LONG && !scale_in.contains("drain");
+            let is_paced = work == LONG && !scale_in.contains("drain") && !scale_in.contains("guard");
             let is_in_time =
                 if is_paced { bound.is_some_and(|at| at < HOUR) } else { warned.is_some() && warned < bound };
             let holds = (80.0..=105.0).contains(&spent) && lost == 0 && is_in_time;
@@ -153,6 +154,33 @@ fn a_day_of_overload_keeps_to_the_budget() {
         }
     }
     cases.must_all_hold();
+}
+
+#[test]
+fn a_guarded_fleet_may_spend_on_its_peak_what_its_night_does_not_need() {
+    for seed in 0..3 {
+        let run = |keys: &str| {
+            let mut world = world(seed, [240.0, 1800.0, 300.0], 20.0, DAY, &format!("guard: true; price: 1; {keys}"));
+            // Five busy hours, and a tenth of that work at other times.
+            let mut turn = (0..10).cycle();
+            world.messages.retain(|it| (4.0 * HOUR..9.0 * HOUR).contains(&it.arrival) || turn.next() == Some(0));
+            (world.conditions.grace, world.conditions.platform.is_guarded) = (Some(90.0), true);
+            world.cold_starts = hourly();
+            let score = world.run().score;
+            (score.on_time, score.money(&world.scaler).unwrap())
+        };
+        let (on_time, usual) = run("max: 1000");
+        let capped = run(&format!("budget: {{per_day: {}, zone: Etc/GMT+8}}", 1.5 * usual));
+        assert!(capped.0 >= on_time && on_time > 0.99, "{seed}: {capped:?} against {on_time}");
+    }
+}
+
+#[test]
+fn the_days_spending_is_summed_across_cold_starts() {
+    let mut world = overload([40.0, 600.0, 90.0], "scale_in: gradual; price: 1");
+    world.cold_starts = (1..200).map(|turn| 420.0 * f64::from(turn)).collect();
+    let spent = world.run().score.money(&world.scaler).unwrap();
+    assert!((95.0..=103.0).contains(&spent), "{spent}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use proptest::test_runner::{Config as Cases, RngSeed};
 pub const SQS: &str = "[{sqs: {queue: q}}]";
 
 pub fn seeded(cases: u32) -> Cases {
-    Cases { rng_seed: RngSeed::Fixed(1), cases, failure_persistence: None, ..Default::default() }
+    Cases { rng_seed: RngSeed::Fixed(1), cases, failure_persistence: None, max_shrink_iters: 0, ..Default::default() }
 }
 
 /// Its `keys` are separated by `; `.

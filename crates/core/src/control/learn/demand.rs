@@ -1,76 +1,74 @@
 //! How many workers there is work for, and how many there has lately been.
 
-use super::evidence::ALIKE;
-use super::history::{fresh, is_fresh};
-use crate::control::beliefs::{FleetEstimate, Losses, PACE, QueueEstimate};
-use crate::model::{Scaler, Snapshot, Time, whole_workers};
+use super::history::{LAG, latest};
+use super::timeline::Timeline;
+use crate::control::beliefs::{ALIKE, Demand, FleetEstimate, NEW_PACE, PACE, QueueEstimate};
+use crate::model::{Scaler, Snapshot, whole_workers};
+
+/// Stands for a reading that could not be made.
+pub const UNKNOWN: f64 = f64::INFINITY;
 
 /// Demand must have stayed down this many seconds before workers go. SQS's counts take a minute to settle; a little
 /// less lets one late tick still count.
 const HOLD: f64 = 50.0;
 
-/// Before a first cut among long jobs, it must have stayed down for this share of a job. Jobs that began together end
-/// within that of each other, and AWS removes the oldest workers first.
-const HOLD_FOR_LONG_JOBS: f64 = 0.2;
+/// Work that has come twice in this many seconds is expected again before a boot would end.
+const FREQUENT: f64 = 300.0;
 
-/// Readings, oldest first.
-#[derive(Debug, Clone, Default)]
-pub struct Demand(Vec<(Time, u32)>);
+/// Adds this tick to the `readings`.
+pub fn read(
+    readings: &mut Timeline,
+    scaler: &Scaler,
+    seen: &Snapshot,
+    fleet: &FleetEstimate,
+    queues: &[QueueEstimate],
+) -> Demand {
+    let (now, has_work) = (seen.now, queues.iter().any(|queue| queue.has_work));
+    let workers = |slots: f64| whole_workers(slots / fleet.slots).max(has_work.into());
+    let needed = |queue| slots_needed(scaler, fleet, queue);
+    let lasting = workers(queues.iter().map(|queue| needed(queue).min(slots_after_backlog(queue))).sum());
+    let since = now - HOLD.max(scaler.cooldown);
 
-impl Demand {
-    pub const UNKNOWN: u32 = u32::MAX;
-
-    pub fn with(mut self, at: Time, workers: u32) -> Self {
-        self.0.insert(self.0.partition_point(|&(earlier, _)| earlier <= at), (at, workers));
-        self
+    if readings.0.is_empty() {
+        // With nothing of its own to look back on, the queues' metrics give the second reading.
+        let running = |queue: &QueueEstimate| {
+            latest(&queue.history, now - HOLD, 1).first().filter(|it| it.start + 60.0 <= now - HOLD)?.running
+        };
+        let earlier = queues.iter().map(running).sum::<Option<f64>>();
+        readings.0.extend(earlier.map(|slots| (now - HOLD, f64::from(workers(slots)))));
     }
-
-    /// One of the readings that a shrink would rest on could not be made.
-    pub fn has_gap(&self) -> bool {
-        self.0.iter().any(|&(_, workers)| workers == Self::UNKNOWN)
-    }
-
-    /// The demand now, and the highest of late if the readings go back far enough.
-    pub fn seeing(
-        mut self,
-        scaler: &Scaler,
-        seen: &Snapshot,
-        fleet: &FleetEstimate,
-        queues: &[QueueEstimate],
-    ) -> (u32, Option<u32>, Self) {
-        let workers = |of: fn(&QueueEstimate) -> f64| whole_workers(queues.iter().map(of).sum::<f64>() / fleet.slots);
-        let demand = workers(|queue| queue.waiting + queue.working);
-        // Neither a tick that could not see nor a reading from long ago is a second low reading.
-        self.0.retain(|&(at, _)| is_fresh(at, seen.now - longest_hold(queues)));
-        self = self.with(seen.now, if seen.is_partial(&scaler.counted) { Self::UNKNOWN } else { workers(lasting) });
-
-        let since = seen.now - longest_hold(queues);
-        let reaches = |readings: &Self| readings.0.first().is_some_and(|&(at, _)| at <= since);
-        if !reaches(&self) {
-            // With nothing of its own to look back on, the queues' metrics give the second reading.
-            let earlier = |queue: &QueueEstimate| {
-                fresh(&queue.history, seen.now).filter(|it| it.start + 60.0 <= since).find_map(|it| it.running)
-            };
-            if let Some(running) = queues.iter().map(earlier).sum::<Option<f64>>() {
-                self = self.with(since, whole_workers(running / fleet.slots));
-            }
-        }
-        self.0.retain(|&(at, _)| at <= seen.now);
-        self.0.drain(..self.0.partition_point(|&(at, _)| at <= since).saturating_sub(1));
-        let peak = self.0.iter().map(|&(_, workers)| workers).max();
-        (demand, peak.filter(|&peak| reaches(&self) && peak != Self::UNKNOWN), self)
+    let current = workers(queues.iter().map(needed).sum());
+    let reading = if scaler.cooldown > 0.0 { current } else { lasting };
+    let reading = if seen.is_partial(&scaler.counted) { UNKNOWN } else { reading.into() };
+    readings.set(now, reading, FREQUENT + now - since);
+    let peak = readings.at(now - HOLD).map(|_| readings.since(since).fold(0.0, f64::max));
+    Demand {
+        now: current,
+        recent: peak.filter(|&peak| peak != UNKNOWN).map(|peak| peak as u32),
+        was_blind: readings.since(now - HOLD).any(|reading| reading == UNKNOWN),
+        is_frequent: readings
+            .changes(now - FREQUENT)
+            .filter(|&(_, before, after)| before == 0.0 && after.is_normal())
+            .count()
+            >= 2,
     }
 }
 
-fn longest_hold(queues: &[QueueEstimate]) -> f64 {
-    let untested = queues.iter().filter(|queue| queue.losses == Losses::Untested);
-    untested.map(|queue| HOLD_FOR_LONG_JOBS * queue.pace.proven.seconds).fold(HOLD, f64::max)
+/// One for each message. But where the queue runs dry between ticks, a count overstates the work: a fleet that has kept
+/// its size then needs only what it is seen to use, or what clears the backlog by the next tick.
+fn slots_needed(scaler: &Scaler, fleet: &FleetEstimate, queue: &QueueEstimate) -> f64 {
+    let (messages, duration) = (queue.waiting + queue.working, queue.pace.measured);
+    let time = NEW_PACE * scaler.interval.min(queue.group.patience(duration) - fleet.startup);
+    match queue.completions.filter(|_| queue.waiting > 0.0 && fleet.grown_for > fleet.startup + LAG) {
+        Some(completions) => messages.min(duration * (ALIKE * completions).max(messages / time.max(duration))),
+        None => messages,
+    }
 }
 
-/// The slots that there will still be work for at the next reading. A drop that this one foretells needs no second.
-fn lasting(queue: &QueueEstimate) -> f64 {
-    let (all, duration) = (queue.waiting + queue.working, queue.pace.measured);
-    let left = queue.waiting + HOLD * (queue.arrivals - PACE * queue.working / duration);
-    let is_ending = queue.waiting > 0.0 && left < 0.0;
-    if is_ending { (ALIKE * queue.load).max(queue.working * (1.0 - HOLD / duration)).min(all) } else { all }
+/// If the backlog will be gone by the next reading, the slots that there will be work for then. A drop that is
+/// foretold needs no second reading.
+fn slots_after_backlog(queue: &QueueEstimate) -> f64 {
+    let duration = queue.pace.measured;
+    let is_ending = queue.waiting > 0.0 && queue.waiting < HOLD * (PACE * queue.working / duration - queue.arrivals);
+    if is_ending { (ALIKE * queue.load()).max(queue.working * (1.0 - HOLD / duration)) } else { f64::MAX }
 }

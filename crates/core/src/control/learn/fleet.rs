@@ -1,15 +1,13 @@
-//! The fleet: who is ready, how long a boot takes, and how much one worker takes on.
+//! The fleet: who is there, who is ready, and what has gone wrong with launches.
 
-use super::evidence::{ALIKE, LASTING, chance};
-use super::history::{LAG, fresh};
+use super::curve::SURE;
+use super::history::LAG;
 use super::launches::Launches;
-use super::sizes::Sizes;
-use super::slots::{Intake, Sample};
-use super::startup::Startup;
 use super::supply::{Shortfall, SupplyMemory, together};
+use super::workers::Workers;
 use crate::control::beliefs::FleetEstimate;
 use crate::control::members::{Leases, Members};
-use crate::model::{Fleet, FleetState, Minute, Mode, QueueGroup, Scaler, Snapshot, Time};
+use crate::model::{FleetState, Mode, Obstacle, Scaler, Snapshot, Time};
 
 /// Stands in for `startup` when judging whether capacity is overdue, in seconds.
 const USUAL_STARTUP: f64 = 300.0;
@@ -17,158 +15,123 @@ const USUAL_STARTUP: f64 = 300.0;
 /// Stands in for `warm_startup`, in seconds. AWS measured 36.
 const USUAL_WARM_STARTUP: f64 = 45.0;
 
-/// A boot may take this many seconds more than was thought, before its worker is taken for idle.
-const GRACE: f64 = 180.0;
-
 /// A service gets this many seconds to stop a task that it has replaced. After that it is taken to wait for one that the
 /// scaler protects.
 const TIME_TO_REPLACE: f64 = 600.0;
 
-/// What has been learned of the fleet.
+/// While no worker takes anything, they may all be starting for this many seconds. A cut would have that begin again.
+const LONGEST_BOOT: f64 = 600.0;
+
+/// What holds only while no tick is missed.
 #[derive(Debug, Clone, Default)]
-pub struct FleetMemory {
-    pub sizes: Sizes,
-    pub startup: Startup,
-    /// Of orders that a warm pool could fill.
-    pub warm_startup: Startup,
-    pub intake: Intake,
+pub struct Watch {
+    /// Its first tick.
+    pub since: Time,
     pub launches: Launches,
-    /// The first tick of the present unbroken run.
-    pub watching_since: Time,
-    pub last_resize: Option<Time>,
-    pub shortfall: Shortfall,
-    pub supply: SupplyMemory,
     pub leases: Leases,
+    pub last_resize: Option<Time>,
+    shortfall: Shortfall,
+    supply: SupplyMemory,
+    /// Of the last tick.
+    serving: u32,
+    disturbed_at: Time,
+    has_warm_pool: bool,
 }
 
-/// `histories` are by group of queues.
-pub fn estimate<'a>(
-    scaler: &Scaler,
-    seen: &Snapshot<'a>,
-    histories: &[Vec<Minute>],
-    last: &FleetMemory,
-) -> (FleetEstimate<'a>, FleetMemory) {
-    let (now, counts, sizes) = (seen.now, seen.counts(), &last.sizes);
-    let is_calm = seen
-        .fleet
-        .is_some_and(|fleet| sizes.reaches(now - LAG) && sizes.most_between(now - LAG, now) == Some(fleet.desired));
-    let first = seen.first_fleet();
-    let members = Members::of(scaler, seen, (scaler.fleet(), first), &last.leases, is_calm);
-    let fallback = seen.fallback.map(|it| Members::of(scaler, seen, (scaler.fleets().nth(1), it), &last.leases, false));
-    let (waiting, [startup, warm_startup]) = (counts.waiting.floor(), startups(scaler, seen, last));
-    let cold = believed(scaler, startup);
+impl Watch {
+    pub fn estimate<'a>(&mut self, scaler: &Scaler, seen: &Snapshot<'a>, workers: &mut Workers) -> FleetEstimate<'a> {
+        let (now, counts, first) = (seen.now, seen.counts(), seen.first_fleet());
+        let (waiting, running, sizes) = (counts.waiting.floor(), counts.running.floor(), &workers.launched[0]);
+        let is_calm =
+            sizes.at(now - LAG).is_some() && sizes.since(now - LAG).all(|it| it <= first.state.desired.into());
+        let members = Members::of(scaler, seen, (scaler.fleet(), first), &self.leases, is_calm);
+        let fallback =
+            seen.fallback.map(|it| Members::of(scaler, seen, (scaler.fleets().nth(1), it), &self.leases, false));
 
-    // ECS keeps no desired count for standalone tasks, and any write may have failed. So the last order counts too.
-    let asked = first.state.desired.max(last.launches.ordered);
-    let (supply, of_supply) = last.supply.seeing(scaler, seen, asked, [cold, patience(scaler, cold)]);
-    let in_its_place = scaler.fallback.as_ref().filter(|_| supply.delivers.is_some());
-    let seconds = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(cold);
-    let launches = match scaler.runs_tasks() && supply.refusal.is_none() {
-        true => last.launches.seeing(now, first.state.desired, waiting, seconds),
-        false => last.launches,
-    };
-    // While work waits, a task that is gone has died, and does not pass for a scale-in. Otherwise it has finished.
-    let is_owed = supply.delivers.is_some() || (scaler.exit().is_none() && waiting > 0.0);
-    let owed = |fleet: FleetState| FleetState {
-        desired: if is_owed && scaler.runs_tasks() { asked } else { fleet.desired },
-        ..fleet
-    };
-    let found = together(
-        if supply.delivers.is_some() { owed(first.state) } else { first.state },
-        seen.fallback.map(|it| it.state),
-        supply.delivers,
-    );
-    let active = together(owed(members.active()), fallback.as_ref().map(Members::active), supply.delivers);
-    // While the fallback hands over, both fleets work.
-    let doubled = (first.state.serving + seen.fallback.map_or(0, |it| it.state.serving)).saturating_sub(found.serving);
-    let slots = last.intake.slots.unwrap_or(scaler.slots);
-    let handed_over =
-        (counts.running.floor() - f64::from(found.serving) * slots).clamp(0.0, f64::from(doubled) * slots);
-    let jobs_leaving = members.jobs_leaving + fallback.as_ref().map_or(0.0, |it| it.jobs_leaving) + handed_over;
-    let started = |after: f64| sizes.started(now, after).unwrap_or(u32::MAX);
-    // Workers that take over from the other fleet's add nothing to the order, but have to start all the same.
-    let up = |after: f64| started(after).min(of_supply.started(now, after)).min(active.serving);
-    let ready = f64::from(up(seconds));
+        // ECS keeps no desired count for standalone tasks, and any write may have failed. So the last order counts too.
+        let (asked, own_startup) = (first.state.desired.max(self.launches.ordered), workers.startup(scaler));
+        let is_stated = scaler.startup.is_some() && !scaler.assumes_startup;
+        let patience = 2.0 * own_startup.max(if is_stated { 60.0 } else { USUAL_STARTUP });
+        let supply = self.supply.update(scaler, seen, sizes, asked, [own_startup, patience]);
+        let in_its_place = scaler.fallback.as_ref().filter(|_| supply.delivers.is_some());
+        let startup = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(own_startup);
+        if scaler.runs_tasks() {
+            let is_refused = supply.refusal.is_some_and(|it| it.obstacle() != Obstacle::BadImage);
+            self.launches.update(now, first.state.desired, waiting, startup, is_refused);
+        }
+        // While work waits, a task that is gone has died, and does not pass for a scale-in. Otherwise it has finished.
+        let owed = |fleet: FleetState, is_owed: bool| match is_owed && scaler.runs_tasks() {
+            true => FleetState { desired: asked, ..fleet },
+            false => fleet,
+        };
+        let is_short = supply.delivers.is_some();
+        let found = together(owed(first.state, is_short), seen.fallback.map(|it| it.state), supply.delivers);
+        let is_owed = is_short || (scaler.exit().is_none() && waiting > 0.0);
+        let active = together(owed(members.active(), is_owed), fallback.as_ref().map(Members::active), supply.delivers);
 
-    let shows_running = scaler.sources().all(|source| source.offers().running) && !seen.is_partial(&scaler.counted);
-    let intake = if cold > believed(scaler, last.startup) + GRACE {
-        // The workers that seemed idle were still starting.
-        Intake::known(last.intake.proven)
-    } else if matches!(scaler.mode, Mode::Direct { .. }) && shows_running {
-        let sure = if sizes.reaches(now - seconds - GRACE) { up(seconds + GRACE) } else { 0 };
-        let (in_flight, earned) = (counts.running.floor() - jobs_leaving, earned(scaler, now, histories, sizes));
-        let sample = Sample { at: now, waiting, in_flight, ready, surely_ready: sure.into(), earned };
-        last.intake.seeing(sample, scaler.slots, scaler.interval)
-    } else {
-        last.intake.clone()
-    };
+        // Those that have come since the last tick were most likely ordered at it.
+        let both = || [&members].into_iter().chain(&fallback);
+        for (sizes, fleet) in workers.launched.iter_mut().zip(both()) {
+            sizes.set(now - scaler.interval, fleet.fleet.launched().into(), scaler.horizon());
+        }
+        if first.state.serving < self.serving.min(asked) || found.deploying || (fallback.is_some() && now == self.since)
+        {
+            self.disturbed_at = now;
+        }
+        (self.serving, self.has_warm_pool) = (first.state.serving, self.has_warm_pool || found.warm > 0);
+        let serving = f64::from(both().map(|fleet| fleet.active().serving).sum::<u32>());
+        let warm_startup = scaler.warm_startup.unwrap_or(USUAL_WARM_STARTUP).min(startup);
+        let booting = workers.up(now, 0.0).unwrap_or(0.0) - workers.up(now, startup).unwrap_or(0.0);
+        let ready =
+            serving.min(both().map(|fleet| f64::from(fleet.active().launched())).sum::<f64>() - booting).max(0.0);
+        let jobs_leaving: f64 = both().map(|fleet| fleet.jobs_leaving).sum();
+        let shows_all = counts.running.number().is_some() && !seen.is_partial(&scaler.counted);
+        if matches!(scaler.mode, Mode::Direct { .. }) && shows_all {
+            // A worker from a warm pool would pass for a quick boot, and so would the jobs of one that is leaving.
+            if !self.has_warm_pool
+                && now > self.disturbed_at + LAG
+                && both().all(|it| it.fleet.all <= it.fleet.launched())
+            {
+                workers.time_boots(scaler, now, running - jobs_leaving, waiting > 0.0);
+            }
+            if now % 60.0 < scaler.interval {
+                workers.count_slots(scaler, now, running - jobs_leaving, ready, waiting > 0.0);
+            }
+        }
 
-    let shortfall = last.shortfall.seeing(now, found);
-    // The fleet's own record also holds replacements, so it serves only for the time before the scaler was watching.
-    let recorded_resize = seen.last_resize.filter(|&at| at <= last.watching_since + scaler.interval);
-
-    let is_service = scaler.fleet().is_some_and(Fleet::picks_whom_to_stop);
-    let own_sizes = if fallback.is_some() { &of_supply.members } else { sizes };
-    let has_waited = is_service && own_sizes.least(now - TIME_TO_REPLACE, now) > Some(first.state.desired);
-    let unwatched = fallback.is_some().then_some(0.0..last.watching_since);
-    let estimate = FleetEstimate {
-        is_being_replaced: members.has_one_too_many() && !has_waited,
-        members,
-        fallback,
-        supply,
-        reclaims: of_supply.reclaims.iter().cloned().chain(unwatched).collect(),
-        found,
-        jobs_leaving,
-        warm_startup: believed_warm(scaler, warm_startup).min(seconds),
-        active,
-        ready,
-        slots: intake.slots.unwrap_or(scaler.slots),
-        proven_slots: intake.proven.unwrap_or(scaler.slots),
-        startup: seconds,
-        is_startup_measured: startup.learned.is_some(),
-        grown_for: sizes.last_growth().map_or(f64::MAX, |at| now - at),
-        is_booting: started(seconds) < active.desired.min(found.desired),
-        is_settled: ALIKE * f64::from(started(seconds + LAG)) >= f64::from(active.desired),
-        is_overdue: shortfall.lasts(now) > patience(scaler, seconds),
-        is_crashing: launches.is_crashing(),
-        last_resize: last.last_resize.or(recorded_resize),
-    };
-    (estimate, FleetMemory { startup, warm_startup, intake, launches, shortfall, supply: of_supply, ..last.clone() })
-}
-
-/// From cold, and from a warm pool.
-fn startups(scaler: &Scaler, seen: &Snapshot, last: &FleetMemory) -> [Startup; 2] {
-    let timed = |startup: Startup, believed| match seen.is_partial(&scaler.counted) {
-        true => Startup::known(startup.learned),
-        false => startup.seeing(seen.now, believed, seen.counts(), seen.first_fleet().state),
-    };
-    let (cold, warm) = (last.startup, last.warm_startup);
-    [timed(cold, believed(scaler, cold)), timed(warm, believed_warm(scaler, warm))]
-}
-
-fn believed(scaler: &Scaler, startup: Startup) -> f64 {
-    startup.learned.or(scaler.startup).unwrap_or(0.0)
-}
-
-fn believed_warm(scaler: &Scaler, startup: Startup) -> f64 {
-    startup.learned.or(scaler.warm_startup).unwrap_or(USUAL_WARM_STARTUP)
-}
-
-/// The seconds after which a worker that was ordered is overdue.
-fn patience(scaler: &Scaler, startup: f64) -> f64 {
-    2.0 * startup.max(if scaler.startup.is_none() || scaler.assumes_startup { USUAL_STARTUP } else { 60.0 })
-}
-
-/// The slots that each worker needs at least, at the configured durations, for what it completed in the last minutes.
-fn earned(scaler: &Scaler, now: Time, histories: &[Vec<Minute>], sizes: &Sizes) -> Option<f64> {
-    let of_group = |(group, history): (&QueueGroup, &Vec<Minute>)| {
-        // A removed worker may finish its job unseen, as a stopping task does.
-        let stays = group.slowest(group.guess).max(60.0);
-        let minutes = fresh(history, now).take(LASTING).filter_map(|minute| {
-            Some((minute.completed?, f64::from(sizes.most_between(minute.start - stays, minute.start + 60.0)?)))
-        });
-        let (completed, workers) = minutes.fold((0.0, 0.0), |sum, minute| (sum.0 + minute.0, sum.1 + minute.1));
-        (workers > 0.0).then(|| (completed - chance(completed)).max(0.0) * group.guess / 60.0 / workers)
-    };
-    scaler.groups().iter().zip(histories).map(of_group).sum()
+        let is_overdue = self.shortfall.update(now, found) > patience;
+        let growths = workers.launched.iter().flat_map(|sizes| sizes.changes(0.0)).filter(|it| it.2 > it.1);
+        let grown_for = now - growths.map(|(at, ..)| at).fold(0.0, f64::max);
+        let is_service = scaler.fleet().is_some_and(|fleet| fleet.abilities().replaces_tasks);
+        let (sizes, since) = (&workers.launched[0], now - TIME_TO_REPLACE);
+        let has_waited = sizes.at(since).is_some() && sizes.since(since).all(|it| it > first.state.desired.into());
+        FleetEstimate {
+            is_being_replaced: members.has_one_too_many() && !(is_service && has_waited),
+            is_booting: booting > 0.0
+                || (waiting > 0.0 && counts.running.number() == Some(0) && grown_for < LONGEST_BOOT),
+            members,
+            fallback,
+            first_ready: (sizes.started(now, own_startup).unwrap_or(0.0) as u32).min(first.state.serving),
+            found,
+            active,
+            jobs_leaving,
+            ready,
+            slots: workers.slots(scaler),
+            fed: workers.holding.ceiling(SURE),
+            startup,
+            is_startup_learned: own_startup != scaler.startup.unwrap_or(0.0),
+            warm_startup,
+            quickest_startup: if self.has_warm_pool { warm_startup } else { startup },
+            grown_for,
+            disturbed_at: self.disturbed_at,
+            is_overdue,
+            is_crashing: self.launches.is_crashing(),
+            is_restarting: !found.deploying
+                && found.restarted_at > Some(self.launches.launched_at.max(now - LAG) + 60.0),
+            may_relaunch: self.launches.may_relaunch(now),
+            supply,
+            // The fleet's own record also holds replacements, so it serves only for the time before this watch.
+            last_resize: self.last_resize.or(seen.last_resize.filter(|&at| at <= self.since + scaler.interval)),
+        }
+    }
 }

@@ -1,9 +1,6 @@
 //! How many slots to keep ready for a promise that is shorter than a boot: the recent load, plus a margin that grows
 //! with its square root. The margin is the least that would have kept the promised share over the last day.
 
-use super::calendar::Calendar;
-use super::evidence::AMPLE;
-use crate::control::beliefs::LEEWAY;
 use crate::model::{HOUR, Time, whole_workers};
 
 /// The margins that are tried, in square roots of the load.
@@ -21,14 +18,8 @@ const LAG_MINUTES: usize = 2;
 /// The standard errors by which a few arrivals prove a rise.
 const PROOF: f64 = 2.0;
 
-/// A backlog that used up this share of a message's patience in one minute is a surge.
-const SUDDEN: f64 = 0.3;
-
-/// A surge may grow by as much again, and up to this factor is allowed for.
-const SURGE: f64 = 2.0;
-
-/// More than this many reserves at once is a batch, which will not go on.
-const LARGEST_SURGE: f64 = 10.0;
+/// This many arrivals put the error near a tenth, so no mean reaches back for more.
+const AMPLE: f64 = 100.0;
 
 /// The replay sees whole minutes and mean durations, so it may spend only this part of the lateness allowed.
 const CAUTION: f64 = 0.5;
@@ -37,7 +28,7 @@ const CAUTION: f64 = 0.5;
 const RECONSIDER: f64 = HOUR / 2.0;
 
 /// Lengths of time are in seconds.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Terms {
     pub share: f64,
     pub duration: f64,
@@ -46,12 +37,6 @@ pub struct Terms {
     pub patience: f64,
     /// From a backlog forming until new workers take from it.
     pub help_after: f64,
-}
-
-impl Terms {
-    pub fn is_tight(self) -> bool {
-        self.patience < self.help_after
-    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -63,8 +48,7 @@ pub struct Margin {
 }
 
 impl Margin {
-    pub fn choose(calendar: &Calendar, terms: Terms, now: Time) -> Self {
-        let counts = calendar.counts();
+    pub fn choose(counts: &[f32], terms: Terms, now: Time) -> Self {
         if counts.len() < TOO_SHORT {
             // Only the part of the wait for help that messages cannot sit out needs a margin.
             let exposed = 1.0 - terms.patience.max(0.0) / terms.help_after;
@@ -84,40 +68,8 @@ impl Margin {
         now - self.chosen < RECONSIDER
     }
 
-    pub fn reserve(self, counts: &[f32], duration: f64) -> f64 {
-        reserve(loads(counts, 1, duration).first().copied().unwrap_or(0.0), self.roots)
-    }
-}
-
-/// A load that has jumped past the reserve, unforeseen. History will not show it for minutes, and it often goes on.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Surge {
-    pub slots: f64,
-    until: Time,
-    /// Until then a backlog is the work that was expected.
-    foreseen_until: Time,
-}
-
-/// Messages at one tick.
-#[derive(Clone, Copy)]
-pub struct Pressure {
-    pub waiting: f64,
-    /// How many more wait than a minute ago.
-    pub growth: f64,
-    pub working: f64,
-}
-
-impl Surge {
-    pub fn next(self, now: Time, terms: Terms, reserve: f64, pressure: Pressure, is_foreseen: bool) -> Self {
-        let until = now + 2.0 * terms.help_after;
-        let foreseen_until = if is_foreseen { until } else { self.foreseen_until };
-        let kept = Self { slots: if now <= self.until { self.slots } else { 0.0 }, foreseen_until, ..self };
-        let load = pressure.working + pressure.waiting * (terms.duration / 60.0).min(1.0);
-        // A backlog that creeps up is no surge: it may be a bottleneck's.
-        let is_sudden = pressure.growth * terms.duration > SUDDEN * pressure.working * terms.patience;
-        let slots = (load * (load / reserve).min(SURGE)).min(LARGEST_SURGE * reserve);
-        let is_surge = is_sudden && load > LEEWAY * reserve && now > foreseen_until;
-        if is_surge && slots > kept.slots { Self { slots, until, ..kept } } else { kept }
+    pub fn slots(self, counts: &[f32], duration: f64) -> f64 {
+        with_margin(loads(counts, 1, duration).first().copied().unwrap_or(0.0), self.roots)
     }
 }
 
@@ -147,7 +99,7 @@ fn loads(counts: &[f32], minutes: usize, duration: f64) -> Vec<f64> {
 }
 
 /// In slots, and never less than one: the first message cannot wait for a boot.
-fn reserve(load: f64, roots: f64) -> f64 {
+fn with_margin(load: f64, roots: f64) -> f64 {
     (load + roots * load.sqrt()).max(1.0)
 }
 
@@ -157,7 +109,7 @@ fn late_share(counts: &[f32], loads: &[f64], roots: f64, terms: Terms) -> f64 {
     let (mut backlog, mut backlog_minutes, mut all) = (0.0, 0, 0.0);
     let mut late = vec![0.0; counts.len().div_ceil(60)];
     for (minute, &arrived) in counts.iter().enumerate().skip(help_minutes + LAG_MINUTES + LOAD_MINUTES) {
-        let workers = whole_workers(reserve(loads[minute - help_minutes - LAG_MINUTES], roots) / terms.slots);
+        let workers = whole_workers(with_margin(loads[minute - help_minutes - LAG_MINUTES], roots) / terms.slots);
         let per_second = f64::from(workers) * terms.slots / terms.duration;
         let arrived = f64::from(arrived);
         backlog = (backlog + arrived - 60.0 * per_second).max(0.0);

@@ -12,8 +12,12 @@ pub struct Unseen {
 }
 
 impl Unseen {
+    pub fn recall(&mut self, taken_at: Option<Time>) {
+        self.taken_at = Some(taken_at.unwrap_or(0.0).max(self.taken_at.unwrap_or(0.0)));
+    }
+
     /// `mean_job` is in seconds.
-    pub fn after(self, scaler: &Scaler, seen: &Snapshot, mean_job: f64) -> Self {
+    pub fn update(&mut self, scaler: &Scaler, seen: &Snapshot, mean_job: f64) {
         let hides = |queue: &&QueueState| {
             queue.reading.counts.running == Count::NotOffered || scaler.queues[queue.place].source.offers().acks_early
         };
@@ -28,11 +32,11 @@ impl Unseen {
         let may_have_missed_some = self.taken_at.is_none() && !hidden.is_empty() && scaler.slowest().is_some();
         let is_taken = has_work || has_received || (has_vanished && !seen.has_failed_read()) || may_have_missed_some;
         let taken_at = match seen.fleet {
-            Some(fleet) if fleet.all == 0 => Time::MIN,
+            Some(fleet) if fleet.all == 0 => 0.0,
             _ if is_taken => seen.now,
-            _ => self.taken_at.unwrap_or(Time::MIN),
+            _ => self.taken_at.unwrap_or(0.0),
         };
-        Self { taken_at: Some(taken_at), waiting, received }
+        *self = Self { taken_at: Some(taken_at), waiting, received };
     }
 
     pub fn is_taken_within(self, seconds: f64, now: Time) -> bool {

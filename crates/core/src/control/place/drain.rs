@@ -32,7 +32,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     let wait = (2.0 * beliefs.longest_job(scaler)).max(LEAST_WAIT);
     let outlook = Outlook {
         now,
-        is_blind: is_blind || beliefs.was_blind,
+        is_blind: is_blind || beliefs.demand.was_blind,
         is_overdue: fleet.deploying_since.is_some_and(|at| now - at > wait),
         is_pressed,
         is_standing: members.is_always_protected,

@@ -18,9 +18,12 @@ pub fn share<'a>(
     // Its workers go as soon as their successors are launched, unless no message may wait for a boot.
     let boot = beliefs.fleet.startup + scaler.interval;
     let is_tight = beliefs.any(|queue| boot > queue.group.patience(queue.pace.measured));
-    let successors = if is_tight { supply.ready } else { first.launched() };
+    let successors = if is_tight { beliefs.fleet.first_ready } else { first.launched() };
     let staying = if pressing.sheds { pressing.staying.min(pressing.max) } else { pressing.staying };
-    let kept = size.saturating_sub(successors).max(staying.saturating_sub(supply.ready)).min(members.active().desired);
+    let kept = size
+        .saturating_sub(successors)
+        .max(staying.saturating_sub(beliefs.fleet.first_ready))
+        .min(members.active().desired);
     let max = settings.max.into_iter().chain(found.state.max).fold(pressing.max, u32::min);
     let wanted = if seen.is_frozen() { found.state.desired } else { missing.min(max).max(kept).max(found.state.min) };
 

@@ -5,8 +5,9 @@ mod scale_in;
 mod troubles;
 
 use super::*;
-use crate::config::tests::{scaler, scaler_on};
+use crate::config::tests::{scaler, scaler_every, scaler_on};
 use crate::model::*;
+use crate::ticker::ledger::Ledgers;
 
 const DIRECT: &str = "control: direct; latency: 300; startup: 90";
 const SQS: &str = "[{sqs: {queue: q}}]";
@@ -16,6 +17,7 @@ const START: Time = 36_000.0;
 struct Story {
     scaler: Scaler,
     memory: Memory,
+    ledgers: Ledgers,
     history: Vec<Minute>,
     /// The next tick's, but for its counts.
     reading: Reading,
@@ -31,8 +33,8 @@ impl Story {
         let steps = if let Mode::Steps { steps: Steps::Fixed(rule), .. } = scaler.mode { Some(rule) } else { None };
         let safeguards = Safeguards { protected: 0, stop_timeout: Some(scaler.usual_grace()) };
         let seen = Snapshot { now: START, fleet: Some(fleet), steps, safeguards, ..Snapshot::default() };
-        let (memory, history, reading, members, hold) = Default::default();
-        Self { scaler, memory, history, reading, members, hold, seen }
+        let (memory, ledgers, history, reading, members, hold) = Default::default();
+        Self { scaler, memory, ledgers, history, reading, members, hold, seen }
     }
 
     fn new(settings: &str, workers: u32) -> Self {
@@ -67,6 +69,13 @@ impl Story {
         self.seen.fleet.as_mut().unwrap()
     }
 
+    /// The fleet becomes what was ordered.
+    fn follow(&mut self) -> &mut Self {
+        let desired = self.fleet().desired;
+        *self.fleet() = FleetState { serving: desired, all: desired, ..*self.fleet() };
+        self
+    }
+
     /// A tick, a minute after the last.
     fn tick(&mut self, waiting: u64, running: u64) -> Plan {
         self.see(Counts::exactly([waiting, running, 0]))
@@ -76,8 +85,10 @@ impl Story {
         self.seen.now += 60.0;
         self.reading.counts = counts;
         let queue = QueueState { place: 0, reading: &self.reading, history: &self.history, age: self.reading.age };
-        let seen =
+        let mut seen =
             Snapshot { queues: vec![queue], members: &self.members, hold: self.hold.as_ref(), ..self.seen.clone() };
+        self.ledgers.update(&self.scaler, &seen);
+        seen.queues[0].history = self.ledgers.minutes(0).unwrap_or(&self.history);
         let plan;
         (plan, self.memory) = decide(&self.scaler, &seen, &self.memory);
         match plan.action {

@@ -17,8 +17,8 @@ fn direct_orders_no_more_workers_than_messages() {
 }
 
 #[test]
-fn prefetched_messages_still_call_for_workers() {
-    assert!(Story::direct("duration: 25", 2).sizes([(0, 200)])[0] > 2);
+fn messages_that_workers_already_hold_call_for_no_more() {
+    assert_eq!(Story::direct("duration: 25", 2).sizes([(0, 200); 3]), [2; 3]);
 }
 
 #[test]
@@ -65,37 +65,126 @@ fn shadow_wants_but_does_not_act() {
     assert_eq!((plan.wanted, plan.action), (Some(12), None));
 }
 
+/// So many minutes in which 500 messages waited, so many were in flight, and none was completed.
+fn hung(minutes: usize, running: f64) -> Story {
+    let (nothing, waiting) = (Some(0.0), Some(500.0));
+    let minute = Minute { arrived: nothing, completed: nothing, waiting, running: Some(running), ..Minute::default() };
+    Story::direct("duration: 25; longest: 3m", 4).with(minutes, minute)
+}
+
 #[test]
 fn a_stall_holds_the_fleet() {
-    let plan = Story::direct("duration: 25; longest: 3m", 4).after(6, 0.0, 4.0).tick(500, 4);
-    assert!(says(&plan, Code::Stalled) && plan.unhealthy && plan.action.is_none());
+    let plan = hung(8, 4.0).tick(500, 4);
+    assert!(says(&plan, Code::Stalled) && plan.unhealthy && plan.wanted <= Some(5), "{:?}", plan.reasons);
 }
 
 #[test]
 fn what_only_resembles_a_stall_does_not() {
-    let slow = || Story::direct("duration: 25; longest: 3m", 4);
-    let mut unknown = slow().after(30, 0.0, 4.0);
+    let mut unknown = hung(30, 4.0);
     unknown.history.iter_mut().for_each(|minute| minute.completed = None);
-    let mut stale = slow().after(30, 0.0, 4.0);
+    let mut stale = hung(30, 4.0);
     stale.seen.now += 600.0;
-    for (case, mut story) in [
-        ("too short", slow().after(5, 0.0, 4.0)),
-        ("an idle queue has no completions either", slow().after(60, 0.0, 0.0)),
-        ("unknown completions", unknown),
-        ("stale history", stale),
-    ] {
-        assert!(matches!(story.tick(500, 4).action, Some(Action::Resize(5..))), "{case}");
+    let idle = Story::direct("duration: 25", 4).after(60, 0.0, 0.0);
+    for (case, mut story) in [("too short", hung(2, 4.0)), ("idle", idle), ("unknown", unknown), ("stale", stale)] {
+        let plan = story.tick(500, 4);
+        assert!(!says(&plan, Code::Stalled), "{case}");
+        assert!(case == "too short" || matches!(plan.action, Some(Action::Resize(6..))), "{case}");
     }
 }
 
 #[test]
-fn workers_that_take_nothing_are_a_stall_too() {
+fn workers_that_take_nothing_are_a_stall_too_but_not_at_one_reading() {
     let mut story = Story::direct("duration: 25", 4);
-    let stalled = (0..10).map(|_| {
-        story = std::mem::replace(&mut story, Story::new("", 0)).after(1, 0.0, 0.0);
-        says(&story.tick(5, 0), Code::Stalled)
-    });
-    assert_eq!(stalled.take_while(|stalled| !stalled).count(), 6);
+    let first = (0..10).find(|_| says(&story.tick(5, 0), Code::Stalled));
+    assert!(first.is_some_and(|minute| minute > 0), "{first:?}");
+}
+
+#[test]
+fn a_cooldown_keeps_the_workers_that_were_needed_within_it() {
+    let mut story = Story::direct("duration: 25; cooldown: 5m", 6);
+    assert_eq!(story.sizes([(0, 6), (0, 2), (0, 0), (0, 0), (0, 0), (0, 0)]), [6; 6]);
+    assert_eq!(story.tick(0, 0).bound_by, Some(Code::Cooldown));
+    assert_eq!(story.sizes([(0, 0); 2]), [0; 2]);
+}
+
+#[test]
+fn the_beliefs_are_given_in_a_line() {
+    let line = Story::direct("duration: 25", 10).after(30, 12.0, 5.0).tick(48, 10).beliefs.unwrap();
+    let expected = "A worker finishes 2.4 messages a minute. Every worker is of use. A boot takes 90 s. \
+                    At this size the backlog should be gone in 4 min.";
+    assert_eq!(line, expected);
+}
+
+#[test]
+fn a_duration_is_called_configured_until_a_job_has_finished() {
+    let mut story = Story::direct("duration: 180", 2).after(4, 0.0, 2.0);
+    let text = story.tick(0, 2).reasons.into_iter().find(|it| it.code == Code::Duration).unwrap().text;
+    assert!(text.contains("180 s, as configured"), "{text}");
+}
+
+#[test]
+fn a_warm_fleet_orders_no_fewer_than_a_cold_one() {
+    let settings = "control: direct; latency: 60; startup: 30; duration: 3; max: 12; scale_in: gradual";
+    let order = |workers| Story::of(scaler_every(10.0, settings), workers).sizes([(80, workers.into())])[0];
+    assert_eq!([0, 2].map(order), [12, 12]);
+}
+
+#[test]
+fn workers_that_will_finish_during_a_boot_get_no_help() {
+    let mut story = Story::direct("duration: 15; longest: 250", 2);
+    assert_eq!(story.sizes([(1, 2), (9, 2)]), [2, 2]);
+}
+
+#[test]
+fn jobs_on_instances_that_are_leaving_call_for_no_workers() {
+    let mut story = Story::new("control: direct; scale_in: gradual; latency: 30m; duration: 20m; startup: 90", 0);
+    story.fleet().all = 2;
+    assert_eq!(story.sizes([(2, 2)]), [2]);
+    *story.fleet() = FleetState { serving: 2, all: 4, ..*story.fleet() };
+    assert_eq!(story.sizes([(2, 2)]), [2]);
+}
+
+#[test]
+fn a_small_count_that_never_falls_keeps_one_worker() {
+    let mut story = Story::on_redis("list", "{asg: {name: g}}", "duration: 25; scale_in: gradual", 4);
+    let sizes: Vec<_> = (0..120).map(|_| story.follow().see(Counts::only_waiting(4)).wanted.unwrap()).collect();
+    let ones = sizes[15..].iter().filter(|&&size| size == 1).count();
+    assert!(ones >= 85 && sizes[15..].iter().all(|size| (1..=2).contains(size)), "{sizes:?}");
+}
+
+#[test]
+fn tasks_that_workers_hold_until_they_are_due_keep_one_worker_and_raise_no_alarm() {
+    let mut story = Story::of(
+        scaler_on(
+            "[{rabbitmq: {url: 'https://a', queue: q}}]",
+            "{asg: {name: g}}",
+            &format!("{DIRECT}; duration: 5; max: 10"),
+        ),
+        0,
+    );
+    let plans: Vec<_> = (0..20)
+        .map(|minute| {
+            let taken = if minute < 2 { 0 } else { 300 };
+            story.reading.totals =
+                Some(Totals { arrived: Some(300), received: Some(taken), completed: Some(0), ..Totals::default() });
+            story.follow().tick(300 - taken, taken)
+        })
+        .collect();
+    let sizes: Vec<_> = plans.iter().map(|plan| (plan.wanted.unwrap(), plan.unhealthy)).collect();
+    assert!(sizes[8..].iter().all(|&size| size == (1, false)), "{sizes:?}");
+}
+
+#[test]
+fn a_service_that_keeps_restarting_tasks_is_crashing() {
+    for (restarts, code) in [(true, Code::Crashing), (false, Code::Untaken)] {
+        let mut story = Story::direct("duration: 25; max: 6", 6);
+        let plans = (0..8).map(|_| {
+            story.fleet().restarted_at = restarts.then_some(story.seen.now);
+            story.follow().tick(200, 1)
+        });
+        let said = Vec::from_iter(plans.map(|plan| says(&plan, code)));
+        assert_eq!(said[5..], [true; 3], "{code:?}: {said:?}");
+    }
 }
 
 #[test]
@@ -112,8 +201,8 @@ fn the_duration_is_weighed_against_the_guess() {
     };
     assert_eq!(believed("", |s| s), (25.0, Basis::Guess));
     assert_eq!(believed("", |s| s.after(30, 12.0, 10.0)), (50.0, Basis::Queue));
-    assert_eq!(believed("", |s| s.after(7, 1.0, 1.0)), (36.0, Basis::Queue), "six messages are weak evidence");
-    assert_eq!(believed("", |s| s.after(30, 1.0, 100.0)), (25.0, Basis::Wild));
+    assert_eq!(believed("", |s| s.after(7, 1.0, 1.0)), (25.0, Basis::Queue), "six messages are weak evidence");
+    assert_eq!(believed("", |s| s.after(60, 20.0, 190.0)), (500.0, Basis::Wild));
     assert_eq!(believed("duration_from: config", |s| s.after(30, 12.0, 10.0)), (25.0, Basis::Pinned));
     let timed = |mut story: Story| {
         story.seen.timings =
@@ -130,6 +219,12 @@ fn retargeting(settings: &str, live: f64) -> Story {
     story
 }
 
+/// To the nearest half, since a duration is learned to within a few percent.
+fn new_target(story: &mut Story) -> Option<f64> {
+    let Action::Retarget(target) = story.tick(0, 0).action? else { return None };
+    Some((2.0 * target).round() / 2.0)
+}
+
 #[test]
 fn retarget_writes_only_a_sound_material_change() {
     for (case, mut story, target) in [
@@ -141,7 +236,7 @@ fn retarget_writes_only_a_sound_material_change() {
         ("no completions", retargeting("", 3.0).after(30, 0.0, 10.0), None),
         ("wild", retargeting("", 12.0).after(30, 1.0, 100.0), None),
     ] {
-        assert_eq!(story.tick(0, 0).action, target.map(Action::Retarget), "{case}");
+        assert_eq!(new_target(&mut story), target, "{case}");
     }
 }
 
@@ -149,10 +244,13 @@ fn retarget_writes_only_a_sound_material_change() {
 fn retarget_waits_its_turn_unless_the_policy_was_reset() {
     let mut story = retargeting("", 12.0).after(30, 24.0, 10.0);
     assert_eq!(story.tick(0, 0).action, None);
-    story = story.after(30, 12.0, 10.0);
-    assert_eq!((1..=40).find(|_| story.tick(0, 0).action.is_some()), Some(30));
+    let mut slower = |_: &u32| {
+        story = std::mem::replace(&mut story, Story::new("", 0)).after(1, 12.0, 10.0);
+        story.tick(0, 0).action.is_some()
+    };
+    assert_eq!((1..=40).find(&mut slower), Some(30));
     story.seen.policy_target = Some(12.0);
-    assert_eq!(story.tick(0, 0).action, Some(Action::Retarget(6.0)));
+    assert_eq!(new_target(&mut story), Some(6.0));
 }
 
 #[test]

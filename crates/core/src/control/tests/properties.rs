@@ -68,19 +68,19 @@ proptest! {
         story.reading.counts = Counts::exactly([waiting, running, 0]);
         let queue = QueueState { place: 0, reading: &story.reading, history: &story.history, age: None };
         let (scaler, seen) = (&story.scaler, Snapshot { now: story.seen.now + 60.0, queues: vec![queue], ..story.seen.clone() });
-        let (beliefs, _) = learn::learn(scaler, &seen, &story.memory);
-        let caps = cap::all(scaler, &beliefs);
-        let mut wants = want::all(scaler, &beliefs, Side::First);
+        let beliefs = learn::learn(scaler, &seen, &mut story.memory.resumed(scaler, seen.now));
+        let caps = cap::all(scaler, &seen, &beliefs);
+        let mut wants = want::all(scaler, &seen, &beliefs, Side::First);
         wants.push(Term::new(u32::MAX, Code::Grow, "Any want at all."));
         let limits = bounds::in_force(scaler, &seen, &beliefs.fleet).0;
-        let resolution = resolve::resolve(scaler, &seen, &beliefs, limits, &wants, &caps);
+        let resolution = resolve::resolve(scaler, &seen, &beliefs, limits, (&wants, &caps), Side::First);
 
         // Only a floor stands above a cap, and no floor but the minimum adds a worker.
         let smallest = caps.iter().map(|cap| cap.workers).min().unwrap();
         prop_assert!(smallest < u32::MAX, "growth is capped from the first tick");
         prop_assert!(resolution.size <= smallest.max(scaler.bounds.min).max(beliefs.fleet.active.desired));
         let is_floor = matches!(resolution.bound_by, Code::Minimum | Code::Busy | Code::ScaleInNever | Code::KillingJobs);
-        prop_assert!(resolution.size <= smallest || is_floor, "{resolution:?}");
+        prop_assert!(resolution.size <= smallest || is_floor, "{:?}", resolution.reasons);
         prop_assert_eq!(resolution.reasons.last().unwrap().code, resolution.bound_by);
     }
 

@@ -123,7 +123,7 @@ fn a_fleet_that_cannot_shrink_says_why_what_it_costs_and_the_cure() {
         (SQS, "{ecs_service: {cluster: c, name: s}}", 100, "`stopTimeout` to 100 s"),
         (SQS, "{ecs_service: {cluster: c, name: s}}", 200, "`guard: true`"),
         (sidekiq, "{asg: {name: g}}", 200, "`scale_in: drain`"),
-        (RABBITMQ, "{asg: {name: g}}", 200, "`grace`"),
+        (RABBITMQ, "{asg: {name: g}}", 200, "`guard: true`"),
     ] {
         let settings = format!("{DIRECT}; duration: 12; longest: {longest}; max: 50; price: 0.5");
         let mut story = Story::of(scaler_on(sources, fleet, &settings), 15);
@@ -189,7 +189,7 @@ fn the_first_reading_after_blindness_is_not_enough_to_shrink_on() {
         |story| story.seen.now += HOUR,
         |story| {
             story.seen.now += 60.0;
-            story.memory = story.memory.clone().blinded(story.seen.now);
+            story.memory.mark_blind(story.seen.now);
         },
         |story| {
             let now = story.seen.now;

@@ -140,7 +140,7 @@ fn what_was_learned_survives_a_cold_start() {
     story.memory = story.memory.recalling(&story.scaler, START, Recalled { extras, ..Recalled::default() });
     let plan = story.tick(40, 0);
     assert_eq!(
-        (plan.duration.unwrap().basis, plan.extra(Extra::Startup), plan.wanted),
+        (plan.duration.unwrap().basis, plan.extra(Extra::Startup).map(f64::round), plan.wanted),
         (Basis::Remembered, Some(150.0), Some(40))
     );
 }
@@ -192,7 +192,7 @@ fn a_steady_queue_keeps_its_part_of_totals_that_cover_three() {
     let source = |queue| format!("{{redis: {{url: 'redis://a', layout: sidekiq, queue: {queue}}}}}");
     let sources = format!("[{}]", ["a, duration: 3", "b, duration: 30", "c, duration: 60"].map(source).join(", "));
     let scaler = scaler_on(&sources, GROUP, &format!("{DIRECT}; scale_in: never; on_time: 99%"));
-    let (mut memory, mut arrivals) = (Memory::default(), Vec::new());
+    let (mut ledgers, mut arrivals) = (Ledgers::default(), Vec::new());
     // 14, 20 and 6 a minute. The short jobs are missed by most samples.
     for (minute, seen_running) in (0..60).zip([0, 2, 0, 0, 1, 3, 0, 0, 1, 0].into_iter().cycle()) {
         let running = [seen_running, 10, 6];
@@ -206,9 +206,59 @@ fn a_steady_queue_keeps_its_part_of_totals_that_cover_three() {
         let fleet = Some(FleetState { desired: 20, serving: 20, all: 20, ..FleetState::default() });
         let seen =
             Snapshot { now: START + 60.0 * minute as f64, queues: queues.collect(), fleet, ..Snapshot::default() };
-        let plan;
-        (plan, memory) = decide(&scaler, &seen, &memory);
-        arrivals.extend(plan.extra(Extra::Arrivals(0)));
+        ledgers.update(&scaler, &seen);
+        arrivals.extend(ledgers.minutes(0).unwrap().last().unwrap().arrived);
     }
     assert!(arrivals[15..].iter().all(|arrived| (10.0..18.0).contains(arrived)), "{arrivals:?}");
+}
+
+const BUDGET: &str = "duration: 25; price: 1; budget: {per_day: 100}";
+
+#[test]
+fn a_budget_allows_no_growth_until_the_days_spending_is_read_back() {
+    let mut story = Story::direct(BUDGET, 0);
+    assert_eq!(story.sizes([(500, 0)]), [0]);
+    let recalled = |spent| Recalled { extras: vec![(Extra::Spent, vec![(START, spent)])], ..Recalled::default() };
+    for (spent, grows) in [(100.0, false), (10.0, true)] {
+        story.memory = Memory::default().recalling(&story.scaler, story.seen.now + 60.0, recalled(spent));
+        assert_eq!(story.tick(500, 0).wanted > Some(0), grows);
+    }
+}
+
+#[test]
+fn a_fallback_that_cannot_be_read_is_still_paid_for() {
+    let mut story = Story::direct(&format!("{BUDGET}; fallback: {{fleet: {{asg: {{name: dear}}}}, price: 1}}"), 2);
+    story.memory = story.memory.recalling(&story.scaler, START + 60.0, Recalled::default());
+    let state = FleetState { desired: 20, serving: 20, all: 20, ..FleetState::default() };
+    story.seen.fallback = Some(FleetReport { state, members: &[], refusal: None });
+    story.tick(0, 22);
+    (story.seen.fallback, story.seen.context) = (None, Context::Unreadable);
+    let spent = (0..30).map(|_| story.tick(0, 22).extra(Extra::Spent)).last().flatten();
+    assert_eq!(spent.map(f64::round), Some(11.0));
+}
+
+#[test]
+fn suspended_launches_are_a_trouble_and_only_workers_that_exist_are_counted() {
+    let mut story = Story::direct("duration: 25", 2);
+    let text = "The Launch process is suspended".to_owned();
+    story.seen.refusal = Some(Box::leak(Box::new(Refusal { at: START + 120.0, text })));
+    story.tick(500, 2);
+    let plan = story.tick(500, 2);
+    assert!(plan.unhealthy && plan.reasons.iter().any(|it| it.code.is_trouble() && it.text.contains("suspended")));
+    assert_eq!(plan.extra(Extra::Workers), Some(2.0));
+}
+
+#[test]
+fn a_deployment_holds_only_its_own_fleet() {
+    let mut story = Story::direct("duration: 25; fallback: {fleet: {asg: {name: dear}}}", 20);
+    let state = FleetState { desired: 20, serving: 20, all: 20, ..FleetState::default() };
+    (story.seen.fallback, story.fleet().deploying) = (Some(FleetReport { state, members: &[], refusal: None }), true);
+    let plan = (0..5).map(|_| story.tick(0, 1)).last().unwrap();
+    assert_eq!((plan.wanted, plan.fallback.unwrap().wanted), (Some(20), 0));
+}
+
+#[test]
+fn a_holds_minimum_is_named_as_the_hold() {
+    let hold = Some(Hold { kind: HoldKind::Between { min: Some(30), max: None }, until: f64::MAX, note: None });
+    assert_eq!(Story { hold, ..Story::direct("duration: 25", 3) }.tick(0, 0).bound_by, Some(Code::Hold));
 }

@@ -34,18 +34,20 @@ struct Drill {
     faults: f64,
 }
 
-fn draw(luck: &mut Rng) -> Drill {
+/// Under `guard` with no queue, a removed worker takes no more and has time to finish.
+fn draw(luck: &mut Rng, is_guarded: bool) -> Drill {
     let (layout, is_service) = (luck.one_of(&["sidekiq", "sidekiq", "rq", "resque"]), luck.bool());
     let fleet = if is_service { "{ecs_service: {cluster: c, name: s}}" } else { "{asg: {name: g}}" };
     let (min, max, slots) = (luck.one_of(&[0, 0, 1, 3]), luck.u32(4..16), luck.one_of(&[1, 1, 3]));
     let slots = if layout == "sidekiq" { slots } else { 1 };
     let control =
         luck.one_of(&["direct", "direct", "{steps: {max: 99, scale_out_above: 8, scale_in_below: 2, cooldown: 60}}"]);
+    let safety = if is_guarded { "guard: true" } else { "scale_in: drain" };
     let scaler = scaler_on(
         &format!("[{{redis: {{url: 'redis://a', layout: {layout}, queue: q}}}}]"),
         fleet,
         &format!(
-            "control: {control}; scale_in: drain; latency: 15m; duration: 120; longest: {LONGEST_JOB}; startup: 60; \
+            "control: {control}; {safety}; latency: 15m; duration: 120; longest: {LONGEST_JOB}; startup: 60; \
              concurrency: {slots}; min: {min}; max: {max}"
         ),
     );
@@ -57,7 +59,7 @@ fn draw(luck: &mut Rng) -> Drill {
         weights: if is_service { vec![] } else { luck.one_of(&[&[1][..], &[1], &[2], &[1, 3]]).to_vec() },
         stops_first,
         has_no_room: is_service && stops_first > 0.0 && min > 1 && luck.bool(),
-        hook: if is_service { 0.0 } else { LONGEST_JOB + 600.0 },
+        hook: if is_service || is_guarded { 0.0 } else { LONGEST_JOB + 600.0 },
         hook_quietens: !is_told,
         is_guarded: false,
         manners: Manners {
@@ -68,7 +70,7 @@ fn draw(luck: &mut Rng) -> Drill {
     };
     let mut incidents = vec![Incident::Deployment, Incident::Deployment, Incident::Unhealthy, Incident::ZoneLost];
     incidents.push(Incident::Protection(luck.u32(900..2400)));
-    incidents.extend(is_told.then(|| Incident::Quietening(luck.u32(30..600))));
+    incidents.extend((is_told && !is_guarded).then(|| Incident::Quietening(luck.u32(30..600))));
     let span = |luck: &mut Rng, longest| {
         let from = luck.between(0.0, TROUBLED);
         (from, from + luck.between(60.0, longest))
@@ -104,7 +106,7 @@ fn draw(luck: &mut Rng) -> Drill {
         concurrency: slots,
         // The group's own maximum is higher, so that it does not keep the scaler's for it.
         max: 100,
-        grace: Some(0.0),
+        grace: scaler.grace.or(Some(0.0)),
         is_lifelike: true,
         is_rough: true,
         end: Some(END),
@@ -234,7 +236,7 @@ impl Function<'_> {
 /// What went wrong, and how many jobs were lost in ways that the manual allows for.
 fn play(seed: u64, is_shown: bool) -> (Vec<String>, usize) {
     let mut luck = Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let drill = draw(&mut luck);
+    let drill = draw(&mut luck, seed % 5 == 4);
     let mut scaler = Configured::new(&drill.scaler, 0.0, None);
     (scaler.cold_starts, scaler.holds) = (&drill.cold_starts, &drill.holds);
     let (last, sound_ticks, shed_at, deploying_at, complaints) = Default::default();
@@ -252,8 +254,12 @@ fn play(seed: u64, is_shown: bool) -> (Vec<String>, usize) {
     }
     let (score, _) = world::run(&drill.messages, &drill.conditions, &mut function);
 
-    let (excused, lost): (Vec<_>, Vec<_>) = score.interruptions.iter().partition(|it| function.is_excused(it));
+    // A guarded worker that is removed finishes its jobs.
+    let cut_off = score.interruptions.iter().filter(|it| !drill.scaler.guard || it.cause == Cause::Mishap);
+    let (excused, lost): (Vec<_>, Vec<_>) = cut_off.partition(|it| function.is_excused(it));
     let mut complaints = function.complaints;
+    let has_lost = drill.scaler.guard && score.lost as usize > excused.len();
+    complaints.extend(has_lost.then(|| "a guarded job is lost".to_owned()));
     complaints.extend(lost.first().map(|job: &&Interruption| format!("a job is lost: {job:?}")));
     let is_left_alone = drill.conditions.mishaps.incidents.is_empty() && drill.holds.is_empty();
     let is_sound = is_left_alone && drill.faults == 0.0;

@@ -19,7 +19,8 @@ impl World<'_> {
     }
 
     pub(super) fn remove(&mut self, machine: usize, cause: Cause) {
-        self.remove_within(self.conditions.grace, machine, cause);
+        let is_waited_for = self.conditions.platform.is_guarded && cause == Cause::ScaleIn;
+        self.remove_within(self.conditions.grace.filter(|_| !is_waited_for), machine, cause);
     }
 
     /// It loses what it has not finished after `grace` seconds.
@@ -37,9 +38,8 @@ impl World<'_> {
         let interruption = |&(_, began): &(usize, f64)| Interruption { in_service, began, at: self.now, cause };
         self.score.interruptions.extend(self.machines.all[machine].running.iter().map(interruption));
         self.sample.has_interrupted |= held > 0;
-        grace.inspect(|grace| {
-            self.events.add(self.now + grace, Event::GraceEnds { machine, is_scale_in: cause == Cause::ScaleIn })
-        });
+        let is_scale_in = cause == Cause::ScaleIn && !self.is_resized_by_hand;
+        grace.inspect(|grace| self.events.add(self.now + grace, Event::GraceEnds { machine, is_scale_in }));
         self.machines.pay_off(machine, self.now, self.conditions);
     }
 
@@ -86,7 +86,11 @@ impl World<'_> {
             (Incident::HalfReclaimed, ..) => self.reclaim(self.machines.fleet.iter().copied().step_by(2).collect()),
             (Incident::AllReclaimed, ..) => self.reclaim(self.machines.fleet.iter().copied().collect()),
             (Incident::Refresh, ..) => self.replace_some(self.machines.all.len()),
-            (Incident::Resize(size), ..) => self.obey(Some(size).into()),
+            (Incident::Resize(size), ..) => {
+                self.is_resized_by_hand = true;
+                self.obey(Some(size).into());
+                self.is_resized_by_hand = false;
+            }
             (Incident::Purge, ..) => self.purge(),
         }
     }

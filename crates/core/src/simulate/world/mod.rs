@@ -71,6 +71,10 @@ struct World<'a> {
     next_record: f64,
     /// A scale-in is under way.
     is_lowered: bool,
+    /// While a person's change is carried out. What that kills is not the rule's doing.
+    is_resized_by_hand: bool,
+    /// Since when either fleet has had more workers than it should.
+    surplus_since: f64,
     /// When AWS next looks at a change that is under way.
     next_look: f64,
     /// Of the trace.
@@ -134,6 +138,8 @@ impl<'a> World<'a> {
             now: 0.0,
             next_record: 60.0,
             is_lowered: false,
+            is_resized_by_hand: false,
+            surplus_since: f64::MAX,
             next_look: 0.0,
             sent: 0,
             arrived: 0,

@@ -14,6 +14,9 @@ const HEALTHY_AFTER: f64 = 40.0;
 /// `guard` keeps a worker protected for this many idle seconds.
 const GUARD_LINGERS: f64 = 2.0;
 
+/// After this many seconds with too many workers, `guard` lets AWS pick a busy one, which then finishes its jobs.
+const GUARD_YIELDS: f64 = 180.0;
+
 /// One change at a time. AWS launches first, and ends the old worker once the new one is healthy.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Change {
@@ -53,6 +56,7 @@ impl World<'_> {
         }
         let has_surplus =
             self.surplus().next().is_some() || self.machines.fallback.len() > self.machines.fallback_desired;
+        self.surplus_since = if has_surplus { self.surplus_since.min(self.now) } else { f64::MAX };
         let is_unsettled = self.machines.change.is_some() || self.is_uneven() || has_surplus;
         if is_unsettled && self.next_look <= self.now {
             self.next_look = self.now + LOOK_EVERY;
@@ -81,8 +85,9 @@ impl World<'_> {
             _ => 0,
         };
         // What a heavy launch overshoots by stays until the size is lowered.
+        let may_overshoot = !self.is_lowered && self.machines.desired > 0;
         let overshoot =
-            self.conditions.platform.weights.iter().max().filter(|_| !self.is_lowered).map_or(0, |&it| it as usize - 1);
+            self.conditions.platform.weights.iter().max().filter(|_| may_overshoot).map_or(0, |&it| it as usize - 1);
         let surplus = self.machines.weight().saturating_sub(self.machines.desired + extra);
         let members = self.machines.fleet.iter().copied().take_while(move |_| surplus > overshoot);
         members.filter(move |&id| self.machines.all[id].weight <= surplus)
@@ -167,6 +172,7 @@ impl World<'_> {
     pub(super) fn is_protected(&self, id: usize) -> bool {
         let machine = &self.machines.all[id];
         let is_busy = machine.holds() > 0 || self.now < machine.last_finished + GUARD_LINGERS;
-        machine.protected_until > self.now || (self.conditions.platform.is_guarded && is_busy)
+        machine.protected_until > self.now
+            || (self.conditions.platform.is_guarded && is_busy && self.now < self.surplus_since + GUARD_YIELDS)
     }
 }

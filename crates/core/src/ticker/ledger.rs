@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::SURE;
 use crate::model::{Minute, Reading, SHORT_JOB, Scaler, Snapshot, Time, Totals, minute_of};
 
 /// Over a longer gap between readings, in seconds, they say nothing of the time between.
 const LONGEST_GAP: f64 = 180.0;
 
 /// A usual number of running jobs is the mean of up to this many minutes.
-const USUAL_OF: f64 = 30.0;
+const USUAL_MINUTES: f64 = 30.0;
+
+/// A count that is this many standard deviations from the usual one is a change.
+const CHANGE: f64 = 3.0;
 
 /// By queue, for those whose past AWS does not keep.
 #[derive(Debug, Clone, Default)]
@@ -55,24 +57,18 @@ struct Shares {
 
 impl Usual {
     fn with(self, sample: f64, minutes: f64) -> Self {
-        let has_changed = (sample - self.mean).abs() > SURE * (sample.min(self.mean) + 1.0).sqrt();
-        let all = if has_changed { minutes } else { (self.minutes + minutes).min(USUAL_OF) };
+        let has_changed = (sample - self.mean).abs() > CHANGE * (sample.min(self.mean) + 1.0).sqrt();
+        let all = if has_changed { minutes } else { (self.minutes + minutes).min(USUAL_MINUTES) };
         Self { mean: self.mean + (sample - self.mean) * minutes / all, minutes: all }
     }
 }
 
 impl Ledgers {
-    /// The seconds from a minute's end to the middle of the ticks that stand for it, which are not on the clock.
-    pub fn delay(&self, interval: f64) -> f64 {
-        let last = self.0.values().find_map(|ledger| ledger.opened.as_ref());
-        last.map_or(0.0, |last| last.at - minute_of(last.at) - (60.0 - interval).max(0.0) / 2.0)
-    }
-
     pub fn minutes(&self, place: usize) -> Option<&[Minute]> {
         self.0.get(&place).map(|ledger| &ledger.minutes[..])
     }
 
-    pub fn seeing(mut self, scaler: &Scaler, seen: &Snapshot) -> Self {
+    pub fn update(&mut self, scaler: &Scaler, seen: &Snapshot) {
         let kept = seen.queues.iter().filter_map(|queue| {
             let group = scaler.groups().iter().find(|group| group.places.contains(&queue.place));
             let guess = group.map(|it| it.guess).or(scaler.times_for_safety(queue.place).then_some(SHORT_JOB))?;
@@ -113,7 +109,6 @@ impl Ledgers {
         for (&(place, reading, guess), shares) in kept.iter().zip(shares.collect::<Vec<_>>()) {
             self.0.entry(place).or_default().record(seen.now, reading, shares, guess, scaler.horizon());
         }
-        self
     }
 }
 
@@ -121,7 +116,7 @@ impl Ledger {
     /// Retries that merely stay as many are still being tried, so they count for a little.
     fn new_retries(&self, reading: &Reading) -> f64 {
         let before = self.opened.as_ref().map_or(0, |opened| opened.retrying);
-        reading.retrying.saturating_sub(before) as f64 + reading.retrying as f64 / USUAL_OF
+        reading.retrying.saturating_sub(before) as f64 + reading.retrying as f64 / USUAL_MINUTES
     }
 
     /// Of all the queues in its totals, since its last minute.
