@@ -8,6 +8,7 @@ use tokio::sync::OnceCell;
 use super::init::today::{self, Today, signal};
 use super::report::ReportCommand;
 use super::{Account, Verdict};
+use crate::config;
 use crate::fleet::policy::{self, Metrics};
 use crate::hindsight::Rival;
 use crate::io::Services;
@@ -61,6 +62,8 @@ impl Estimate {
 
 /// The fleet's policies as the simulator runs them, and how they were read.
 fn rival(today: &Today, alarms: &[MetricAlarm]) -> Result<(Rival, Vec<String>)> {
+    ensure!(!today.has_moving_bounds, "its scheduled actions do not set minimums at fixed times of the same days.");
+    let schedules = today.schedules.iter().map(|keys| config::schedule(keys)).collect::<Result<Vec<_>>>()?;
     let (mut policies, mut guessed) = (Vec::new(), Vec::new());
     for policy in today.policies.iter().filter(|policy| policy.enabled) {
         let tracking =
@@ -92,13 +95,11 @@ fn rival(today: &Today, alarms: &[MetricAlarm]) -> Result<(Rival, Vec<String>)> 
     }
     let (mut min, max) = (today.bounds.min, today.bounds.max.unwrap_or(today.size));
     if policies.is_empty() {
+        ensure!(schedules.is_empty(), "only scheduled actions size the fleet.");
         min = today.size;
         guessed.push("No policy sizes the fleet, so it is taken to have had its present size throughout.".to_owned());
     }
-    if today.has_moving_bounds || !today.schedules.is_empty() {
-        guessed.push("Today's scheduled actions are left out of the replay.".to_owned());
-    }
-    Ok((Rival { policies, min, max: max.max(min) }, guessed))
+    Ok((Rival { policies, min, max: max.max(min), schedules }, guessed))
 }
 
 fn steps(today: &Today, policy: &policy::Policy, alarm: &MetricAlarm) -> Stepping {

@@ -47,7 +47,7 @@ pub fn total(total: &Total, of: usize) -> (String, String) {
         .then(|| format!("That is {:.0} % of {baseline_money:.2} USD. ", 100.0 * money.abs() / baseline_money));
     (
         gain(money, predicted),
-        format!("{}It covers {scalers} of the {of} scalers, net of their own cost.", share.unwrap_or_default()),
+        format!("{}Scalers covered: {scalers} of {of}, net of their own cost.", share.unwrap_or_default()),
     )
 }
 

@@ -68,6 +68,29 @@ fn with_no_recorded_size_the_present_policy_is_replayed() {
 }
 
 #[test]
+fn scheduled_bounds_are_replayed_or_else_today_is_unknown() {
+    let aws = account();
+    with_steps(&aws, "ChangeInCapacity", 0, "ApproximateNumberOfMessagesVisible");
+    let schedule = |bounds: [&str; 2]| {
+        // The first takes effect four hours ago, and the second two hours later.
+        let actions = [4.0, 2.0].into_iter().zip(bounds).map(|(hours_ago, bounds)| {
+            let minute = (this_minute() / 60.0 - 60.0 * hours_ago) as u64 % 1440;
+            format!("<member><Recurrence>{} {} * * *</Recurrence>{bounds}</member>", minute % 60, minute / 60)
+        });
+        let actions =
+            format!("<ScheduledUpdateGroupActions>{}</ScheduledUpdateGroupActions>", String::from_iter(actions));
+        aws.on("DescribeScheduledActions", move |call| Some(call.xml(&actions)));
+        estimate(&aws, json!({}))
+    };
+    let today = schedule(["<MinSize>60</MinSize><MaxSize>60</MaxSize>", "<MinSize>12</MinSize><MaxSize>12</MaxSize>"]);
+    assert_near(&today["saving"]["baseline_workers"], (2.0 * 60.0 + 4.0 * 12.0) / 6.0, 1.0);
+
+    let today = schedule(["<MaxSize>60</MaxSize>", "<MaxSize>12</MaxSize>"]);
+    assert!(today["saving"].is_null());
+    assert_mentions(&today["guessed"], &["its scheduled actions"]);
+}
+
+#[test]
 fn a_services_steps_are_replayed_and_its_hours_at_zero_count() {
     let aws = account();
     with_steps(&aws, "", 0, "ApproximateNumberOfMessagesVisible");
@@ -102,7 +125,7 @@ fn the_total_leaves_out_what_is_unknown_and_names_stay_text() {
     for shown in [&output.stdout, &page] {
         assert_mentions(
             shown,
-            &["Would save", "of 240.00 USD", "1 of the 2 scalers", "replayed", "no messages sent in that time. (c)"],
+            &["Would save", "of 240.00 USD", "covered: 1 of 2", "replayed", "no messages sent in that time. (c)"],
         );
     }
     assert!(page.contains("b could not be read") && !page.contains("<i>"));
@@ -138,6 +161,6 @@ fn a_week_of_twenty_five_scalers() {
         let began = std::time::Instant::now();
         let output = aws.cli(&format!("estimate --html {}/estimate.html", env!("CARGO_TARGET_TMPDIR")), &settings).ok();
         println!("ticks of {interval} s: {:?}", began.elapsed());
-        assert_mentions(output.stdout, &["25 of the 25 scalers"]);
+        assert_mentions(output.stdout, &["covered: 25 of 25"]);
     }
 }

@@ -46,6 +46,11 @@ impl ScheduleKeys {
     }
 }
 
+/// From its keys, as they stand between braces.
+pub fn schedule(keys: &str) -> anyhow::Result<Schedule> {
+    Ok(serde_saphyr::from_str::<ScheduleKeys>(&format!("{{{keys}}}"))?.resolve(Bounds::default())?)
+}
+
 pub fn zone(name: &str) -> Result<TimeZone, Problem> {
     TimeZone::get(name.trim())
         .map_err(|_| Problem::new("expected a zone's name, such as Europe/Paris or UTC").under("zone"))

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::jobs::Jobs;
 use super::traffic::Traffic;
-use crate::model::{DAY, Mode, Points, Scaler, Steps};
+use crate::model::{Bounds, DAY, Mode, Points, Scaler, Schedule, Steps, Time};
 use crate::simulate::rivals::{Policies, Policy, Signal};
 use crate::simulate::trace::{MOST_MESSAGES, Message, Trace};
 use crate::simulate::{Conditions, Experiment, Span, adapted};
@@ -28,6 +28,15 @@ pub struct Rival {
     pub policies: Vec<(Signal, Policy)>,
     pub min: u32,
     pub max: u32,
+    pub schedules: Vec<Schedule>,
+}
+
+impl Rival {
+    fn bounds_at(&self, at: Time) -> Bounds {
+        let schedule = self.schedules.iter().find(|schedule| schedule.spell(at, 0.0).is_some());
+        let (min, max) = schedule.map(|it| (it.min, it.max)).unwrap_or_default();
+        Bounds { min: min.unwrap_or(self.min), max: max.or(Some(self.max)) }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -53,7 +62,12 @@ pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], span: Span, rival: 
     // The last messages get their whole promise, and that time is not billed.
     conditions.end = Some(seconds + conditions.queues.iter().map(|queue| queue.1).fold(0.0, f64::max));
     conditions.grace = None;
-    rival.inspect(|rival| (conditions.min, conditions.max) = (rival.min, rival.max));
+    let policies = rival.map(|rival| {
+        (conditions.min, conditions.max) =
+            (rival.min, rival.schedules.iter().filter_map(|it| it.max).fold(rival.max, u32::max));
+        let minutes = (span.0 as i64..span.1 as i64).step_by(60);
+        Policies { all: rival.policies.clone(), bundle, bounds: minutes.map(|at| rival.bounds_at(at as f64)).collect() }
+    });
 
     let (replays, mut mean) = (
         (ENOUGH_MESSAGES / count).ceil().min(MOST_DAYS / (seconds / DAY).max(1.0)).floor().max(1.0),
@@ -66,7 +80,7 @@ pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], span: Span, rival: 
         let scaler = &Scaler { fallback: None, ..adapted(&scaler, conditions.tightest(), duration, true) };
         let experiment =
             Experiment { scaler, conditions: conditions.clone(), duration, queue_length: None, forget_every: None };
-        let trial = experiment.run_one(&trace, rival.map(|rival| Policies { all: rival.policies.clone(), bundle }));
+        let trial = experiment.run_one(&trace, policies.clone());
         let total = |sizes: &Points| sizes.iter().map(|size| size.1).sum::<f64>().max(1.0);
         mean.sizes = trial.samples.iter().map(|sample| (sample.at, sample.capacity)).collect();
         let minutes = trial.score.instance_minutes / total(&mean.sizes);

@@ -226,7 +226,7 @@ fn rival(kind: usize, day: &Day) -> Rival {
         3 => (vec![(Signal { running: true, ..each }, Policy::Tracking(Tracking::new(0.6, 60.0)))], 1),
         _ => (vec![(each, Policy::Tracking(Tracking::new(LATENCY / day.duration, 60.0)))], 1),
     };
-    Rival { policies, min, max: 60 }
+    Rival { policies, min, max: 60, schedules: Vec::new() }
 }
 
 /// Each estate has the five days, each under another rival. The estimate sees only what SQS and AWS would record.
@@ -239,7 +239,7 @@ fn an_estates_saving_is_within_ten_points_of_the_true_one() {
             let (scaler, rival) = (&day.scaler(), rival((estate + place) % 5, day));
             let trace = Trace { messages: day.play(seed() * 5 + estate as u64).0, origin: Some(0.0) };
             let world = Conditions { is_rough: true, end: Some(DAY), ..Conditions::of(scaler).unwrap() };
-            let policies = Policies { all: rival.policies.clone(), bundle: 1.0 };
+            let policies = Policies { all: rival.policies.clone(), bundle: 1.0, bounds: Vec::new() };
             let (today, minutes, ages) =
                 policies.recorded(&trace, &Conditions { min: rival.min, max: rival.max, ..world.clone() });
             let live = Experiment { scaler, conditions: world, duration: 1.0, queue_length: None, forget_every: None };

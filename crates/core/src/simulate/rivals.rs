@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::world::{Instruction, Rule, View};
-use crate::model::{Statistic, whole_workers};
+use crate::model::{Bounds, Statistic, whole_workers};
 
 /// A target-tracking policy and its two alarms.
 #[derive(Clone)]
@@ -106,13 +106,15 @@ pub struct Policies {
     pub all: Vec<(Signal, Policy)>,
     /// The real messages that each one in the world stands for.
     pub bundle: f64,
+    /// The bounds for each minute, where scheduled actions move them.
+    pub bounds: Vec<Bounds>,
 }
 
 impl Policies {
     /// Visible messages per instance, against latency over duration.
     pub fn recipe(target: f64) -> Self {
         let signal = Signal { waiting: true, running: false, per_worker: true };
-        Self { all: vec![(signal, Policy::Tracking(Tracking::new(target, 60.0)))], bundle: 1.0 }
+        Self { all: vec![(signal, Policy::Tracking(Tracking::new(target, 60.0)))], bundle: 1.0, bounds: Vec::new() }
     }
 }
 
@@ -136,7 +138,9 @@ impl Rule for Policies {
             }
             None
         });
-        sizes.max().into()
+        let size = sizes.max();
+        let Some(Bounds { min, max }) = self.bounds.get((view.now / 60.0) as usize) else { return size.into() };
+        Some(size.unwrap_or(view.fleet.desired).min(max.unwrap_or(u32::MAX)).max(*min)).into()
     }
 }
 
