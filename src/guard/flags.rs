@@ -26,7 +26,7 @@ const SIDECAR_PORT: u16 = 8477;
 It exits with the worker's status.")]
 pub struct Flags {
     /// An SQS queue that the worker receives from: its name, URL or ARN. With none, the worker must stop gracefully
-    #[arg(long = "queue", value_name = "QUEUE", required_unless_present = "command", value_delimiter = ',')]
+    #[arg(long = "queue", value_name = "QUEUE", value_delimiter = ',')]
     pub queues: Vec<SqsAddress>,
     /// The signal on which the worker finishes its jobs and exits [default: TERM, or INT if the guard gets that]
     #[arg(long, value_name = "NAME", value_parser = signal, requires = "command")]
@@ -78,6 +78,10 @@ fn signal(text: &str) -> Result<Signal, String> {
 
 impl Flags {
     pub fn settings(&self) -> Result<Settings> {
+        ensure!(
+            !self.command.is_empty() || !self.queues.is_empty(),
+            "give the worker's command after `--`, or give --queue to run as a sidecar"
+        );
         ensure!(self.break_every.0 >= 1.0, "--break-every must be 1s or more");
         // ECS protects a task for two days at most.
         ensure!((1.0..=DAY).contains(&self.max_wait.0), "--max-wait must be from 1s to 24h");

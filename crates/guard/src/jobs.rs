@@ -181,7 +181,8 @@ impl Jobs {
         extended
     }
 
-    fn patience(&self) -> f64 {
+    /// The seconds for which a job in doubt is waited for.
+    pub fn patience(&self) -> f64 {
         self.longest.map_or(BLIND_PATIENCE, |longest| LEAST_PATIENCE.max(MARGIN * longest))
     }
 

@@ -39,6 +39,7 @@ pub struct Machine {
     /// The guard has started the worker. A sidecar never does.
     has_child: bool,
     dies_of_signal: bool,
+    has_explained_wait: bool,
     stop: Stop,
     /// When the worker ended, or a guard with no child stopped waiting.
     ended: Option<Time>,
@@ -57,6 +58,7 @@ impl Machine {
         }
         self.take_in(event);
         self.jobs.note_draining(self.is_draining(), now);
+        self.explain_wait();
         self.start_worker();
         self.stop_worker();
         self.protect();
@@ -115,6 +117,18 @@ impl Machine {
             }
             Lifecycle::WarmPool => self.say("The instance is for the warm pool, so no work is taken."),
             Lifecycle::Terminated => self.begin_stop("The group is ending the instance"),
+        }
+    }
+
+    fn explain_wait(&mut self) {
+        if self.is_draining()
+            && self.jobs.is_in_doubt(self.now)
+            && !std::mem::replace(&mut self.has_explained_wait, true)
+        {
+            let minutes = (self.jobs.patience() / 60.0).ceil();
+            self.say(format!(
+                "A job has either failed or is slow. The guard waits for it, for {minutes} minutes at most."
+            ));
         }
     }
 
