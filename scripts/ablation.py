@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CONTROL = Path("crates/core/src/control")
 
 # The files that decide a size. The others choose words, or act on things that the gauntlet does not model.
-SIZING = ("learn", "beliefs.rs", "want.rs", "cap.rs")
+SIZING = ("learn", "beliefs.rs", "want.rs", "backlog.rs", "cap.rs")
 
 # These are facts about AWS, stated limits and sizes of tables. They were not tuned.
 FIXED = {"REACH", "WILD", "LAG", "FRESH", "LAG_MINUTES", "HOLD", "GAP", "LONGEST_GAP", "GUARDS_BREAK"}

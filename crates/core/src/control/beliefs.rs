@@ -2,7 +2,7 @@
 
 use super::members::Members;
 use super::scale_in::Risk;
-use crate::model::{Belief, Code, FleetState, Minute, QueueGroup, Reason, Refusal, Scaler, Time, whole_workers};
+use crate::model::{Belief, Code, FleetState, Minute, QueueGroup, Reason, Refusal, Scaler, Term, Time, whole_workers};
 
 /// Numbers within this factor of each other are alike: counts cannot tell them apart.
 pub const ALIKE: f64 = 1.25;
@@ -197,6 +197,16 @@ impl Beliefs<'_> {
         self.queues.iter().map(of).sum()
     }
 
+    /// The slots that steady arrivals keep busy.
+    pub fn load(&self) -> f64 {
+        self.total(|queue| queue.load())
+    }
+
+    /// The workers that are ordered to take jobs.
+    pub fn size(&self) -> u32 {
+        self.fleet.active.desired
+    }
+
     pub fn any(&self, is: impl Fn(&QueueEstimate) -> bool) -> bool {
         self.queues.iter().any(is)
     }
@@ -216,6 +226,10 @@ impl Beliefs<'_> {
 
     pub fn has_trouble(&self) -> bool {
         self.fleet.is_crashing || self.untaken().is_some() || self.any(|queue| queue.trouble.is_some())
+    }
+
+    pub fn term(&self, queue: &QueueEstimate, workers: u32, code: Code, text: String) -> Term {
+        Term::new(workers, code, self.about(queue, code, text).text)
     }
 
     /// Where there are several queues, the text begins with this one's name.

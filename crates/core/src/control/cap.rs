@@ -1,7 +1,8 @@
 //! One small function for each reason why more workers would not help. The smallest cap wins.
 
+use super::backlog::{Line, time_to_start};
 use super::beliefs::{Beliefs, QueueEstimate, Trouble};
-use super::want::{Line, probe, time_to_start};
+use super::want::probe;
 use crate::model::{Code, DAY, HOUR, Reason, SHORT_JOB, ScaleIn, Scaler, Side, Snapshot, Term, brief};
 
 /// The fleet may be this many times as large as a ceiling, and one worker more. So a ceiling that has lifted shows.
@@ -14,7 +15,7 @@ const TRIAL: f64 = 3.0;
 const GUARDS_BREAK: f64 = 180.0;
 
 pub fn all(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Term> {
-    let (fleet, present) = (&beliefs.fleet, beliefs.fleet.active.desired);
+    let (fleet, present) = (&beliefs.fleet, beliefs.size());
     // No cap leaves work waiting for good. And a cut now would take the oldest workers, which are those that work.
     let least = probe(seen, beliefs).map_or(if fleet.is_booting { present } else { 0 }, |probe| probe.workers);
     let starved = starved(beliefs).map(|cap| if fleet.is_booting { unproven(cap.workers.max(least)) } else { cap });
@@ -38,7 +39,7 @@ fn ceiling(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
     let (queue, useful) = beliefs.queues.iter().find_map(|queue| Some((queue, queue.pace.ceiling?)))?;
     let slots = beliefs.total(|queue| match queue.pace.ceiling {
         // After a cold start, a broker takes some minutes to show the arrivals.
-        Some(_) if queue.completions.is_none() => f64::from(beliefs.fleet.active.desired) * beliefs.fleet.slots,
+        Some(_) if queue.completions.is_none() => f64::from(beliefs.size()) * beliefs.fleet.slots,
         Some(useful) => with_headroom(beliefs, useful, for_arrivals(queue)),
         None => earned(scaler, beliefs, queue),
     });
@@ -60,6 +61,8 @@ pub fn trouble(beliefs: &Beliefs, queue: &QueueEstimate, trouble: Trouble) -> Re
 }
 
 const STALLED: &str = "Workers are up and work waits, yet nothing completes, so more would not help. Check them.";
+const PACED: &str =
+    " Busy workers cannot be removed, so each must be affordable all day. `guard: true` or `drain` ends that.";
 const CRASHING: &str = "Tasks die as they start. Check their logs, and why they stopped.";
 
 /// Workers that get no messages are let go.
@@ -80,7 +83,7 @@ pub fn starved(beliefs: &Beliefs) -> Option<Term> {
 /// Growth must earn its keep. This never cuts the fleet.
 fn unearned(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
     let slots = beliefs.total(|queue| earned(scaler, beliefs, queue)) + beliefs.fleet.lingering();
-    Some(unproven((beliefs.workers_for(slots) + 1).max(beliefs.fleet.active.desired)))
+    Some(unproven((beliefs.workers_for(slots) + 1).max(beliefs.size())))
 }
 
 fn unproven(workers: u32) -> Term {
@@ -103,7 +106,7 @@ fn limit(scaler: &Scaler, beliefs: &Beliefs) -> Option<Term> {
     let (queue, most) = beliefs.queues.iter().find_map(|queue| Some((queue, queue.limit?)))?;
     let slots = beliefs.total(|queue| queue.limit.unwrap_or_else(|| earned(scaler, beliefs, queue)));
     let text = format!("The queue itself lets {} jobs run at once.", brief(most));
-    Some(Term { workers: beliefs.workers_for(slots), reason: beliefs.about(queue, Code::Limited, text) })
+    Some(beliefs.term(queue, beliefs.workers_for(slots), Code::Limited, text))
 }
 
 /// Standalone tasks that die as they start are not replaced, but for one now and then.
@@ -139,7 +142,7 @@ pub fn budget(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, is_sum_known:
         let text = "Today's spending has not been read back yet, so the fleet does not grow.";
         return Some(Term::new(workers.min(fleet.active.desired), Code::OverBudget, text));
     }
-    let why = if can_shrink { "" } else { " A busy worker cannot be taken away, so each must be affordable all day." };
+    let why = if can_shrink { "" } else { PACED };
     let text = format!("{spent} is spent today, and the {left} left pay for {workers} workers.{why}");
     Some(Term::new(workers, Code::OverBudget, text))
 }

@@ -4,6 +4,7 @@
 //! lists the reasons for workers, `cap` lists why more would not help, `resolve` picks the one term that binds, and
 //! `place` says which workers come and go.
 
+mod backlog;
 mod beliefs;
 mod bounds;
 mod cap;
@@ -111,7 +112,7 @@ fn remember(memory: &mut Memory, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan
 
 /// Workers are leaving, or might if the busy ones were safe.
 fn would_shrink(seen: &Snapshot, beliefs: &Beliefs, plan: &Plan) -> bool {
-    let (fleet, busy) = (beliefs.fleet.found, beliefs.workers_for(seen.counts().running.floor()));
+    let (fleet, busy) = (beliefs.fleet.found, beliefs.workers_for(seen.in_flight()));
     let has_spare = plan.wanted <= Some(fleet.serving) && busy < fleet.serving;
     has_spare || fleet.all > fleet.desired || plan.bound_by == Some(Code::Busy)
 }

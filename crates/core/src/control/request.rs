@@ -14,14 +14,13 @@ pub fn history(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan)
     let fleet = seen.fleet.map(|_| beliefs.fleet.found)?;
     if beliefs.queues.is_empty() {
         // It is needed only to time the jobs, before a busy worker goes.
-        let may_matter =
-            seen.counts().running.floor() > 0.0 && (plan.seeks_safeguards || plan.wanted < Some(fleet.serving));
+        let may_matter = seen.in_flight() > 0.0 && (plan.seeks_safeguards || plan.wanted < Some(fleet.serving));
         return (scaler.scale_in == ScaleIn::WhenSafe && may_matter)
             .then_some(HistoryRequest { within: RARELY, urgent: false });
     }
     let wanted = plan.wanted.filter(|_| scaler.sets_size()).unwrap_or(fleet.desired);
     let has_spare = scaler.sets_size() && beliefs.demand.now < fleet.desired;
-    let in_flight = seen.counts().running.floor();
+    let in_flight = seen.in_flight();
     let is_amiss = |queue: &QueueEstimate| queue.pace.is_doubtful() || queue.age > Some(queue.group.latency);
     // Jobs that were said to be short, but have been long, keep the whole fleet until they are seen to be short again.
     let awaits_short_jobs = plan.seeks_safeguards && scaler.slow_job() <= Some(beliefs.risk.grace);

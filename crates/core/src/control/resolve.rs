@@ -35,6 +35,7 @@ impl Resolution {
     fn moved_to(mut self, term: Option<Term>) -> Self {
         let Some(Term { workers, reason }) = term else { return self };
         let bound_by = reason.code;
+        self.reasons.retain(|said| *said != reason);
         self.reasons.push(reason);
         Self { size: workers, bound_by, ..self }
     }
@@ -63,7 +64,12 @@ pub fn resolve(
     let minimum = |min: u32| {
         let is_held = seen.hold.is_some() && min > scaler.bounds.min.max(fleet.min);
         let code = if is_held { Code::Hold } else { Code::Minimum };
-        Some(Term::new(min.saturating_sub(paused), code, format!("The minimum of {min} workers applies.")))
+        let asked = limits.bounds.min;
+        let text = match asked > min && max == Some(min) {
+            true => format!("At least {asked} workers are asked for, but the maximum is {min}."),
+            false => format!("The minimum of {min} workers applies."),
+        };
+        Some(Term::new(min.saturating_sub(paused), code, text))
     };
 
     let nothing = Resolution {
@@ -103,7 +109,7 @@ fn doubt(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, side: Side) -> Opt
         (Code::PartialRead, "A read failed")
     } else if seen.is_partial(&scaler.counted) {
         (Code::PartialRead, "There may be more work than was counted")
-    } else if beliefs.demand.was_blind && beliefs.fleet.active.desired <= scaler.bounds.max.unwrap_or(u32::MAX) {
+    } else if beliefs.demand.was_blind && beliefs.size() <= scaler.bounds.max.unwrap_or(u32::MAX) {
         (Code::FirstReading, "The last tick could not see")
     } else if seen.context == Context::Deferred {
         (Code::Deferred, "Its history waits its turn within CloudWatch's quota")

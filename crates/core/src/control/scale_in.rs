@@ -68,9 +68,11 @@ impl Risk {
     pub fn kept(self, scaler: &Scaler, busy: u32, present: u32) -> Term {
         let (workers, code, why) = match scaler.scale_in {
             ScaleIn::Never => (present, Code::ScaleInNever, "`scale_in` is `never`"),
-            _ if busy == 0 || !self.keeps_whole_fleet(scaler) => (busy.min(present), Code::Busy, "they are busy"),
+            _ if busy == 0 || !self.keeps_whole_fleet(scaler) => {
+                (busy.min(present), Code::Busy, "that many hold a job")
+            }
             _ if self.has_killed => (present, Code::KillingJobs, "scale-in has killed jobs"),
-            _ => (present, Code::Busy, "any of them may be busy"),
+            _ => (present, Code::Busy, "AWS might remove a busy one"),
         };
         Term::new(workers, code, format!("{workers} workers are kept because {why}."))
     }

@@ -5,7 +5,7 @@ use crate::metric::EffectiveBounds;
 use crate::model::{Code, Scaler, Seconds, Snapshot, StepRule, Term};
 
 pub fn wants(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Term> {
-    let (backlog, workers) = (seen.counts().total(&scaler.counted), beliefs.fleet.active.desired);
+    let (backlog, workers) = (seen.counts().total(&scaler.counted), beliefs.size());
     let Some(rule) = seen.steps else {
         return vec![Term::new(workers, Code::Keep, "Without usable steps, the fleet stays as it is.")];
     };

@@ -29,7 +29,7 @@ pub fn check(
     } else if seen.is_partial(&scaler.counted) {
         return None;
     }
-    let (risk, running) = (beliefs.risk, seen.counts().running.floor());
+    let (risk, running) = (beliefs.risk, seen.in_flight());
     let is_exposed = scaler.scale_in == ScaleIn::WhenSafe && beliefs.busy > 0 && !risk.may_busy_worker_go();
     let work = || beliefs.workers_for(seen.counts().total(&scaler.counted)).min(fleet.desired);
     // Whoever else sizes the fleet knows best, unless something keeps them from shrinking it.

@@ -62,8 +62,7 @@ pub fn summary(scaler: &Scaler, beliefs: &Beliefs) -> Option<String> {
     let limit = useful.map_or("Every worker is".into(), |workers| format!("Only {} workers are", workers.ceil()));
     // In slot-seconds, and in the slots that arrivals leave free.
     let work = beliefs.total(|queue| queue.waiting * queue.pace.measured);
-    let spare =
-        fleet.slots * useful.unwrap_or(f64::MAX).min(fleet.active.desired.into()) - beliefs.total(|it| it.load());
+    let spare = fleet.slots * useful.unwrap_or(f64::MAX).min(fleet.active.desired.into()) - beliefs.load();
     let backlog = match work / spare + if fleet.is_booting { fleet.startup } else { 0.0 } {
         _ if work == 0.0 => "Nothing waits".into(),
         _ if spare <= 0.0 => "At this size the backlog does not fall".into(),

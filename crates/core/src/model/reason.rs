@@ -196,7 +196,8 @@ pub enum Code {
     /// A deployment is still under way, or the fleet is over half as large again as it needs to be and cannot shrink.
     /// This has lasted 45 minutes, or two of the longest jobs.
     ///
-    /// Let the spare workers go. The reason in `status --scaler` gives the cause, the cost and the cure.
+    /// Where jobs outlast `grace`, raise `stopTimeout`, or use `guard` or `drain`. The reason in `status --scaler` gives
+    /// the cause, the cost and the cure.
     Stuck,
     /// `scale_in` is left out, so a busy worker may go only if it is protected or has time to finish a slow job.
     ScaleInAssumed,

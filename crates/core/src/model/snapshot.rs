@@ -87,6 +87,16 @@ impl<'a> Snapshot<'a> {
         self.queues.iter().map(|queue| queue.reading.counts).sum()
     }
 
+    /// The messages that surely wait.
+    pub fn waiting(&self) -> f64 {
+        self.counts().waiting.floor()
+    }
+
+    /// The messages that are surely in flight.
+    pub fn in_flight(&self) -> f64 {
+        self.counts().running.floor()
+    }
+
     pub fn abandoned(&self) -> u64 {
         self.queues.iter().map(|queue| queue.reading.abandoned).sum()
     }

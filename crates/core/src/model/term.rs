@@ -9,7 +9,10 @@ pub struct Term {
 }
 
 impl Term {
+    /// The text is written for several workers, and is put right for one.
     pub fn new(workers: u32, code: Code, text: impl Into<String>) -> Self {
-        Self { workers, reason: code.because(text) }
+        let text =
+            format!(" {}", text.into()).replace(" 1 workers are", " 1 worker is").replace(" 1 workers", " 1 worker");
+        Self { workers, reason: code.because(text.trim_start()) }
     }
 }

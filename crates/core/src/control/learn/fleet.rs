@@ -40,14 +40,16 @@ pub struct Watch {
 
 impl Watch {
     pub fn estimate<'a>(&mut self, scaler: &Scaler, seen: &Snapshot<'a>, workers: &mut Workers) -> FleetEstimate<'a> {
-        let (now, counts, first) = (seen.now, seen.counts(), seen.first_fleet());
-        let (waiting, running, sizes) = (counts.waiting.floor(), counts.running.floor(), &workers.launched[0]);
+        // Who is there.
+        let (now, first, has_backlog, sizes) =
+            (seen.now, seen.first_fleet(), seen.waiting() > 0.0, &workers.launched[0]);
         let is_calm =
             sizes.at(now - LAG).is_some() && sizes.since(now - LAG).all(|it| it <= first.state.desired.into());
         let members = Members::of(scaler, seen, (scaler.fleet(), first), &self.leases, is_calm);
         let fallback =
             seen.fallback.map(|it| Members::of(scaler, seen, (scaler.fleets().nth(1), it), &self.leases, false));
 
+        // What was ordered, and what is delivered.
         // ECS keeps no desired count for standalone tasks, and any write may have failed. So the last order counts too.
         let (asked, own_startup) = (first.state.desired.max(self.launches.ordered), workers.startup(scaler));
         let is_stated = scaler.startup.is_some() && !scaler.assumes_startup;
@@ -57,7 +59,7 @@ impl Watch {
         let startup = in_its_place.and_then(|fallback| fallback.startup).unwrap_or(own_startup);
         if scaler.runs_tasks() {
             let is_refused = supply.refusal.is_some_and(|it| it.obstacle() != Obstacle::BadImage);
-            self.launches.update(now, first.state.desired, waiting, startup, is_refused);
+            self.launches.update(now, first.state.desired, seen.waiting(), startup, is_refused);
         }
         // While work waits, a task that is gone has died, and does not pass for a scale-in. Otherwise it has finished.
         let owed = |fleet: FleetState, is_owed: bool| match is_owed && scaler.runs_tasks() {
@@ -66,9 +68,10 @@ impl Watch {
         };
         let is_short = supply.delivers.is_some();
         let found = together(owed(first.state, is_short), seen.fallback.map(|it| it.state), supply.delivers);
-        let is_owed = is_short || (scaler.exit().is_none() && waiting > 0.0);
+        let is_owed = is_short || (scaler.exit().is_none() && has_backlog);
         let active = together(owed(members.active(), is_owed), fallback.as_ref().map(Members::active), supply.delivers);
 
+        // Who is ready.
         // Those that have come since the last tick were most likely ordered at it.
         let both = || [&members].into_iter().chain(&fallback);
         for (sizes, fleet) in workers.launched.iter_mut().zip(both()) {
@@ -85,20 +88,23 @@ impl Watch {
         let ready =
             serving.min(both().map(|fleet| f64::from(fleet.active().launched())).sum::<f64>() - booting).max(0.0);
         let jobs_leaving: f64 = both().map(|fleet| fleet.jobs_leaving).sum();
-        let shows_all = counts.running.number().is_some() && !seen.is_partial(&scaler.counted);
+
+        // What that teaches of start-ups and slots.
+        let shows_all = seen.counts().running.number().is_some() && !seen.is_partial(&scaler.counted);
         if matches!(scaler.mode, Mode::Direct { .. }) && shows_all {
             // A worker from a warm pool would pass for a quick boot, and so would the jobs of one that is leaving.
             if !self.has_warm_pool
                 && now > self.disturbed_at + LAG
                 && both().all(|it| it.fleet.all <= it.fleet.launched())
             {
-                workers.time_boots(scaler, now, running - jobs_leaving, waiting > 0.0);
+                workers.time_boots(scaler, now, seen.in_flight() - jobs_leaving, has_backlog);
             }
             if now % 60.0 < scaler.interval {
-                workers.count_slots(scaler, now, running - jobs_leaving, ready, waiting > 0.0);
+                workers.count_slots(scaler, now, seen.in_flight() - jobs_leaving, ready, has_backlog);
             }
         }
 
+        // What has gone wrong.
         let is_overdue = self.shortfall.update(now, found) > patience;
         let growths = workers.launched.iter().flat_map(|sizes| sizes.changes(0.0)).filter(|it| it.2 > it.1);
         let grown_for = now - growths.map(|(at, ..)| at).fold(0.0, f64::max);
@@ -108,7 +114,7 @@ impl Watch {
         FleetEstimate {
             is_being_replaced: members.has_one_too_many() && !(is_service && has_waited),
             is_booting: booting > 0.0
-                || (waiting > 0.0 && counts.running.number() == Some(0) && grown_for < LONGEST_BOOT),
+                || (has_backlog && seen.counts().running.number() == Some(0) && grown_for < LONGEST_BOOT),
             members,
             fallback,
             first_ready: (sizes.started(now, own_startup).unwrap_or(0.0) as u32).min(first.state.serving),

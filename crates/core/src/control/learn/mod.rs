@@ -11,6 +11,7 @@ mod launches;
 mod losses;
 mod margin;
 mod memory;
+mod messages;
 mod queue;
 mod risk;
 mod spending;
@@ -41,13 +42,13 @@ pub fn learn<'a>(scaler: &'a Scaler, seen: &Snapshot<'a>, memory: &mut Memory) -
         queues.iter().map(|it| it.working).sum::<f64>(),
         f64::from(fleet.active.serving.max(fleet.active.desired)) * fleet.slots,
     );
-    let staying = (seen.counts().running.floor().max(working) - fleet.jobs_leaving).min(working).min(slots);
+    let staying = (seen.in_flight().max(working) - fleet.jobs_leaving).min(working).min(slots);
     queues.iter_mut().filter(|it| it.working > 0.0).for_each(|it| it.working *= staying / working);
 
     let mut demand = demand::read(&mut memory.demand, scaler, seen, &fleet, &queues);
     let risk = risk::assess(scaler, seen, &queues, unseen);
     demand.now = demand.now.max(unseen.is_taken_within(0.0, seen.now).into());
-    let running = if scaler.sets_size() && !queues.is_empty() { staying } else { seen.counts().running.floor() };
+    let running = if scaler.sets_size() && !queues.is_empty() { staying } else { seen.in_flight() };
     // Where one job keeps the whole fleet, one idle reading is not enough.
     let was_busy = risk.keeps_whole_fleet(scaler) && demand.recent > Some(0);
     let runs_unseen = scaler.scale_in != ScaleIn::Drain && unseen.is_taken_within(risk.job(), seen.now);

@@ -22,7 +22,7 @@ pub fn assess(scaler: &Scaler, seen: &Snapshot, estimates: &[QueueEstimate], uns
     Risk {
         slowdown: estimates.iter().map(|queue| slowdown(queue, seen.now)).fold(1.0, f64::max),
         has_killed: estimates.iter().any(|queue| queue.losses == Losses::Seen),
-        ..Risk::of(scaler, seen.safeguards, slow_job, seen.counts().running.floor() / scaler.slots)
+        ..Risk::of(scaler, seen.safeguards, slow_job, seen.in_flight() / scaler.slots)
     }
 }
 

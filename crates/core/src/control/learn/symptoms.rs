@@ -2,16 +2,16 @@
 
 use super::account::{Entry, total};
 use super::history::LASTING;
-use crate::model::{Counts, Minute, QueueGroup, Scaler};
+use crate::model::{Minute, QueueGroup, Scaler};
 
 /// Failures are looked for in the last so many minutes, and fewer than so many say nothing.
 const FAILURE_MINUTES: usize = 15;
 const FEW_FAILURES: f64 = 10.0;
 
 /// The seconds for which work has waited with no sign of any being done.
-pub fn unmoved_for(history: &[Minute], counts: Counts) -> f64 {
+pub fn unmoved_for(history: &[Minute], waiting: f64) -> f64 {
     let is_unmoved = |minute: &&Minute| {
-        let has_not_fallen = |then: f64| 0.0 < then && then <= counts.waiting.floor();
+        let has_not_fallen = |then: f64| 0.0 < then && then <= waiting;
         minute.completed.unwrap_or(0.0) == 0.0 && minute.waiting.is_some_and(has_not_fallen)
     };
     60.0 * history.iter().rev().take_while(is_unmoved).count() as f64

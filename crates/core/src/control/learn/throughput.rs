@@ -149,7 +149,7 @@ impl Throughput {
     }
 
     pub fn pace(&self, group: &QueueGroup, seen: &Snapshot, is_new_backlog: bool) -> Pace {
-        let (timed, has_backlog) = (timed(group, seen), seen.counts().waiting.floor() > 0.0);
+        let (timed, has_backlog) = (timed(group, seen), seen.waiting() > 0.0);
         // A ceiling belongs to a backlog, so a new backlog gets its first order whatever the last one met.
         let ceiling_at = |share| self.curve.ceiling(share).filter(|_| !is_new_backlog);
         let (ceiling, likely_ceiling) = (ceiling_at(SURE), ceiling_at(SUSPECTED));

@@ -23,7 +23,7 @@ impl Unseen {
         };
         let hidden: Vec<_> = seen.queues.iter().filter(hides).map(|queue| queue.reading).collect();
         let received = hidden.iter().filter_map(|it| it.totals?.received).reduce(u64::saturating_add);
-        let (waiting, running) = (seen.counts().waiting.floor(), seen.counts().running.floor());
+        let (waiting, running) = (seen.waiting(), seen.in_flight());
 
         let has_work = hidden.iter().any(|it| it.counts.waiting.floor() + it.counts.running.floor() > 0.0);
         let has_received = self.received.zip(received).is_some_and(|(before, now)| now != before);

@@ -63,7 +63,7 @@ impl<'a> Members<'a> {
         let (leaving, staying): (Vec<_>, _) =
             hosts.iter().partition(|it| it.is_quiet() || it.state == State::Departing);
         let [leaving, staying] = [leaving, staying].map(|it| f64::from(it.into_iter().map(Host::holds).sum::<u32>()));
-        let jobs_leaving = (seen.counts().running.floor() - staying).clamp(0.0, leaving);
+        let jobs_leaving = (seen.in_flight() - staying).clamp(0.0, leaving);
         Self { fleet, stale: workers.into_iter().filter(is_stale).collect(), hosts, jobs_leaving, is_always_protected }
     }
 

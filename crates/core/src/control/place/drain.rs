@@ -15,7 +15,7 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     let (Part { members, wanted, max, .. }, now) = (*part, seen.now);
     let (fleet, is_service) = (members.fleet, part.fleet.picks_whom_to_stop());
     let is_blind = seen.has_failed_read() || seen.is_partial(&[]) || seen.context == Context::Unreadable;
-    let (is_shedding, is_pressed) = (sheds && fleet.desired > max, seen.counts().waiting.floor() > 0.0);
+    let (is_shedding, is_pressed) = (sheds && fleet.desired > max, seen.waiting() > 0.0);
 
     let lacking = wanted.saturating_sub(members.active().desired);
     let grown = (fleet.desired + lacking).min(max).max(fleet.desired);
