@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::config::holds::{self, Found, HoldLookup};
 use crate::io::aws::Aws;
 use crate::io::clock;
-use crate::model::{Failure, Hold, HoldKind, Scaler, Seconds, Time};
+use crate::model::{Failure, Fleet, Hold, HoldKind, Scaler, Seconds, Time};
 
 /// A parameter holds 4 KB at no charge.
 const LONGEST_NOTE: usize = 200;
@@ -127,7 +127,7 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
         match written.await {
             Ok(parameter) => {
                 eprintln!("note: the hold is kept in {parameter}; `status` shows it once the function has seen it");
-                print_caveats(scaler);
+                print_caveats(scaler, hold);
                 lines.push(format!("{name} is {hold}. The function obeys from its next tick."));
             }
             Err(error) => errors.push(format!("{name} was not held: {error}")),
@@ -230,7 +230,7 @@ fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<String> {
     })
 }
 
-fn print_caveats(scaler: &Scaler) {
+fn print_caveats(scaler: &Scaler, hold: &Hold) {
     let name = &scaler.name;
     if !scaler.sets_size() {
         eprintln!(
@@ -238,6 +238,9 @@ fn print_caveats(scaler: &Scaler) {
         );
     } else if scaler.shadow {
         eprintln!("note: {name} is in shadow, so the hold changes the size that it reports, and not the fleet");
+    }
+    if let (Some(Fleet::Asg(_)), HoldKind::Between { .. }) = (scaler.fleet(), hold.kind) {
+        eprintln!("note: the group's own minimum and maximum still apply");
     }
     if scaler.fallback.is_some() {
         eprintln!("note: a size counts the workers of both fleets together, and a freeze keeps each as it is");

@@ -125,9 +125,11 @@ async fn check_protection(
         (_, true, false) => findings.note(GUARDED, format!("{sign}. No long job is running to show that it works.")),
         (Fleet::EcsService(_), false, true) => findings
             .note(GUARDED, "Tasks are protected while messages run, by `guard` in the image or by their own code."),
-        (Fleet::Asg(_), false, _) if scaler.guard => {
-            findings.warning(UNGUARDED, format!("{sign}."), "Deploy a new template, or remove `guard: true`.")
-        }
+        (_, false, _) if scaler.guard => findings.warning(
+            UNGUARDED,
+            format!("{sign}, but `guard: true` counts on it."),
+            "Deploy that, or remove `guard: true`. An image's own entry point is not seen, and may run `guard`.",
+        ),
         (Fleet::EcsService(_), false, false) => {
             findings.note(UNGUARDED, format!("{sign}, and no busy task is seen to be protected."))
         }

@@ -151,7 +151,7 @@ pub const FINDINGS: &[Meaning] = &[
     (
         "unguarded",
         "The workers are not seen to run under `guard`.",
-        "Nothing, unless the scaler has `guard: true`. Then deploy a new template.",
+        "Nothing, unless the scaler has `guard: true`. Then run the workers under `guard`, and deploy a new template.",
     ),
     (
         "unknown_queue",

@@ -29,7 +29,8 @@ fn say(risk: Risk, scaler: &Scaler, is_guarded: bool, spare: u32, findings: &mut
         findings.note(ASSUMED, format!("{text} {cure}"));
     } else {
         let cost = if spare > 0 { cost_of_spare(scaler, spare) } else { "A busy queue keeps it at its peak.".into() };
-        findings.warning(ASSUMED, format!("{text} {cost}"), cure);
+        let paced = scaler.budget.as_ref().map_or("", |_| " Its budget pays for only a 24th of `per_day` in any hour.");
+        findings.warning(ASSUMED, format!("{text} {cost}{paced}"), cure);
     }
 }
 

@@ -86,7 +86,7 @@ impl Init {
         checked.context("the measurements do not give a valid configuration")?;
         print(text.trim_end())?;
         eprintln!(
-            "Drafted {} scalers, in shadow. Check each line marked `guess`, and then run `doctor`.",
+            "Scalers drafted: {}. Each is in shadow. Check each line marked `guess`, and then run `doctor`.",
             drafted.len()
         );
         Ok(Verdict::fine_if(!has_failed))

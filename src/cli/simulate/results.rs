@@ -80,12 +80,9 @@ impl Results {
             notes.extend(
                 (score.lost > 0).then(|| format!("{rule} lost {} running jobs, which started again.", score.lost)),
             );
-            notes.extend(
-                codes
-                    .iter()
-                    .filter(|codes| !codes.is_empty())
-                    .map(|codes| format!("{rule} raised {}.", codes.join(", "))),
-            );
+            notes.extend(codes.iter().filter(|codes| !codes.is_empty()).map(|codes| {
+                format!("{rule} raised {}. `backlog-scaler explain CODE` says what to do.", codes.join(", "))
+            }));
         }
         let impossible = 100.0 * self.trials[0].score.impossible;
         notes.extend((impossible > 0.0).then(|| {
