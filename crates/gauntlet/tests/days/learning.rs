@@ -107,3 +107,13 @@ fn an_outage_does_not_end_a_bottleneck() {
     let (trial, after) = (peak(between(&run, 60.0, 100.0)), peak(between(&run, 100.0, 150.0)));
     assert!(ever(&run, Code::Failing) && trial <= 75 && after <= 45, "{trial}, then {after} workers");
 }
+
+#[test]
+fn a_duration_that_is_far_too_short_is_corrected_by_the_first_completions() {
+    for (sources, told) in [(SQS.to_owned(), 30), (SQS.to_owned(), 60), (sidekiq(&["q"]), 30)] {
+        let jobs = (0..150).flat_map(|minute| batch(minute.into(), 1, 600.0)).collect();
+        let scaler = direct(&sources, &format!("latency: 30m; duration: {told}; grace: 1h"));
+        let run = world(scaler, jobs, Mishaps { visibility: HOUR, ..Mishaps::default() }).run();
+        assert!(run.score.on_time > 0.95, "{sources}, told {told} s: {}", run.score.on_time);
+    }
+}

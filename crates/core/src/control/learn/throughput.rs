@@ -37,6 +37,9 @@ const WAVES: f64 = 0.1;
 /// The chance that a fleet behind a bottleneck happens to complete just as many messages as arrive.
 const COINCIDENCE: f64 = 0.2;
 
+/// The chance that a job is completed during an outage.
+const SURVIVOR: f64 = 0.05;
+
 /// The chance that jobs which outlast a block of minutes all began too lately to end in it.
 const STILL_RUNNING: f64 = 0.05;
 
@@ -133,6 +136,9 @@ impl Throughput {
         // Chance already allows for a slow job of four times the mean.
         let spread = COUNT_NOISE * (group.slowest(duration) / duration / 4.0).max(1.0);
         let has_kept_up = !has_waited && !is_crowded && (arrived - completed).abs() < completed.sqrt();
+        // While the pace is only a guess, a rare completion shows long jobs and no outage.
+        let is_guess = self.recalled.is_none() && self.messages < ENOUGH_MESSAGES;
+        let has_worked = is_guess && completed > 0.0 && !block.iter().any(Entry::is_failing);
         let at_first_guess = 60.0 * minutes / group.guess;
         self.curve.reach(busy);
         self.curve.weigh(if is_crowded { CROWDED_PACE_CHANGES } else { PACE_CHANGES }, |rate, ceiling| {
@@ -140,7 +146,11 @@ impl Throughput {
             // Behind a bottleneck, to begin more jobs gets no more done.
             let is_held_up = ceiling < busy;
             let seen = if is_held_up { completed } else { done }.max(if is_lower_bound { expected } else { 0.0 });
-            let plausible = if has_kept_up && is_held_up { COINCIDENCE } else { 1.0 };
+            let plausible = match is_held_up {
+                true if ceiling == 0.0 && has_worked => SURVIVOR,
+                true if has_kept_up => COINCIDENCE,
+                _ => 1.0,
+            };
             let may_still_run = seen < expected && at_first_guess * rate < 1.0;
             let fit = fit(expected, seen, noise + spread * (1.0 + (expected + seen) / 2.0));
             plausible * if may_still_run { fit.max(STILL_RUNNING) } else { fit }
