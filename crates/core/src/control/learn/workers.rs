@@ -10,8 +10,10 @@ use super::timeline::Timeline;
 use crate::control::beliefs::ALIKE;
 use crate::model::{QueueGroup, Scaler, Time};
 
-/// The chance that a worker's slots change in a minute, and that the start-up does from one order to the next.
-const SLOTS_CHANGE: f64 = 0.0005;
+/// The chance that a worker's slots change in a minute. That takes a deployment, so it is rarer than a new ceiling.
+const SLOTS_CHANGE: f64 = 0.00001;
+
+/// The chance that the start-up changes from one order to the next.
 const STARTUP_CHANGES: f64 = 0.1;
 
 /// The workers by which a count may be off, since one may always be dead.
