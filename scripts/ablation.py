@@ -26,6 +26,7 @@ FACTOR = 1.5
 MECHANISMS = {
     "time_boots": "",
     "count_slots": "",
+    "prove_slots": "",
     "observe": "",
     "residue": "0.0",
     "share_of_time": "1.0",

@@ -42,7 +42,7 @@ fn resident_kib(function: &Lambda) -> f64 {
 fn faults_cause_no_panic_no_missed_deadline_no_false_zero_and_no_leak() {
     let [aws, honest] = [(); 2].map(|()| Aws::start());
     for account in [&aws, &honest] {
-        account.pair("busy", [100, 5, 0], 30).pair("idle", [0, 0, 0], 3).history("WorkersInDemand", 0.0);
+        account.pair("busy", [75, 30, 0], 30).pair("idle", [0, 0, 0], 3).history("WorkersInDemand", 0.0);
     }
     // Seeded by the tick, the call and its attempt, so that the order of concurrent calls changes nothing.
     let attempts = Arc::new(Mutex::new((0, Vec::new(), false)));

@@ -99,15 +99,14 @@ impl Watch {
             {
                 workers.time_boots(scaler, now, seen.in_flight() - jobs_leaving, has_backlog);
             }
-            if now % 60.0 < scaler.interval {
-                workers.count_slots(scaler, now, seen.in_flight() - jobs_leaving, ready, has_backlog);
-            }
+            workers.count_slots(scaler, now, seen.in_flight() - jobs_leaving, ready, has_backlog);
         }
 
         // What has gone wrong.
         let is_overdue = self.shortfall.update(now, found) > patience;
         let growths = workers.launched.iter().flat_map(|sizes| sizes.changes(0.0)).filter(|it| it.2 > it.1);
-        let grown_for = now - growths.map(|(at, ..)| at).fold(0.0, f64::max);
+        // It may have grown just before the record begins.
+        let grown_for = now - growths.map(|(at, ..)| at).fold(workers.launched[0].0[0].0, f64::max);
         let is_service = scaler.fleet().is_some_and(|fleet| fleet.abilities().replaces_tasks);
         let (sizes, since) = (&workers.launched[0], now - TIME_TO_REPLACE);
         let has_waited = sizes.at(since).is_some() && sizes.since(since).all(|it| it > first.state.desired.into());

@@ -54,6 +54,7 @@ pub struct Workers {
     pub boots: Curve,
     /// The workers that were busy at the last tick, if work waited.
     last_busy: Option<(Time, f64)>,
+    last_counted: Time,
 }
 
 impl Workers {
@@ -115,8 +116,13 @@ impl Workers {
         self.boots = boots;
     }
 
-    /// Once a minute. Where nothing waits, workers could take at least what they do.
+    /// Where nothing waits, workers could take at least what they do.
     pub fn count_slots(&mut self, scaler: &Scaler, now: Time, in_flight: f64, ready: f64, has_backlog: bool) {
+        // Once a minute, so that a quick or a repeated tick is no further evidence.
+        if now - self.last_counted < 60.0 - scaler.interval / 2.0 {
+            return;
+        }
+        self.last_counted = now;
         let (seen, rate) = (ready.min(in_flight / scaler.slots), self.holding.rate(0.5));
         let surely_up = self.up(now, self.startup(scaler) + LATE_BOOT).filter(|_| has_backlog);
         let surely_busy = surely_up.unwrap_or(0.0).min(ready);
