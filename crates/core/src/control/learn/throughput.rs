@@ -173,18 +173,22 @@ impl Throughput {
         }
         let (mut messages, mut basis) = (self.messages, Basis::Queue);
 
-        // A bottleneck makes the jobs' own times longer too, so a queue's count only until completions say more.
+        // A bottleneck makes the jobs' own times longer too. So a queue's count only until completions say more, and
+        // beside a backlog they replace only a guess.
         let by_workers = matches!(group.duration_from, DurationFrom::Metric(_));
+        let is_unslowed = !has_backlog || (self.recalled.is_none() && likely_ceiling.is_none());
         let mean = timed.total_seconds / timed.messages;
         if group.duration_from == DurationFrom::Config {
             (quick, slow, messages, basis) = (group.guess, group.guess, 0.0, Basis::Pinned);
-        } else if mean > 0.0 && (by_workers || (messages < ENOUGH_MESSAGES && (!has_backlog || mean < quick))) {
+        } else if mean > 0.0 && (by_workers || (messages < ENOUGH_MESSAGES && (is_unslowed || mean < quick))) {
             slow = quick + (mean - quick) * (timed.messages / ENOUGH_MESSAGES).min(1.0);
             (quick, messages) = (if likely_ceiling.is_some() { quick.min(slow) } else { slow }, timed.messages);
             basis = if by_workers { Basis::Workers } else { basis };
         } else if messages == 0.0 {
             quick = self.recalled.unwrap_or(group.guess);
             basis = if quick == group.guess { Basis::Guess } else { Basis::Remembered };
+        } else {
+            [quick, slow] = [quick, slow].map(rounded);
         }
         let [seconds, slow] = [quick, slow].map(|it| it.clamp(group.guess / WILD, group.guess * WILD));
         Pace {
@@ -194,6 +198,12 @@ impl Throughput {
             likely_ceiling,
         }
     }
+}
+
+/// Counts tell a duration only to within some percent. So from 20 to 200 it is given in whole seconds, and so on.
+fn rounded(seconds: f64) -> f64 {
+    let scale = 10f64.powf((200.0 / seconds).log10().floor());
+    (seconds * scale).round() / scale
 }
 
 /// The newest finished jobs, as the workers' metric or else the queues timed them.
