@@ -96,8 +96,11 @@ fn earned(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate) -> f64 {
     let (pace, time) = (queue.pace, time_to_start(scaler, beliefs, queue, Side::First));
     let (messages, arrivals) = (queue.waiting + queue.working, queue.arrivals);
     let from_zero = Line { messages, duration: pace.proven.seconds, time, serving: 0.0, arrivals };
-    let first_order = pace.likely_ceiling.map_or(from_zero.new_slots(scaler, beliefs), |slots| TRIAL * slots);
-    let trial = TRIAL * queue.completions.unwrap_or(0.0) * pace.measured;
+    // A trial that will probably fail, and cannot be undone, is kept small.
+    let is_risky = pace.likely_ceiling.is_some() && beliefs.risk.keeps_whole_fleet(scaler);
+    let factor = if is_risky { HEADROOM } else { TRIAL };
+    let first_order = pace.likely_ceiling.map_or(from_zero.new_slots(scaler, beliefs), |slots| factor * slots);
+    let trial = factor * queue.completions.unwrap_or(0.0) * pace.measured;
     let usual = queue.ahead.reserve.unwrap_or(0.0).max(HEADROOM * for_arrivals(queue));
     first_order.max(trial).max(usual + queue.ahead.wave.as_ref().map_or(0.0, |wave| wave.slots))
 }
