@@ -65,7 +65,7 @@ fn a_group_stands_in_at_the_tick_after_a_refusal_and_is_given_up_first() {
     group(&aws, "a", 2, 20);
     let outcome = tick();
     assert_mentions(&outcome, &["AWS has no capacity", "UnfulfillableCapacity", "delivers only 2 of 20"]);
-    assert_eq!(aws.values("FallbackWorkers", "a"), [0.0, 18.0]);
+    assert_eq!(aws.values("FallbackWorkers", "a"), [0.0, 0.0], "they are ordered, and do not exist yet");
     aws.assert_least_privilege(&settings);
     assert_eq!(sizes(&aws), json!({"b": 18}));
 

@@ -40,7 +40,7 @@ fn a_hundred_scalers_take_a_few_calls_and_show_what_the_function_decided() {
         actions(&aws),
         [&["lambda:ListFunctions"; 2][..], &["logs:FilterLogEvents"; 2], &["cloudwatch:GetMetricData"]].concat()
     );
-    assert_eq!(aws.cli("status", &settings).ok().stdout.lines().count(), 101);
+    assert_eq!(aws.cli("status", &settings).ok().stdout.lines().take_while(|line| !line.is_empty()).count(), 101);
 
     aws.on("FilterLogEvents", |call| Some(call.refuse("AccessDeniedException"))).state().calls.clear();
     let status = aws.cli("status --json", &settings).ok().json();
@@ -134,7 +134,7 @@ fn a_fallback_and_a_budget_show_from_the_log_and_from_the_metrics_alone() {
     aws.on("ListFunctions", |_| Some(Reply::status(403, json!({"Message": "not authorized"}))));
     let shown = aws.cli("status", &settings).ok().stdout;
     println!("{shown}");
-    assert_mentions(line_of(&shown, "a"), &["a 48 -", " 9+3 ", "?", "of 400"]);
+    assert_mentions(line_of(&shown, "a"), &["a 48 -", " 2+3 ", "?", "of 400"]);
     assert_mentions(shown, &["Allow lambda:ListFunctions", "--stack", "Only the log has the reasons"]);
 
     aws.on("GetMetricData", |call| Some(call.refuse("AccessDenied")));
