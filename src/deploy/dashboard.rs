@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::template::Template;
 use crate::config::Config;
 use crate::config::reference::stand_in;
-use crate::model::{Extra, Fleet, Mode, Scaler, Series};
+use crate::model::{Extra, Fleet, Scaler, Series};
 
 /// A dashboard holds 500 charts.
 pub const MOST_ROWS: usize = 100;
@@ -47,7 +47,7 @@ fn charts(scaler: &Scaler) -> Vec<Value> {
     let queues = scaler.sources().filter_map(|source| source.sqs()).filter(|source| source.role.is_none());
     let of_queues =
         |metric| queues.clone().map(move |sqs| line(&sqs.series(metric), "Maximum", sqs.queue.region.as_deref()));
-    let fixed_target = scaler.metric.target.filter(|_| matches!(scaler.mode, Mode::Publish { .. }));
+    let fixed_target = scaler.metric.target.filter(|_| scaler.mode.is_publish());
     let backlog =
         [line(&scaler.metric.series, "Average", None)].into_iter().chain(own(|extra| *extra == Extra::Target));
     let sizes = scaler.fleets().filter_map(Fleet::size_metric);

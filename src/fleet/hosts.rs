@@ -1,6 +1,7 @@
 //! The EC2 hosts under an ECS cluster: read them, drain one, terminate it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fmt::Display;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_ecs::types::{self as api, Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus};
@@ -46,16 +47,16 @@ pub async fn read(aws: &Aws, cluster: &Cluster) -> Result<ClusterState> {
 }
 
 async fn container_instances(aws: &Aws, cluster: &Cluster) -> Result<Vec<ContainerInstance>> {
-    let (name, resource) = (&cluster.cluster.0, format!("cluster {}", cluster.cluster));
+    let name = &cluster.cluster.0;
     let listing = aws.ecs().list_container_instances().cluster(name).into_paginator().items().send();
     let arns =
-        aws.paced(Quota::TaskReads, || listing.try_collect()).await.explain("ecs:ListContainerInstances", &resource)?;
+        aws.paced(Quota::TaskReads, || listing.try_collect()).await.explain("ecs:ListContainerInstances", cluster)?;
     let (call, mut instances) = ("ecs:DescribeContainerInstances", Vec::new());
     for batch in arns.chunks(100) {
         let request =
             aws.ecs().describe_container_instances().cluster(name).set_container_instances(Some(batch.to_vec()));
-        let reply = aws.paced(Quota::TaskReads, || request.send()).await.explain(call, &resource)?;
-        refuse_partial(call, &resource, reply.failures())?;
+        let reply = aws.paced(Quota::TaskReads, || request.send()).await.explain(call, cluster)?;
+        refuse_partial(call, cluster, reply.failures())?;
         instances.extend(reply.container_instances.unwrap_or_default());
     }
     Ok(instances)
@@ -107,11 +108,7 @@ pub async fn tasks(
     }
     let described = aws.describe_tasks(&cluster.cluster, &Vec::from_iter(arns.iter().cloned())).await?;
     if described.len() < arns.len() {
-        return Err(Failure::nonsense(
-            "ecs:DescribeTasks",
-            format!("cluster {}", cluster.cluster),
-            "a listed task is missing",
-        ));
+        return Err(Failure::nonsense("ecs:DescribeTasks", cluster, "a listed task is missing"));
     }
     let mut by_host: HashMap<_, Vec<_>> = HashMap::new();
     let has_stopped = |task: &api::Task| [task.last_status(), task.desired_status()] == [Some("STOPPED"); 2];
@@ -173,6 +170,6 @@ async fn set_status(aws: &Aws, cluster: &Cluster, host: &str, status: ContainerI
     refuse_partial(call, host, request.status(status).send().await.explain(call, host)?.failures())
 }
 
-fn refuse_partial(call: &str, resource: &str, failures: &[api::Failure]) -> Result<()> {
+fn refuse_partial(call: &str, resource: impl Display, failures: &[api::Failure]) -> Result<()> {
     failures.first().map_or(Ok(()), |failure| Err(Failure::nonsense(call, resource, describe_failure(failure))))
 }

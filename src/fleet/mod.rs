@@ -184,7 +184,7 @@ pub async fn carry_out(
     now: Time,
 ) -> Result<()> {
     let (desired, departures) = (reading.state.desired, &plan.departures);
-    let size = if let Some(Action::Resize(size)) = plan.action { size } else { desired };
+    let size = plan.action.and_then(Action::try_as_resize).unwrap_or(desired);
     match fleet {
         Fleet::Asg(name) if !departures.remove.is_empty() => {
             let leaving = reading.members.iter().filter(|member| departures.remove.contains(&member.id));

@@ -12,15 +12,11 @@ const MOST_MEBIBYTES: u32 = 1;
 const QUERY: &str =
     "query($account: Int!, $nrql: Nrql!) { actor { account(id: $account) { nrql(query: $nrql) { results } } } }";
 
-pub fn label(source: &NewRelic) -> String {
-    format!("New Relic app {:?}", source.app)
-}
-
 pub async fn read(services: &Services, source: &NewRelic) -> Result<f64> {
     let key = services.reveal(&source.key).await?;
     let key = key.expose_secret();
     // An error may quote the request.
-    let fail = |cause: &str, fix: &str| Failure::new(READ, label(source), cause.replace(key, "(hidden)"), fix);
+    let fail = |cause: &str, fix: &str| Failure::new(READ, source, cause.replace(key, "(hidden)"), fix);
     let app = source.app.replace('\\', "\\\\").replace('\'', "\\'");
     let nrql = format!(
         "SELECT average(newrelic.timeslice.value) * 100 AS busy FROM Metric \

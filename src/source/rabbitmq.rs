@@ -8,7 +8,7 @@ use url::Url;
 
 use super::Round;
 use crate::io::{Login, net, unusable_url};
-use crate::model::{Count, Counts, Failure, Limit, Rabbitmq, Reading, Result, Source, Time, Totals};
+use crate::model::{Count, Counts, Failure, Limit, Rabbitmq, Reading, Result, Time, Totals};
 
 pub const READ: &str = "GET /api/queues";
 
@@ -61,7 +61,7 @@ async fn ask<T: DeserializeOwned>(
     path: &[&str],
     query: Option<&str>,
 ) -> Result<(T, Url)> {
-    let fail = |cause: &str, fix: &str| Failure::new(READ, Source::Rabbitmq(source.clone()), cause, fix);
+    let fail = |cause: &str, fix: &str| Failure::new(READ, source, cause, fix);
     let Login { mut url, username, password, authority } = round.services.login(&source.server).await?;
     source.check_url(&url).map_err(|unusable| unusable_url(&source.server, unusable))?;
     let root = url.path().trim_end_matches('/').trim_end_matches("/api").to_owned();
@@ -85,7 +85,7 @@ async fn ask<T: DeserializeOwned>(
 }
 
 pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
-    let fail = |cause: &str, fix: &str| Failure::new(READ, Source::Rabbitmq(source.clone()), cause, fix);
+    let fail = |cause: &str, fix: &str| Failure::new(READ, source, cause, fix);
     let path = [source.vhost.as_str(), &source.queue];
     let (mut queue, url): (QueueReply, _) = ask(round, source, &path, None).await?;
     if queue.messages_ready.is_none() {

@@ -101,5 +101,5 @@ pub async fn history(aws: &Rc<Aws>, source: &Sqs, from: Time, to: Time) -> Resul
 
 fn label(source: &Sqs) -> String {
     let through = source.role.as_ref().map(|role| format!(" through {role}")).unwrap_or_default();
-    format!("queue {:?}{through}", source.queue.name)
+    format!("{source}{through}")
 }

@@ -11,18 +11,18 @@ pub async fn run(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
     let mut outcome = observe_and_decide(tick, cluster).await;
     if let Some(step) = outcome.step.as_ref().filter(|_| !tick.dry_run) {
         let write = fleet::hosts::take(&tick.services.aws, cluster, step, tick.now);
-        let written = tick.write_by.limit("changing a host", format!("cluster {}", cluster.cluster), write).await;
+        let written = tick.write_by.limit("changing a host", cluster, write).await;
         outcome.keep(written);
     }
     outcome
 }
 
 async fn observe_and_decide(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
-    let (aws, now, resource) = (&tick.services.aws, tick.now, format!("cluster {}", cluster.cluster));
+    let (aws, now) = (&tick.services.aws, tick.now);
     let mut outcome = Outcome::new(&cluster.name);
     let (load, state) = tokio::join!(
-        tick.read_by.limit(cloudwatch::READ, &resource, fleet::hosts::load(aws, cluster, now)),
-        tick.read_by.limit("reading hosts", &resource, fleet::hosts::read(aws, cluster)),
+        tick.read_by.limit(cloudwatch::READ, cluster, fleet::hosts::load(aws, cluster, now)),
+        tick.read_by.limit("reading hosts", cluster, fleet::hosts::read(aws, cluster)),
     );
     let load = outcome.keep(load);
     let latest = load.as_deref().and_then(|load| hosts::latest(load, now));
@@ -35,10 +35,10 @@ async fn observe_and_decide(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
     let Some(mut state) = outcome.keep(state) else { return outcome };
     if load.is_some() && latest.is_none() && !state.hosts.is_empty() {
         let fix = "Check that the hosts' agents are connected";
-        outcome.errors.push(Failure::new(cloudwatch::READ, &resource, "it has no recent utilisation", fix));
+        outcome.errors.push(Failure::new(cloudwatch::READ, cluster, "it has no recent utilisation", fix));
     }
     state.load = load.unwrap_or_default();
-    outcome.keep(tick.read_by.limit("reading tasks", &resource, add_tasks(tick, cluster, &mut state)).await);
+    outcome.keep(tick.read_by.limit("reading tasks", cluster, add_tasks(tick, cluster, &mut state)).await);
 
     let (step, reason) = hosts::decide(cluster, &state, now);
     outcome.reasons.push(reason);

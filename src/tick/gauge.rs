@@ -11,7 +11,7 @@ pub async fn run(tick: &Tick<'_>, gauge: &Gauge) -> Outcome {
     // A hanging New Relic must leave time for the fallback.
     let patience = if gauge.fallback.is_some() { tick.read_by.halfway() } else { tick.read_by };
     let read = new_relic::read(tick.services, &gauge.new_relic);
-    let (busy, reason) = match patience.limit(new_relic::READ, new_relic::label(&gauge.new_relic), read).await {
+    let (busy, reason) = match patience.limit(new_relic::READ, &gauge.new_relic, read).await {
         Ok(busy) => (busy, Code::NewRelic.because(format!("New Relic says {} % busy.", brief(busy)))),
         Err(failure) => {
             let Some(Fallback { metric, full_at }) = &gauge.fallback else {

@@ -52,13 +52,11 @@ impl Past {
 
     pub async fn read(&mut self, tick: &Tick<'_>, scaler: &Scaler, needs: &[Need<'_>]) -> Result<()> {
         let (aws, from) = (&tick.services.aws, tick.now - scaler.horizon());
-        let queues = needs
-            .iter()
-            .filter_map(|need| if let Need::History(place, queue) = *need { Some((place, queue)) } else { None });
+        let queues = needs.iter().filter_map(|need| need.try_as_history());
         let minutes = try_join_all(
             queues.map(async |(place, queue)| Ok((place, sqs::history(aws, queue, from, tick.now).await?))),
         );
-        let timed = needs.iter().filter_map(|need| if let Need::Timings(series) = need { Some(series) } else { None });
+        let timed = needs.iter().filter_map(|need| need.try_as_timings());
         let timings = try_join_all(timed.map(|series| aws.timings(series, from, tick.now)));
         let read = async { tokio::try_join!(minutes, timings) };
         let (minutes, timings) = tick.read_by.limit(READ, "the queue's metrics", read).await?;

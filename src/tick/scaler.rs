@@ -93,9 +93,7 @@ impl State {
         outcome: &mut Outcome,
     ) -> Observation {
         let (aws, fleet) = (&tick.services.aws, scaler.fleet());
-        let policy = needs
-            .iter()
-            .find_map(|need| if let Need::Policy(fleet, name) = *need { Some((fleet, name)) } else { None });
+        let policy = needs.iter().find_map(|need| need.try_as_policy());
         let ([first, second], fallback) = (&mut self.watches, scaler.fleets().nth(1));
         let (readings, found, found_fallback, hold_status, policy, steps) = tokio::join!(
             read_queues(&tick.queues, scaler, outcome),

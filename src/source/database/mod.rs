@@ -19,7 +19,7 @@ pub use self::pool::Sessions;
 use self::sql::Sql;
 use super::{ReadOptions, Round};
 use crate::io::unusable_url;
-use crate::model::{Count, Counts, Database, Failure, Reading, Result, Selection, Source};
+use crate::model::{Count, Counts, Database, Failure, Reading, Result, Selection};
 
 pub const READ: &str = "querying";
 
@@ -37,7 +37,7 @@ pub async fn read(round: &Round<'_>, source: &Database, options: ReadOptions) ->
 
 async fn read_query(round: &Round<'_>, source: &Database, query: &str) -> Result<Reading> {
     let fix = "Return one row with `waiting`, and if you like `running`, `delayed` and `oldest_seconds`";
-    let fail = |cause: String| Failure::new(READ, Source::Database(source.clone()), cause, fix);
+    let fail = |cause: String| Failure::new(READ, source, cause, fix);
     let [answer] = ask(round, source, [Some(query.to_owned())]).await?;
     let [row] = &answer.rows[..] else {
         return Err(fail(format!(
@@ -79,7 +79,7 @@ pub async fn missing_index(round: &Round<'_>, source: &Database) -> Result<Optio
         return Ok(None);
     };
     let asked = ask(round, source, [Some(search)]);
-    let [found] = round.deadline.limit(READ, Source::Database(source.clone()), asked).await?;
+    let [found] = round.deadline.limit(READ, source, asked).await?;
     Ok(found.rows.is_empty().then_some(statement))
 }
 
@@ -152,5 +152,5 @@ fn explain(source: &Database, host: &str, refusal: &Refusal) -> Failure {
             "Check that the server is up and can be reached from the function's VPC, and `sslmode` and `ca`".to_owned()
         }),
     };
-    Failure::new(READ, Source::Database(source.clone()), &refusal.message, fix)
+    Failure::new(READ, source, &refusal.message, fix)
 }

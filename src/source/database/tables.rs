@@ -4,8 +4,8 @@ use super::exchange::Answer;
 use super::sql::{MOST_COUNTED, MOST_WAITING, SAMPLE, Sql};
 use super::{READ, ask, ask_if_there};
 use crate::model::{
-    Count, Counts, Database, Failure, Framework, HOUR, QueueChoice, Reading, Result, Scheduler, Source, Stage, Tables,
-    Timing, Worker,
+    Count, Counts, Database, Failure, Framework, HOUR, QueueChoice, Reading, Result, Scheduler, Stage, Tables, Timing,
+    Worker,
 };
 use crate::source::{ReadOptions, Round};
 
@@ -60,7 +60,7 @@ async fn read_present(
         ask(round, source, [Some(sql.counts()), Some(sql.waiting()), sql.finished(), due, workers]).await?;
     let numbers = counts.numbers().next().unwrap_or_default();
     let [Some(paused), running @ Some(_), Some(orphans), Some(overlooked)] = numbers[..] else {
-        return Err(Failure::nonsense(READ, Source::Database(source.clone()), "the reply has no counts"));
+        return Err(Failure::nonsense(READ, source, "the reply has no counts"));
     };
     let (waiting, age) = backlog(&waiting, MOST_COUNTED);
     let mut reading = Reading {
@@ -122,7 +122,7 @@ async fn refuse_near_miss(round: &Round<'_>, source: &Database, tables: &Tables)
     let Some(meant) = tables.probably_meant(&seen) else { return Ok(()) };
     let cause = format!("unknown_queue: no job is in that queue, but some wait in {meant:?}");
     let fix = "Correct `queue`. Case matters, and only solid_queue has patterns such as mail*";
-    Err(Failure::new(READ, Source::Database(source.clone()), cause, fix))
+    Err(Failure::new(READ, source, cause, fix))
 }
 
 fn add_finished(finished: &Answer, framework: Framework, reading: &mut Reading) {

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::Round;
 use crate::io::{Services, net, unusable_url};
-use crate::model::{Count, Counts, Failure, Http, Reading, Result, Source, fingerprint};
+use crate::model::{Count, Counts, Failure, Http, Reading, Result, fingerprint};
 
 pub const READ: &str = "GET";
 
@@ -22,7 +22,7 @@ const MOST_MEBIBYTES: u32 = 1;
 const LARGEST: f64 = 1e12;
 
 pub async fn read(round: &Round<'_>, source: &Http) -> Result<Reading> {
-    let fail = |cause: &str, fix: &str| Failure::new(READ, Source::Http(source.clone()), cause, fix);
+    let fail = |cause: &str, fix: &str| Failure::new(READ, source, cause, fix);
     let services = round.services;
     let (url, authority, headers) = tokio::try_join!(
         services.url(&source.server),

@@ -201,7 +201,7 @@ fn explain(call: &str, source: &Redis, error: &RedisError) -> Failure {
         _ if error.is_io_error() => "Check that the server is up and can be reached, and rediss:// or `ca` for TLS",
         _ => "Check `url`, `layout`, `queue` and `group`",
     };
-    Failure::new(call, Source::Redis(source.clone()), error, fix)
+    Failure::new(call, source, error, fix)
 }
 
 /// ISO 8601, as Python and Ruby write it. UTC unless it says otherwise.

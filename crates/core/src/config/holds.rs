@@ -9,7 +9,7 @@ use super::Config;
 use super::document::{self, Node};
 use super::problem::{Problem, Under, nearest, require};
 use super::schedule::moment;
-use crate::model::{Fleet, Hold, HoldKind, Mode, Scaler, Time, is_plain_name, stable_hash, timestamp};
+use crate::model::{Fleet, Hold, HoldKind, Scaler, Time, is_plain_name, stable_hash, timestamp};
 
 /// By scaler. A mistake in one hold leaves the others usable.
 pub type Holds = BTreeMap<String, Result<Hold, Problem>>;
@@ -62,7 +62,7 @@ impl Config {
         let (fleet, path) = (scaler.fleet()?, self.own_holds()?);
         let fleet = match fleet {
             // One that only publishes is spared the call.
-            _ if matches!(scaler.mode, Mode::Publish { .. }) && self.shared_holds().is_none() => return None,
+            _ if scaler.mode.is_publish() && self.shared_holds().is_none() => return None,
             Fleet::Asg(name) => level(name),
             Fleet::EcsService(service) => format!("{}/{}", level(&service.cluster.0), level(&service.name.0)),
             Fleet::EcsTasks(tasks) => level(&tasks.cluster.0),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::problem::Problem;
-use crate::model::{Cluster, Fleet, Gauge, Mode, Scaler};
+use crate::model::{Cluster, Fleet, Gauge, Scaler};
 
 /// Each claim, as words that follow an entry's name, with the entry that made it.
 #[derive(Default)]
@@ -18,7 +18,7 @@ impl Owners {
         let mut shared = Vec::new();
         for fleet in fleets {
             let key = if Some(fleet) == scaler.fleet() { "fleet" } else { "fallback" };
-            sole.extend((!matches!(scaler.mode, Mode::Publish { .. })).then(|| (key, controls(fleet))));
+            sole.extend((!scaler.mode.is_publish()).then(|| (key, controls(fleet))));
             // Several policies may size one fleet, but none beside a scaler that sets the size.
             let (by_policy, by_scaler) = (format!("has a policy size {fleet}"), format!("sets the size of {fleet}"));
             let (ours, rival) = match scaler.sets_size() {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::fleet::FleetKeys;
 use super::problem::{Problem, require};
 use super::schedule::zone;
-use crate::model::{Budget, FallbackFleet, Fleet, Mode, Scaler, Seconds};
+use crate::model::{Budget, FallbackFleet, Fleet, Scaler, Seconds};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -52,20 +52,19 @@ impl BudgetKeys {
 }
 
 pub fn check(scaler: &Scaler) -> Result<(), Problem> {
-    let (is_direct, fallback) = (matches!(scaler.mode, Mode::Direct { .. }), scaler.fallback.as_ref());
     for (key, is_given) in [
-        ("fallback", fallback.is_some()),
+        ("fallback", scaler.fallback.is_some()),
         ("budget", scaler.budget.is_some()),
         ("warm_startup", scaler.warm_startup.is_some()),
     ] {
-        require(is_direct || !is_given, key, "only `control: direct` can use it")?;
+        require(scaler.mode.is_direct() || !is_given, key, "only `control: direct` can use it")?;
     }
     let has_pool = scaler.fleet().is_some_and(|fleet| fleet.abilities().has_warm_pool);
     require(has_pool || scaler.warm_startup.is_none(), "warm_startup", "only an Auto Scaling group has a warm pool")?;
     if scaler.budget.is_some() {
         let why = "a `budget` needs the price of one worker for an hour, above 0";
         require(scaler.price > Some(0.0), "price", why)?;
-        require(fallback.is_none_or(|it| it.price > Some(0.0)), "fallback.price", why)?;
+        require(scaler.fallback.iter().all(|it| it.price > Some(0.0)), "fallback.price", why)?;
     }
     Ok(())
 }

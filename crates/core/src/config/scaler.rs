@@ -151,7 +151,7 @@ impl ScalerKeys {
         };
         let no_target = "a schedule needs a target, to steer the fleet's policy; give `target`, \
             or `latency` and `duration`";
-        let is_powerless = matches!(mode, Mode::Publish { .. }) && target.is_none();
+        let is_powerless = mode.is_publish() && target.is_none();
         require(schedules.is_empty() || !is_powerless, "schedules", no_target)?;
         let assumed_startup = match &mode {
             Mode::Direct { fleet, .. } if startup.is_none() => Some(fleet.abilities().usual_startup),
@@ -190,9 +190,8 @@ impl ScalerKeys {
         if self.scale_in.is_none() && scaler.can_keep_workers() {
             scaler.scale_in = ScaleIn::WhenSafe;
         }
-        let is_direct = matches!(scaler.mode, Mode::Direct { .. });
         require(
-            is_direct || scaler.cooldown == 0.0,
+            scaler.mode.is_direct() || scaler.cooldown == 0.0,
             "cooldown",
             "it needs `control: direct`; `steps` has one of its own",
         )?;

@@ -55,8 +55,7 @@ pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], span: Span, rival: 
     let (mut conditions, seconds) = (Conditions::of(scaler)?, span.1 - span.0);
     let count = traffic.iter().flatten().flat_map(|it| &it.arrived).sum::<f64>().max(1.0);
     let slowest = traffic.iter().flatten().map(Traffic::mean_job).fold(0.0, f64::max);
-    let most =
-        if matches!(scaler.mode, Mode::Direct { .. }) { BUNDLE_SHARE * conditions.tightest() / slowest } else { 1.0 };
+    let most = if scaler.mode.is_direct() { BUNDLE_SHARE * conditions.tightest() / slowest } else { 1.0 };
     let bundle = (count / QUICK_MESSAGES).ceil().min(most.floor()).max(1.0);
     let scaler = bundled(scaler, bundle, (bundle - 1.0) * slowest);
     // The last messages get their whole promise, and that time is not billed.

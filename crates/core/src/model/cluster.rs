@@ -1,9 +1,12 @@
 //! The EC2 hosts under an ECS cluster.
 
+use derive_more::Display;
+
 use super::fleet::EcsName;
 use super::series::Series;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Display)]
+#[display("cluster {cluster}")]
 pub struct Cluster {
     pub name: String,
     pub cluster: EcsName,

@@ -71,7 +71,7 @@ impl Stage {
     pub const ALL: [Self; 3] = [Self::Waiting, Self::Running, Self::Delayed];
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, derive_more::Add)]
 pub struct Counts {
     /// A worker could take these now.
     pub waiting: Count,
@@ -108,12 +108,7 @@ impl Counts {
 
 impl Sum for Counts {
     fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
-        let add = |a: Self, b: Self| Self {
-            waiting: a.waiting + b.waiting,
-            running: a.running + b.running,
-            delayed: a.delayed + b.delayed,
-        };
-        counts.reduce(add).unwrap_or_default()
+        counts.reduce(Self::add).unwrap_or_default()
     }
 }
 

@@ -1,12 +1,15 @@
 //! Queues that are tables, and Kafka's lag.
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::IntoStaticStr;
 
 use super::series::Latest;
 use super::server_url::{Scheduler, Server};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("{dialect} queue {:?} at {}", self.name(), server.url)]
 pub struct Database {
     pub dialect: Dialect,
     pub server: Server,
@@ -17,9 +20,10 @@ pub struct Database {
     pub selection: Selection,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Display)]
 pub enum Dialect {
     Postgres,
+    #[display("MySQL")]
     Mysql,
 }
 
@@ -42,8 +46,9 @@ pub struct Tables {
     pub scheduler: Scheduler,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize, JsonSchema, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Framework {
     SolidQueue,
     GoodJob,
@@ -57,8 +62,9 @@ pub enum Framework {
 }
 
 /// With libpq's meanings.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum SslMode {
     Disable,
     Prefer,
@@ -68,7 +74,8 @@ pub enum SslMode {
 }
 
 /// One consumer group's lag on one topic.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("Kafka topic {topic:?}")]
 pub struct Msk {
     pub topic: String,
     pub lag: Latest,
@@ -76,30 +83,17 @@ pub struct Msk {
     pub partitions: Option<u32>,
 }
 
-impl SslMode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Disable => "disable",
-            Self::Prefer => "prefer",
-            Self::Require => "require",
-            Self::VerifyCa => "verify-ca",
-            Self::VerifyFull => "verify-full",
+impl Database {
+    pub fn name(&self) -> &str {
+        match &self.selection {
+            Selection::Tables(tables) => tables.queue.as_deref().unwrap_or(tables.framework.name()),
+            Selection::Query(_) => "query",
         }
     }
 }
 
 impl Framework {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::SolidQueue => "solid_queue",
-            Self::GoodJob => "good_job",
-            Self::DelayedJob => "delayed_job",
-            Self::Oban => "oban",
-            Self::River => "river",
-            Self::PgBoss => "pg_boss",
-            Self::GraphileWorker => "graphile_worker",
-            Self::Procrastinate => "procrastinate",
-            Self::Laravel => "laravel",
-        }
+        self.into()
     }
 }

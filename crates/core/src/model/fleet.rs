@@ -1,7 +1,6 @@
 //! The workers that a scaler counts, and may resize.
 
-use std::fmt;
-
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,23 +11,26 @@ use super::time::Time;
 /// The termination hook that `stack` writes, and `guard` serves.
 pub const GUARD_HOOK: &str = "backlog-scaler-guard";
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
 pub enum Fleet {
     /// An Auto Scaling group, by name.
+    #[display("group {_0:?}")]
     Asg(String),
     EcsService(EcsService),
     EcsTasks(EcsTasks),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema, Display)]
 #[serde(deny_unknown_fields)]
+#[display("service {cluster}/{name}")]
 pub struct EcsService {
     pub cluster: EcsName,
     pub name: EcsName,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema, Display)]
 #[serde(deny_unknown_fields)]
+#[display("tasks of {task_definition} in {cluster}")]
 pub struct EcsTasks {
     pub cluster: EcsName,
     /// A family, for its newest revision; or family:revision.
@@ -59,7 +61,7 @@ pub enum LaunchType {
 }
 
 /// The name of an ECS cluster, service or task definition, taken from its ARN if given as one.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, JsonSchema, Display)]
 #[serde(try_from = "String")]
 pub struct EcsName(pub String);
 
@@ -73,12 +75,6 @@ impl TryFrom<String> for EcsName {
         } else {
             Err("expected an ECS name (letters, digits, - and _) or its ARN")
         }
-    }
-}
-
-impl fmt::Display for EcsName {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str(&self.0)
     }
 }
 
@@ -156,16 +152,6 @@ impl Fleet {
                 Some((Series::new("AWS/ECS", "CPUUtilization", names), Statistic::SampleCount))
             }
             Self::EcsTasks(_) => None,
-        }
-    }
-}
-
-impl fmt::Display for Fleet {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Asg(name) => write!(out, "group {name:?}"),
-            Self::EcsService(service) => write!(out, "service {}/{}", service.cluster, service.name),
-            Self::EcsTasks(tasks) => write!(out, "tasks of {} in {}", tasks.task_definition, tasks.cluster),
         }
     }
 }

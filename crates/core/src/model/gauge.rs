@@ -1,5 +1,7 @@
 //! How busy a web application is, by New Relic.
 
+use derive_more::Display;
+
 use super::fleet::EcsService;
 use super::secret::Secret;
 use super::series::{Latest, Series};
@@ -13,7 +15,8 @@ pub struct Gauge {
     pub scales: Option<Scales>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Display)]
+#[display("New Relic app {app:?}")]
 pub struct NewRelic {
     pub account: u32,
     pub app: String,

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::Display;
 use url::{Host, Url};
 
 use super::secret::Secret;
 use super::server_url::{Server, Unusable, UrlParameter};
 
 /// Each number is found by a JSON Pointer.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("HTTP source {name:?} at {}", server.url)]
 pub struct Http {
     pub server: Server,
     pub name: String,

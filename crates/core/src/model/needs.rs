@@ -1,5 +1,7 @@
 //! What a scaler needs from AWS. This one list feeds the tick, the IAM policy, the cost and the simulator.
 
+use strum::{EnumTryAs, IntoStaticStr};
+
 use super::fleet::Fleet;
 use super::scaler::{DurationFrom, Mode, QueueGroup, ScaleIn, Scaler, Steps};
 use super::series::{Series, dimension};
@@ -7,7 +9,7 @@ use super::source::{Record, Source, Sqs};
 use super::time::Time;
 
 /// A number beside a queue is its place among the scaler's.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, EnumTryAs)]
 pub enum Need<'a> {
     Counts(&'a Source),
     /// The last hour or so of traffic.
@@ -39,9 +41,11 @@ pub const ALERT: &str = "Alert";
 pub const ALERT_DIMENSIONS: [&str; 4] = ["FunctionName", "Scaler", "Reason", "Queue"];
 
 /// What a scaler may publish beside its backlog. A number is the place of a queue group or a queue.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, IntoStaticStr)]
 pub enum Extra {
+    #[strum(serialize = "WorkersInDemand")]
     Demand,
+    #[strum(serialize = "WantedCapacity")]
     Wanted,
     Workers,
     Target,
@@ -53,8 +57,10 @@ pub enum Extra {
     /// Only once it is found to differ from `concurrency`.
     Concurrency,
     /// Only while work waits beside idle workers.
+    #[strum(serialize = "TakenAtOnce")]
     Untaken,
     /// Those of `Workers` that are the fallback's.
+    #[strum(serialize = "FallbackWorkers")]
     Fallback,
     /// Since midnight, under a budget.
     Spent,
@@ -65,31 +71,14 @@ pub enum Extra {
     Ceiling(usize),
     /// Only while the group's jobs fail (1) or are stalled (2), on sources whose past AWS does not keep.
     Trouble(usize),
+    #[strum(serialize = "AgeOfOldestMessage")]
     Age(usize),
     Arrivals(usize),
 }
 
 impl Extra {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Demand => "WorkersInDemand",
-            Self::Wanted => "WantedCapacity",
-            Self::Workers => "Workers",
-            Self::Target => "Target",
-            Self::Unhealthy => "Unhealthy",
-            Self::Startup => "Startup",
-            Self::Held => "Held",
-            Self::Concurrency => "Concurrency",
-            Self::Untaken => "TakenAtOnce",
-            Self::Fallback => "FallbackWorkers",
-            Self::Spent => "Spent",
-            Self::UnsafeRemovals => "UnsafeRemovals",
-            Self::Trouble(_) => "Trouble",
-            Self::Duration(_) => "Duration",
-            Self::Ceiling(_) => "Ceiling",
-            Self::Age(_) => "AgeOfOldestMessage",
-            Self::Arrivals(_) => "Arrivals",
-        }
+        self.into()
     }
 
     pub fn unit(self) -> &'static str {
@@ -217,7 +206,7 @@ impl Scaler {
     }
 
     pub fn extras(&self) -> impl Iterator<Item = Extra> {
-        self.needs().into_iter().filter_map(|need| if let Need::Publish(extra) = need { Some(extra) } else { None })
+        self.needs().into_iter().filter_map(Need::try_as_publish)
     }
 
     /// What belongs to one of several groups or queues also has the dimension `Queue`.

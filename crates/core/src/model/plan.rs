@@ -1,6 +1,7 @@
 //! What a scaler has decided. Adapters carry it out, and never choose.
 
 use serde::Serialize;
+use strum::EnumTryAs;
 
 use super::needs::Extra;
 use super::reason::{Code, Reason};
@@ -63,7 +64,7 @@ pub struct Measure {
     pub need: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, EnumTryAs)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Resize(u32),

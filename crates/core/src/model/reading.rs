@@ -124,7 +124,7 @@ pub struct Totals {
 }
 
 /// How long some messages took, together.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, derive_more::Add)]
 pub struct Timing {
     pub messages: f64,
     pub total_seconds: f64,
@@ -134,6 +134,6 @@ impl Timing {
     pub fn of(durations: impl Iterator<Item = f64>) -> Option<Self> {
         let each =
             durations.filter(|&seconds| seconds >= 0.0).map(|total_seconds| Self { messages: 1.0, total_seconds });
-        each.reduce(|a, b| Self { messages: a.messages + b.messages, total_seconds: a.total_seconds + b.total_seconds })
+        each.reduce(|a, b| a + b)
     }
 }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use strum::{EnumIs, IntoStaticStr};
 
 use super::count::Stage;
 use super::fleet::{Fleet, FleetState};
@@ -60,9 +61,11 @@ pub struct Queue {
 }
 
 /// Who turns the backlog into a fleet size.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, EnumIs, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Mode {
     /// Nobody: there is no fleet, and the backlog itself is published.
+    #[strum(serialize = "publish")]
     Count,
     /// A target-tracking policy, whose target may be unknown.
     Publish {
@@ -199,12 +202,7 @@ impl Divisor {
 
 impl Mode {
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Count | Self::Publish { .. } => "publish",
-            Self::Retarget { .. } => "retarget",
-            Self::Direct { .. } => "direct",
-            Self::Steps { .. } => "steps",
-        }
+        self.into()
     }
 }
 
@@ -330,7 +328,7 @@ impl Scaler {
 
     /// True if it works out a size itself, in shadow or not.
     pub fn sets_size(&self) -> bool {
-        matches!(self.mode, Mode::Direct { .. } | Mode::Steps { .. })
+        self.mode.is_direct() || self.mode.is_steps()
     }
 
     pub fn writes_size(&self) -> bool {
@@ -339,7 +337,7 @@ impl Scaler {
 
     /// True if a target-tracking policy is meant to size the fleet.
     pub fn is_tracked(&self) -> bool {
-        matches!(self.mode, Mode::Publish { .. } | Mode::Retarget { .. }) && !self.runs_tasks()
+        (self.mode.is_publish() || self.mode.is_retarget()) && !self.runs_tasks()
     }
 
     /// True where capacity follows from the promise, yet the configuration gives no boot time.

@@ -2,17 +2,24 @@
 
 use std::fmt;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-#[derive(Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema, Display)]
 #[serde(from = "String")]
 pub enum Secret {
+    #[display("ssm:{_0}")]
     Parameter(String),
+    #[display("env:{_0}")]
     Variable(String),
+    #[display("file:{_0}")]
     File(String),
+    // Of a URL, only the host and the port are shown.
+    #[display("{}", host_and_port(_0).unwrap_or("(hidden)"))]
     Literal(String),
     /// One key of the JSON object that a parameter or a variable holds.
+    #[display("{_0}#{_1}")]
     Key(Box<Secret>, String),
 }
 
@@ -47,19 +54,6 @@ impl From<String> for Secret {
             Some(("env", name)) => keyed(Self::Variable, name),
             Some(("file", path)) => Self::File(path.to_owned()),
             _ => Self::Literal(text),
-        }
-    }
-}
-
-/// The reference; of a literal URL, only its host and port.
-impl fmt::Display for Secret {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Parameter(name) => write!(out, "ssm:{name}"),
-            Self::Variable(name) => write!(out, "env:{name}"),
-            Self::File(path) => write!(out, "file:{path}"),
-            Self::Key(whole, key) => write!(out, "{whole}#{key}"),
-            Self::Literal(text) => out.write_str(host_and_port(text).unwrap_or("(hidden)")),
         }
     }
 }

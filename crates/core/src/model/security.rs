@@ -62,7 +62,7 @@ impl Database {
             }
             _ => return Ok(()),
         };
-        Err(Unusable { cause: format!("{rule}, which sslmode {} does not ensure", mode.name()), fix })
+        Err(Unusable { cause: format!("{rule}, which sslmode {mode} does not ensure"), fix })
     }
 }
 

@@ -1,8 +1,8 @@
 //! CloudWatch metrics, and values for them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +14,9 @@ pub type Dimensions = BTreeMap<String, String>;
 pub type Points = Vec<(Time, f64)>;
 
 /// One CloudWatch metric.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema, Display)]
 #[serde(deny_unknown_fields)]
+#[display("{namespace}/{name} {dimensions:?}")]
 pub struct Series {
     pub namespace: String,
     pub name: String,
@@ -26,12 +27,6 @@ pub struct Series {
 impl Series {
     pub fn new(namespace: &str, name: &str, dimensions: Dimensions) -> Self {
         Self { namespace: namespace.to_owned(), name: name.to_owned(), dimensions }
-    }
-}
-
-impl fmt::Display for Series {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}/{} {:?}", self.namespace, self.name, self.dimensions)
     }
 }
 

@@ -1,26 +1,28 @@
 //! Where a backlog is read from, and what each kind of queue can show.
 
-use std::fmt;
+use derive_more::Display;
 
 use super::address::SqsAddress;
-use super::database::{Database, Dialect, Framework, Msk, Selection, Tables};
+use super::database::{Database, Framework, Msk, Selection, Tables};
 use super::http::Http;
 use super::secret::Secret;
 use super::series::{Latest, Series, dimension};
 use super::server_url::{Scheduler, Server, UrlParameter};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
 pub enum Source {
     Sqs(Sqs),
     Redis(Redis),
     Rabbitmq(Rabbitmq),
+    #[display("metric {}", _0.series)]
     Cloudwatch(Latest),
     Database(Database),
     Msk(Msk),
     Http(Http),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Display)]
+#[display("queue {:?}", queue.name)]
 pub struct Sqs {
     pub queue: SqsAddress,
     /// The ARN of a role to read the queue and its metrics through.
@@ -34,7 +36,8 @@ impl Sqs {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("Redis queue {queue:?} at {}", server.url)]
 pub struct Redis {
     pub server: Server,
     pub cluster: bool,
@@ -57,7 +60,8 @@ pub enum Layout {
     Laravel,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[display("RabbitMQ queue {queue:?} at {}", server.url)]
 pub struct Rabbitmq {
     pub server: Server,
     pub vhost: String,
@@ -202,26 +206,9 @@ impl Source {
             Self::Sqs(sqs) => &sqs.queue.name,
             Self::Redis(Redis { queue, .. }) | Self::Rabbitmq(Rabbitmq { queue, .. }) => queue,
             Self::Cloudwatch(latest) => &latest.series.name,
-            Self::Database(_) => self.tables().map_or("query", |it| it.queue.as_deref().unwrap_or(it.framework.name())),
+            Self::Database(database) => database.name(),
             Self::Msk(msk) => &msk.topic,
             Self::Http(http) => &http.name,
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Sqs(sqs) => write!(out, "queue {:?}", sqs.queue.name),
-            Self::Redis(redis) => write!(out, "Redis queue {:?} at {}", redis.queue, redis.server.url),
-            Self::Rabbitmq(rabbitmq) => write!(out, "RabbitMQ queue {:?} at {}", rabbitmq.queue, rabbitmq.server.url),
-            Self::Cloudwatch(latest) => write!(out, "metric {}", latest.series),
-            Self::Database(Database { dialect, server, .. }) => {
-                let kind = if *dialect == Dialect::Postgres { "Postgres" } else { "MySQL" };
-                write!(out, "{kind} queue {:?} at {}", self.name(), server.url)
-            }
-            Self::Msk(msk) => write!(out, "Kafka topic {:?}", msk.topic),
-            Self::Http(http) => write!(out, "HTTP source {:?} at {}", http.name, http.server.url),
         }
     }
 }

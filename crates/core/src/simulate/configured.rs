@@ -237,10 +237,9 @@ impl Rule for Configured<'_> {
             _ => self.through_policy(&plan, view),
         };
         self.reasons = plan.reasons;
-        let fallback = plan.fallback.map(|order| {
-            let size = if let Some(Action::Resize(size)) = order.action { Some(size) } else { None };
-            Box::new(instruction(size, order.departures))
-        });
+        let fallback = plan
+            .fallback
+            .map(|order| Box::new(instruction(order.action.and_then(Action::try_as_resize), order.departures)));
         Instruction { fallback, ..instruction(size, plan.departures) }
     }
 }
