@@ -110,7 +110,7 @@ impl<'a> Inspection<'a> {
     pub async fn read(&self, fleet: &Fleet, known_members: &mut KnownMembers) -> Result<FleetReading> {
         let aws = &self.services.aws;
         if let Fleet::EcsTasks(tasks) = fleet {
-            let read = Box::pin(ecs_tasks::read(aws, tasks, &mut known_members.tasks, self.now));
+            let read = ecs_tasks::read(aws, tasks, &mut known_members.tasks, self.now);
             return self.deadline.limit("ecs:ListTasks", fleet, read).await;
         }
         let (batch, place) = self.places[fleet];
@@ -154,7 +154,7 @@ impl<'a> Inspection<'a> {
                 Fleet::EcsTasks(_) => Ok(reading.members.clone()),
             }
         };
-        self.deadline.limit("listing members", fleet, Box::pin(read)).await
+        self.deadline.limit("listing members", fleet, read).await
     }
 }
 
@@ -177,7 +177,8 @@ pub async fn protect(aws: &Aws, fleet: &Fleet, departures: &Departures) -> Resul
 /// With a fallback, it is no failure that tasks are refused for want of capacity.
 pub async fn carry_out(
     aws: &Aws,
-    (fleet, reading): (&Fleet, &FleetReading),
+    fleet: &Fleet,
+    reading: &FleetReading,
     plan: &Plan,
     has_fallback: bool,
     known_members: &mut KnownMembers,

@@ -42,19 +42,22 @@ impl Deadline {
         self.within(self.seconds_left() / 2.0)
     }
 
-    /// `call` and `resource` name the work if time runs out.
-    pub async fn limit<T>(
+    /// `call` and `resource` name the work if time runs out. The work is boxed, which keeps its caller's future small.
+    pub fn limit<T>(
         self,
         call: &str,
         resource: impl Display,
         work: impl Future<Output = Result<T>>,
-    ) -> Result<T> {
+    ) -> impl Future<Output = Result<T>> {
         let fix = "Check that the service is up and can be reached, and the function's timeout";
-        let late = || Failure::new(call, &resource, "no answer before the deadline", fix);
-        if Instant::now() >= self.0 {
-            return Err(late());
+        let late = move || Failure::new(call, &resource, "no answer before the deadline", fix);
+        let work = Box::pin(work);
+        async move {
+            if Instant::now() >= self.0 {
+                return Err(late());
+            }
+            timeout_at(self.0, work).await.unwrap_or_else(|_| Err(late()))
         }
-        timeout_at(self.0, work).await.unwrap_or_else(|_| Err(late()))
     }
 }
 

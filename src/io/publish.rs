@@ -3,6 +3,7 @@
 use aws_sdk_cloudwatch::primitives::DateTime;
 use aws_sdk_cloudwatch::types::{MetricDatum, StandardUnit};
 
+use crate::config::Config;
 use crate::io::aws::{Aws, Explain, cloudwatch};
 use crate::io::clock::{Deadline, each};
 use crate::model::{Datum, Failure, Time};
@@ -19,8 +20,7 @@ fn text_bytes(datum: &Datum) -> usize {
 /// Publishes the data of each owner, and returns the owners whose data were refused.
 pub async fn publish(
     aws: &Aws,
-    namespace: &str,
-    interval: f64,
+    Config { namespace, interval, .. }: &Config,
     owners: &[&[Datum]],
     now: Time,
     deadline: Deadline,
@@ -33,7 +33,7 @@ pub async fn publish(
             .value(datum.value)
             .unit(StandardUnit::from(datum.unit))
             .timestamp(DateTime::from_secs(now as i64))
-            .storage_resolution(if interval < 60.0 { 1 } else { 60 })
+            .storage_resolution(if *interval < 60.0 { 1 } else { 60 })
             .build()
     };
     let refused = each(batches(owners), async |batch| {

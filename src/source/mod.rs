@@ -12,13 +12,13 @@ pub mod sqs;
 
 use std::rc::Rc;
 
-use futures_util::future::LocalBoxFuture;
+use futures_util::future::{LocalBoxFuture, join_all};
 
 pub use self::options::ReadOptions;
 use crate::io::clock::{self, Deadline};
 use crate::io::sharing::{Gate, Once};
 use crate::io::{Services, aws};
-use crate::model::{Departures, Fleet, Reading, Result, Source, Time};
+use crate::model::{Departures, Fleet, Reading, Result, Scaler, Source, Time};
 
 /// What is kept from tick to tick.
 #[derive(Default)]
@@ -43,6 +43,17 @@ impl<'a> Round<'a> {
     pub fn new(services: &'a Services, connections: &'a Connections, deadline: Deadline) -> Self {
         let (gate, readings, redis) = Default::default();
         Self { services, connections, now: clock::now(), deadline, gate, readings, redis }
+    }
+
+    /// A fresh look, which shares nothing that this one has read.
+    pub fn again(&self, deadline: Deadline) -> Self {
+        Self::new(self.services, self.connections, deadline)
+    }
+
+    /// Each of the scaler's queues in turn.
+    pub async fn read_all(&self, scaler: &Scaler) -> Vec<Result<Rc<Reading>>> {
+        let options = ReadOptions::of(scaler);
+        join_all(scaler.sources().map(|source| Box::pin(self.read(source, options)))).await
     }
 
     pub async fn read(&self, source: &Source, options: ReadOptions) -> Result<Rc<Reading>> {
@@ -80,7 +91,7 @@ impl<'a> Round<'a> {
     pub async fn tell(&self, source: &Source, fleet: &Fleet, departures: &Departures) -> Result<()> {
         match source {
             Source::Redis(redis) if *departures != Departures::default() => {
-                self.deadline.limit(redis::TELL, source, Box::pin(redis::tell(self, redis, fleet, departures))).await
+                self.deadline.limit(redis::TELL, source, redis::tell(self, redis, fleet, departures)).await
             }
             _ => Ok(()),
         }

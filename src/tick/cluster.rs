@@ -8,16 +8,6 @@ use crate::io::aws::cloudwatch;
 use crate::model::{Cluster, Code, Datum, Failure, Result, brief};
 
 pub async fn run(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
-    let mut outcome = observe_and_decide(tick, cluster).await;
-    if let Some(step) = outcome.step.as_ref().filter(|_| !tick.dry_run) {
-        let write = fleet::hosts::take(&tick.services.aws, cluster, step, tick.now);
-        let written = tick.write_by.limit("changing a host", cluster, write).await;
-        outcome.keep(written);
-    }
-    outcome
-}
-
-async fn observe_and_decide(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
     let (aws, now) = (&tick.services.aws, tick.now);
     let mut outcome = Outcome::new(&cluster.name);
     let (load, state) = tokio::join!(
@@ -46,6 +36,10 @@ async fn observe_and_decide(tick: &Tick<'_>, cluster: &Cluster) -> Outcome {
         outcome.reasons.push(Code::shadow());
     } else {
         outcome.step = step;
+    }
+    if let Some(step) = outcome.step.as_ref().filter(|_| !tick.dry_run) {
+        let write = fleet::hosts::take(aws, cluster, step, now);
+        outcome.keep(tick.write_by.limit("changing a host", cluster, write).await);
     }
     outcome
 }

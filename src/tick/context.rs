@@ -10,7 +10,7 @@ use crate::io::aws::Quota;
 use crate::io::clock::Deadline;
 use crate::io::sharing::Once;
 use crate::model::{Result, Time};
-use crate::source::{Connections, Round};
+use crate::source::Round;
 
 /// Reads of CloudWatch in one tick for scalers that are not about to change anything.
 const ROUTINE_READS: usize = 400;
@@ -20,7 +20,6 @@ const QUOTA_SHARE: f64 = 0.5;
 
 pub struct Tick<'a> {
     pub services: &'a Services,
-    pub connections: &'a Connections,
     pub config: &'a Config,
     pub dry_run: bool,
     pub now: Time,

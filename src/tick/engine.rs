@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
+use itertools::Itertools;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,6 +20,7 @@ use crate::io::Services;
 use crate::io::clock::{self, Deadline};
 use crate::io::publish::publish;
 use crate::io::sharing::Once;
+use crate::model::Scaler;
 use crate::source::{Connections, Round};
 
 /// The share of a tick's time in which reads must end, so that what was read can still be written.
@@ -36,24 +38,23 @@ const LINGER: Duration = Duration::from_secs(2);
 pub struct Engine {
     pub services: Services,
     pub connections: Connections,
-    /// In the order of the configuration's scalers.
-    states: Vec<State>,
+    /// In the configuration's order.
+    scalers: Vec<(Scaler, State)>,
     holds: HoldCache,
 }
 
 impl Engine {
     pub fn new(services: Services) -> Self {
-        Self { services, connections: Connections::default(), states: Vec::new(), holds: HoldCache::default() }
+        Self { services, connections: Connections::default(), scalers: Vec::new(), holds: HoldCache::default() }
     }
 
     pub async fn tick(&mut self, config: &Config, seconds: f64, dry_run: bool) -> Report {
         self.follow(config);
-        let Self { services, connections, states, holds } = self;
+        let Self { services, connections, scalers, holds } = self;
         let (now, read_by) = (clock::now(), Deadline::after(seconds * READ_SHARE));
         holds.open(config);
         let tick = &Tick {
             services,
-            connections,
             config,
             dry_run,
             now,
@@ -66,10 +67,8 @@ impl Engine {
             allowance: Allowance::until(read_by),
         };
 
-        let mut scalers: Vec<_> = states.iter_mut().zip(&config.scalers).enumerate().collect();
-        scalers.sort_by_key(|(_, (state, _))| state.turn());
-        let scalers =
-            scalers.into_iter().map(|(place, (state, scaler))| (place, state.run(tick, scaler).boxed_local()));
+        let in_order = scalers.iter_mut().enumerate().sorted_by_key(|(_, (_, state))| state.order());
+        let scalers = in_order.map(|(place, (scaler, state))| (place, state.run(tick, scaler).boxed_local()));
         let clusters = config.clusters.iter().map(|settings| cluster::run(tick, settings).boxed_local());
         let gauges = config.gauges.iter().map(|settings| gauge::run(tick, settings).boxed_local());
         let entries = scalers.chain((config.scalers.len()..).zip(clusters.chain(gauges)));
@@ -77,7 +76,6 @@ impl Engine {
 
         let gauges = scalers.split_off(config.scalers.len() + config.clusters.len());
         let clusters = scalers.split_off(config.scalers.len());
-        scalers.iter_mut().for_each(|outcome| outcome.reasons.extend(holds.warning(&outcome.name)));
         scalers.extend(config.rejected.iter().map(|(name, problem)| Outcome::failed(name, problem.clone().into())));
         scalers.extend(holds.failure().map(|failure| Outcome::failed("holds", failure)));
         Report { dry_run, namespace: config.namespace.clone(), scalers, clusters, gauges }
@@ -85,15 +83,14 @@ impl Engine {
 
     /// Keeps the state of each scaler whose settings are unchanged.
     fn follow(&mut self, config: &Config) {
-        if self.states.iter().map(|state| &state.settings).eq(&config.scalers) {
+        if self.scalers.iter().map(|(scaler, _)| scaler).eq(&config.scalers) {
             return;
         }
-        let mut before: HashMap<_, _> =
-            self.states.drain(..).map(|state| (state.settings.name.clone(), state)).collect();
-        let states = config.scalers.iter().map(|scaler| {
-            before.remove(&scaler.name).filter(|state| state.settings == *scaler).unwrap_or_else(|| State::new(scaler))
-        });
-        self.states = states.collect();
+        let mut before: HashMap<_, _> = self.scalers.drain(..).map(|kept| (kept.0.name.clone(), kept)).collect();
+        self.scalers.extend(config.scalers.iter().map(|scaler| {
+            let kept = before.remove(&scaler.name).filter(|(settings, _)| settings == scaler);
+            kept.unwrap_or_else(|| (scaler.clone(), State::default()))
+        }));
     }
 }
 
@@ -106,10 +103,7 @@ async fn finish(
     let (sender, mut finished) = mpsc::unbounded_channel();
     let work = join_all(entries.into_iter().map(|(place, entry)| {
         let sender = sender.clone();
-        entry.map(move |mut outcome| {
-            outcome.metrics.extend(tick.holds.reminder(&outcome.name));
-            _ = sender.send((place, outcome));
-        })
+        entry.map(move |outcome| _ = sender.send((place, outcome)))
     }));
     drop(sender);
     let waves = async {
@@ -121,10 +115,8 @@ async fn finish(
             }
             wave.sort_by_key(|(place, _)| *place);
             if !tick.dry_run {
-                let (data, config): (Vec<_>, _) =
-                    (wave.iter().map(|(_, outcome)| &outcome.metrics[..]).collect(), tick.config);
-                let refused =
-                    publish(&tick.services.aws, &config.namespace, config.interval, &data, tick.now, deadline).await;
+                let data = wave.iter().map(|(_, outcome)| &outcome.metrics[..]).collect_vec();
+                let refused = publish(&tick.services.aws, tick.config, &data, tick.now, deadline).await;
                 refused.into_iter().for_each(|(owner, failure)| wave[owner].1.errors.push(failure));
             }
             all.append(&mut wave);

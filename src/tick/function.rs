@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
+use itertools::Itertools;
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tokio::sync::Mutex;
@@ -137,7 +138,7 @@ impl Function {
         // With a configuration in hand, most of the first tick's time is kept for the tick.
         let patience = self.loaded.as_ref().map_or(time_left / 2.0, |(_, config)| time_left.min(config.interval) / 3.0);
         let aws = &self.engine.services.aws;
-        let load = Box::pin(self.loader.load(async || Ok(Rc::clone(aws))));
+        let load = self.loader.load(async || Ok(Rc::clone(aws)));
         let config =
             Deadline::after(patience).limit("reading the configuration", "CONFIG", load).await?.filled(&variable);
         let config = self.only.iter().try_fold(config, |config, name| config.only(name))?;
@@ -147,9 +148,9 @@ impl Function {
 }
 
 fn diagnose(kind: &str, failures: &BTreeMap<String, Vec<Failure>>) -> Diagnostic {
-    let lines = failures.iter().enumerate().map(|(index, (name, failures))| {
-        let details = failures.iter().map(Failure::to_string).collect::<Vec<_>>().join(" ");
+    let mut lines = failures.iter().enumerate().map(|(index, (name, failures))| {
+        let details = failures.iter().join(" ");
         format!("{name} failed: {}", if index < MOST_DETAILS { &details } else { "see the log." })
     });
-    Diagnostic { error_type: kind.to_owned(), error_message: lines.collect::<Vec<_>>().join("\n") }
+    Diagnostic { error_type: kind.to_owned(), error_message: lines.join("\n") }
 }

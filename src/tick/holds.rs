@@ -15,7 +15,7 @@ use crate::io::aws::Aws;
 use crate::io::aws::cloudwatch::READ;
 use crate::io::aws::ssm::{LIST, Listing};
 use crate::io::clock::Deadline;
-use crate::model::{Code, Datum, Extra, Failure, Hold, Reason, Result, Series, Statistic, Time};
+use crate::model::{Code, Extra, Failure, Hold, Reason, Result, Scaler, Statistic, Time};
 
 /// Every scaler waits for these reads, so each gets no longer than this, in seconds.
 const PATIENCE: f64 = 2.0;
@@ -34,8 +34,6 @@ pub struct HoldCache {
     unfinished: Cell<Listing>,
     /// The unfinished list has holds that are new, so the rest of it may have more.
     expects_more: Cell<bool>,
-    /// The `Held` metric of each scaler that looks for a hold.
-    records: HashMap<String, Series>,
     /// By scaler, until when `Held` stands in for a hold that has never been read.
     held_until: RefCell<HashMap<String, Time>>,
 }
@@ -56,6 +54,10 @@ pub struct HoldStatus {
     /// There may be one that has never been read.
     pub is_unknown: bool,
     pub mistake: Option<Failure>,
+    /// Of holds that may be meant for it, and are not obeyed.
+    pub warnings: Vec<Reason>,
+    /// It is taken to be held still, and publishes `Held` again so that the next cold start knows that too.
+    pub is_held_still: bool,
 }
 
 impl HoldCache {
@@ -63,8 +65,6 @@ impl HoldCache {
         self.lookup = HoldLookup::of(config);
         self.own.open(config.own_holds());
         self.shared.open(config.shared_holds().map(str::to_owned));
-        let looking = config.scalers.iter().filter(|scaler| self.lookup.parameters.contains_key(&scaler.name));
-        self.records = looking.map(|scaler| (scaler.name.clone(), scaler.series(Extra::Held))).collect();
     }
 
     /// Of reading the parameter that `holds` names.
@@ -72,10 +72,8 @@ impl HoldCache {
         self.shared.failure().cloned()
     }
 
-    /// Of holds that may be meant for the scaler, and are not obeyed.
-    pub fn warning(&self, scaler: &str) -> Vec<Reason> {
-        let unread = self.own.failure().filter(|_| self.lookup.parameters.contains_key(scaler));
-        let unread = unread.map(|failure| {
+    fn warnings(&self, scaler: &str) -> Vec<Reason> {
+        let unread = self.own.failure().map(|failure| {
             format!("A new hold would not be obeyed. {failure} To do without holds, set `holds: false`.")
         });
         let strays = [&self.own, &self.shared].into_iter().filter_map(Place::found).flat_map(|found| &found.strays);
@@ -84,14 +82,9 @@ impl HoldCache {
         unread.into_iter().chain(strays).map(|text| Code::HoldsUnread.because(text)).collect()
     }
 
-    /// `Held` again, for a scaler that is taken to be held still, so that the next cold start knows it too.
-    pub fn reminder(&self, scaler: &str) -> Option<Datum> {
-        let is_held = self.own.is_unread() && self.held_until.borrow().get(scaler) == Some(&Time::MAX);
-        self.records.get(scaler).filter(|_| is_held).map(|series| Datum::new(series.clone(), 1.0, Extra::Held.unit()))
-    }
-
     /// A scaler's own hold comes before its line in the parameter that `holds` names.
-    pub async fn look_up(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> HoldStatus {
+    pub async fn look_up(&self, aws: &Aws, settings: &Scaler, now: Time, deadline: Deadline) -> HoldStatus {
+        let scaler = &settings.name;
         if !self.lookup.parameters.contains_key(scaler) {
             return HoldStatus::default();
         }
@@ -110,13 +103,19 @@ impl HoldCache {
             Some(failure) if self.own.is_unread() && hold.is_none() => {
                 // Whoever named a parameter uses holds, and has a way to Parameter Store.
                 let is_outage = self.shared.name.is_some() && !failure.denied;
-                (is_outage || Box::pin(self.was_held(aws, scaler, now, deadline)).await).then_some(failure)
+                (is_outage || Box::pin(self.was_held(aws, settings, now, deadline)).await).then_some(failure)
             }
             _ => None,
         };
         let mistake = mistake.or(unread.cloned());
         let is_in_doubt = mistake.is_some() || self.shared.is_unread() || self.expects_more.get();
-        HoldStatus { is_unknown: hold.is_none() && is_in_doubt, hold, mistake }
+        HoldStatus {
+            is_unknown: hold.is_none() && is_in_doubt,
+            hold,
+            mistake,
+            warnings: self.warnings(scaler),
+            is_held_still: self.own.is_unread() && self.held_until.borrow().get(scaler) == Some(&Time::MAX),
+        }
     }
 
     async fn read_own(&self, aws: &Aws, path: &str, now: Time, deadline: Deadline) -> Result<Found> {
@@ -156,8 +155,8 @@ impl HoldCache {
     }
 
     /// Asked once after a cold start.
-    async fn was_held(&self, aws: &Aws, scaler: &str, now: Time, deadline: Deadline) -> bool {
-        let Some(series) = self.records.get(scaler) else { return false };
+    async fn was_held(&self, aws: &Aws, scaler: &Scaler, now: Time, deadline: Deadline) -> bool {
+        let (series, scaler) = (&scaler.series(Extra::Held), &scaler.name);
         if let Some(&until) = self.held_until.borrow().get(scaler) {
             return now < until;
         }

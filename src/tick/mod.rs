@@ -1,6 +1,5 @@
 //! Observe, decide, act: each scaler at its own pace. And the Lambda loop around that.
 
-mod act;
 mod alerts;
 mod cluster;
 mod context;

@@ -26,6 +26,8 @@ pub struct Past {
     minutes: HashMap<usize, Vec<Minute>>,
     pub timings: Vec<Timing>,
     ages: HashMap<usize, Age>,
+    /// The last tick at which it had room to read history.
+    pub served_at: Time,
 }
 
 #[derive(Default, Clone, Copy)]

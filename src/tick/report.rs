@@ -1,5 +1,6 @@
 //! What a tick read, decided and did.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::control::hosts::Step;
@@ -91,8 +92,9 @@ impl Outcome {
 
     /// `status` reads these fields back.
     fn log(&self, kind: &str, namespace: &str) {
-        let sentences = self.errors.iter().map(Failure::to_string).chain(self.reasons.iter().map(|r| r.text.clone()));
-        let codes = self.reasons.iter().map(|reason| reason.code.name()).collect::<Vec<_>>().join(",");
+        let mut sentences =
+            self.errors.iter().map(Failure::to_string).chain(self.reasons.iter().map(|r| r.text.clone()));
+        let codes = self.reasons.iter().map(|reason| reason.code.name()).join(",");
         let plan = self.plan.as_ref();
         let measure = plan.and_then(|plan| plan.measure);
         let pressed = self.most_pressed.as_ref();
@@ -127,7 +129,7 @@ impl Outcome {
                     draining = self.sentences(&leaving),
                     codes,
                     "{}",
-                    sentences.collect::<Vec<_>>().join(" ")
+                    sentences.join(" ")
                 )
             };
         }
