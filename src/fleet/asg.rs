@@ -1,5 +1,7 @@
 //! An EC2 Auto Scaling group.
 
+use std::collections::HashSet;
+
 use aws_config::retry::RetryConfig;
 use aws_sdk_autoscaling::types::{
     Activity, AutoScalingGroup, Instance, LifecycleState, ScalingActivityStatusCode as Status, SuspendedProcess,
@@ -16,12 +18,13 @@ pub const DESCRIBE: &str = "autoscaling:DescribeAutoScalingGroups";
 pub const BATCH: usize = 50;
 
 /// Each group in turn; its members only if they are wanted.
-pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<FleetReading>>> {
-    let groups = describe(aws, &batch.iter().map(|&(name, _)| name).collect::<Vec<_>>()).await?;
-    let read = |&(name, wants_members): &(&str, bool)| {
+pub async fn read(aws: &Aws, names: &[&str], with_members: &HashSet<&str>) -> Result<Vec<Result<FleetReading>>> {
+    let groups = describe(aws, names).await?;
+    let read = |name: &&str| {
         let group = find(&groups, name)?;
         let evens_zones = suspension(group, "AZRebalance").is_none();
-        let members = group.instances().iter().filter(|_| wants_members).filter_map(|it| member(it, evens_zones));
+        let members =
+            group.instances().iter().filter(|_| with_members.contains(name)).filter_map(|it| member(it, evens_zones));
         let protected = group.instances().iter().filter(|it| is_protected(it)).filter_map(weight).sum();
         Ok(FleetReading {
             state: state(name, group)?,
@@ -32,7 +35,7 @@ pub async fn read(aws: &Aws, batch: &[(&str, bool)]) -> Result<Vec<Result<FleetR
             ..FleetReading::default()
         })
     };
-    Ok(batch.iter().map(read).collect())
+    Ok(names.iter().map(read).collect())
 }
 
 fn suspension<'a>(group: &'a AutoScalingGroup, process: &str) -> Option<&'a SuspendedProcess> {
@@ -76,7 +79,7 @@ fn is_pending(instance: &Instance) -> bool {
         .is_some_and(|state| ["Pending", "ReplacingRootVolume"].iter().any(|it| state.as_str().starts_with(it)))
 }
 
-fn is_protected(instance: &Instance) -> bool {
+pub fn is_protected(instance: &Instance) -> bool {
     instance.protected_from_scale_in == Some(true)
 }
 
@@ -180,7 +183,7 @@ pub async fn remove(aws: &Aws, name: &str, leaving: Vec<&Member>, mut desired: u
         desired -= if lowers { member.weight } else { 0 };
         (member, lowers)
     });
-    let ended = each(leaving.collect::<Vec<_>>(), |(member, lowers)| terminate(aws, &member.id, lowers)).await;
+    let ended = each(leaving, |(member, lowers)| terminate(aws, &member.id, lowers)).await;
     // A weight may be more than there is to take off. The rest follows, but only once the instance is on its way out.
     if size > desired || (size < desired && ended.iter().all(Result::is_ok)) {
         resize(aws, name, size).await?;

@@ -6,6 +6,7 @@ use aws_sdk_ecs::operation::run_task::RunTaskError;
 use aws_sdk_ecs::types::{
     self as api, AssignPublicIp, AwsVpcConfiguration, DesiredStatus, NetworkConfiguration, Task, TaskStopCode,
 };
+use itertools::Itertools;
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
@@ -104,17 +105,14 @@ pub async fn carry_out(
     recent: &mut Recent,
     now: Time,
 ) -> Result<()> {
-    let summarise = |call, failed: usize, of: usize, first: Option<Failure>| {
-        let cause = first.map(|first| format!("{failed} of {of} failed, first {first}"));
-        let fix = "The next tick tries the rest again";
-        cause.map_or(Ok(()), |cause| Err(Failure::new(call, format!("cluster {}", fleet.cluster), cause, fix)))
-    };
     let stop = &stop[..stop.len().min(MOST_PER_TICK)];
-    let stops = aws.stop_tasks(&fleet.cluster, stop, "scaling in").await;
-    recent
-        .stopped
-        .extend(stop.iter().zip(&stops).filter(|(_, result)| result.is_ok()).map(|(arn, _)| (arn.clone(), now)));
-    let refused: Vec<_> = stops.into_iter().filter_map(Result::err).collect();
+    let mut unstopped = Vec::new();
+    for (arn, result) in stop.iter().zip(aws.stop_tasks(&fleet.cluster, stop, "scaling in").await) {
+        match result {
+            Ok(()) => _ = recent.stopped.insert(arn.clone(), now),
+            Err(failure) => unstopped.push(failure),
+        }
+    }
 
     let (start, minute) = (start.min(MOST_PER_TICK), minute_of(now));
     let first_call = if recent.calls.0 == minute { recent.calls.1 } else { 0 };
@@ -122,28 +120,34 @@ pub async fn carry_out(
     let launches = each(0..start.div_ceil(BATCH), |call| {
         launch(aws, fleet, (start - call * BATCH).min(BATCH), format!("{}-{}", minute / 60.0, first_call + call))
     });
-    let (mut missing, mut first) = (0, None);
-    for (arns, shortfall) in launches.await {
-        recent.started.extend(arns.into_iter().map(|arn| (arn, now)));
-        if let Some((count, failure)) = shortfall {
-            (missing, first) = (missing + count, first.or(Some(failure)));
-        }
-    }
+    let (started, mut unstarted): (Vec<_>, Vec<_>) = launches.await.into_iter().flatten().partition_result();
+    recent.started.extend(started.into_iter().map(|arn| (arn, now)));
     if start > 0 {
         // Without the task definition's name, which could be taken for the cause.
         let cause =
             |Failure { what, .. }: &Failure| what.split_once(": ").map_or(&**what, |(_, cause)| cause).to_owned();
-        recent.refusal = first.as_ref().map(|failure| Refusal { at: now, text: cause(failure) });
+        recent.refusal = unstarted.first().map(|failure| Refusal { at: now, text: cause(failure) });
     }
-    let is_covered = has_fallback && recent.refusal.as_ref().is_some_and(|it| it.obstacle() == Obstacle::NoCapacity);
-    first.take_if(|_| is_covered);
-    summarise("stopping tasks", refused.len(), stop.len(), refused.first().cloned())?;
-    summarise("starting tasks", missing, start, first)
+    if has_fallback && recent.refusal.as_ref().is_some_and(|it| it.obstacle() == Obstacle::NoCapacity) {
+        unstarted.clear();
+    }
+    for (call, failures, asked) in [("stopping tasks", unstopped, stop.len()), ("starting tasks", unstarted, start)] {
+        if let Some(first) = failures.first() {
+            let cause = format!("{} of {asked} failed, first {first}", failures.len());
+            return Err(Failure::new(
+                call,
+                format!("cluster {}", fleet.cluster),
+                cause,
+                "The next tick tries the rest again",
+            ));
+        }
+    }
+    Ok(())
 }
 
-/// The tasks that were started, and how many were not and why. A duplicate tick in the same minute sends the same
-/// token, whatever size it wants, and ECS starts nothing more.
-async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> (Vec<String>, Option<(usize, Failure)>) {
+/// Each task's ARN, or why it was not started. A duplicate tick in the same minute sends the same token, whatever
+/// size it wants, and ECS starts nothing more.
+async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> Vec<Result<String>> {
     let token = format!("{:x}-{call}", fingerprint(fleet));
     let network = AwsVpcConfiguration::builder()
         .set_subnets(Some(fleet.subnets.clone()).filter(|subnets| !subnets.is_empty()))
@@ -166,19 +170,14 @@ async fn launch(aws: &Aws, fleet: &EcsTasks, count: usize, call: String) -> (Vec
     if let Some(RunTaskError::ConflictException(earlier)) =
         reply.as_ref().err().and_then(|error| error.as_service_error())
     {
-        return (earlier.resource_ids().iter().filter(|id| id.starts_with("arn:")).cloned().collect(), None);
+        return earlier.resource_ids().iter().filter(|id| id.starts_with("arn:")).cloned().map(Ok).collect();
     }
     let reply = match reply.explain("ecs:RunTask", &fleet.task_definition) {
         Ok(reply) => reply,
-        Err(failure) => return (Vec::new(), Some((count, failure))),
+        Err(failure) => return vec![Err(failure); count],
     };
-    let arns: Vec<_> = reply.tasks().iter().filter_map(|task| task.task_arn.clone()).collect();
-    let shortfall = (arns.len() < count).then(|| {
-        let cause = reply.failures().first().map_or_else(|| "fewer tasks were started".to_owned(), describe_failure);
-        (
-            count - arns.len(),
-            Failure::new("ecs:RunTask", &fleet.task_definition, cause, "Check the cluster's room and quotas"),
-        )
-    });
-    (arns, shortfall)
+    let cause = reply.failures().first().map_or("fewer tasks were started".to_owned(), describe_failure);
+    let shortfall = Failure::new("ecs:RunTask", &fleet.task_definition, cause, "Check the cluster's room and quotas");
+    let started = reply.tasks().iter().filter_map(|task| task.task_arn.clone());
+    started.map(Ok).pad_using(count, |_| Err(shortfall.clone())).collect()
 }

@@ -10,7 +10,7 @@ use super::asg;
 use crate::control::hosts::{ClusterState, FRESH, Host, Mark, Owner, Resources, Step, Task, Utilization};
 use crate::io::aws::ecs::describe_failure;
 use crate::io::aws::{Aws, Explain, Quota};
-use crate::model::{Cluster, Failure, Result, Series, Statistic, Time, dimension};
+use crate::model::{Cluster, Failure, Result, Series, Statistic, Time, dimension, value_at};
 
 /// The attribute that tells our drains from an operator's.
 const MARK: &str = "backlog-scaler.drain";
@@ -21,10 +21,10 @@ pub async fn load(aws: &Aws, cluster: &Cluster, now: Time) -> Result<Vec<Utiliza
         aws.minutes(&series, Statistic::Average, now - cluster.low_for - FRESH, now).await
     };
     let (cpu, memory) = tokio::try_join!(read("CPUUtilization"), read("MemoryUtilization"))?;
-    let with_memory = |&(start, cpu): &(Time, f64)| {
-        memory.iter().find(|(at, _)| *at == start).map(|&(_, memory)| Utilization { start, cpu, memory })
-    };
-    Ok(cpu.iter().filter_map(with_memory).collect())
+    Ok(cpu
+        .iter()
+        .filter_map(|&(start, cpu)| Some(Utilization { start, cpu, memory: value_at(&memory, start)? }))
+        .collect())
 }
 
 /// The cluster without its load or its tasks.
@@ -77,7 +77,7 @@ fn host(group: &AutoScalingGroup, registered: &ContainerInstance) -> Option<Host
         weight: asg::weight(instance)?,
         registered: registered.registered_at().map_or(f64::MAX, |time| time.as_secs_f64()),
         in_service: asg::is_in_service(instance),
-        protected: instance.protected_from_scale_in == Some(true),
+        protected: asg::is_protected(instance),
         connected: registered.agent_connected && registered.status() == Some("ACTIVE"),
         draining: registered.status() == Some("DRAINING"),
         mark: mark.and_then(|text| match text.split_once('-')? {

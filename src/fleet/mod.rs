@@ -7,8 +7,10 @@ pub mod hosts;
 pub mod policy;
 pub mod safeguards;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
+
+use itertools::Itertools;
 
 use crate::io::Services;
 use crate::io::aws::Aws;
@@ -45,9 +47,9 @@ pub struct KnownMembers {
     host_names: HashMap<String, Vec<String>>,
 }
 
+/// The fleets that one call describes.
 enum Batch<'a> {
-    /// Each with whether its members are wanted.
-    Groups(Vec<(&'a str, bool)>),
+    Groups(Vec<&'a str>),
     Services(Vec<&'a EcsService>),
 }
 
@@ -56,6 +58,8 @@ pub struct Inspection<'a> {
     services: &'a Services,
     now: Time,
     deadline: Deadline,
+    /// The groups whose members are wanted.
+    with_members: HashSet<&'a str>,
     batches: Vec<Batch<'a>>,
     /// Each fleet's batch, and its place in it.
     places: HashMap<&'a Fleet, (usize, usize)>,
@@ -77,34 +81,33 @@ impl<'a> Inspection<'a> {
         deadline: Deadline,
     ) -> Self {
         let (mut groups, mut clusters) = (BTreeMap::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        let mut with_members = HashSet::new();
         for (fleet, wants_members) in fleets {
             match fleet {
                 Fleet::Asg(name) => {
-                    groups.entry(name.as_str()).or_insert((fleet, false)).1 |= wants_members;
+                    groups.insert(name.as_str(), fleet);
+                    with_members.extend(wants_members.then_some(name.as_str()));
                 }
-                Fleet::EcsService(service) => {
-                    clusters.entry(&service.cluster).or_default().insert(&service.name, (fleet, service));
-                }
+                Fleet::EcsService(service) => _ = clusters.entry(&service.cluster).or_default().insert(service, fleet),
                 Fleet::EcsTasks(_) => {}
             }
         }
         let (mut batches, mut places) = (Vec::new(), HashMap::new());
-        let mut add = |fleets: Vec<&'a Fleet>, batch| {
+        let mut add = |batch, fleets: Vec<&'a Fleet>| {
             places.extend(fleets.into_iter().enumerate().map(|(place, fleet)| (fleet, (batches.len(), place))));
             batches.push(batch);
         };
-        for chunk in Vec::from_iter(groups).chunks(asg::BATCH) {
-            let (fleets, groups) =
-                chunk.iter().map(|&(name, (fleet, wants_members))| (fleet, (name, wants_members))).unzip();
-            add(fleets, Batch::Groups(groups));
+        for chunk in &groups.into_iter().chunks(asg::BATCH) {
+            let (names, fleets) = chunk.unzip();
+            add(Batch::Groups(names), fleets);
         }
         for of_cluster in clusters.into_values() {
-            for chunk in Vec::from_iter(of_cluster.into_values()).chunks(ecs_service::BATCH) {
-                let (fleets, services) = chunk.iter().copied().unzip();
-                add(fleets, Batch::Services(services));
+            for chunk in &of_cluster.into_iter().chunks(ecs_service::BATCH) {
+                let (services, fleets) = chunk.unzip();
+                add(Batch::Services(services), fleets);
             }
         }
-        Self { services, now, deadline, batches, places, read: Once::default() }
+        Self { services, now, deadline, with_members, batches, places, read: Once::default() }
     }
 
     pub async fn read(&self, fleet: &Fleet, known_members: &mut KnownMembers) -> Result<FleetReading> {
@@ -115,9 +118,9 @@ impl<'a> Inspection<'a> {
         }
         let (batch, place) = self.places[fleet];
         let read = async || match &self.batches[batch] {
-            Batch::Groups(groups) => {
-                let names: Vec<_> = groups.iter().map(|&(name, _)| name).collect();
-                self.deadline.limit(asg::DESCRIBE, asg::label(&names), asg::read(aws, groups)).await.map(Rc::new)
+            Batch::Groups(names) => {
+                let read = asg::read(aws, names, &self.with_members);
+                self.deadline.limit(asg::DESCRIBE, asg::label(names), read).await.map(Rc::new)
             }
             Batch::Services(services) => {
                 let cluster = format!("cluster {}", services[0].cluster);

@@ -20,7 +20,7 @@ pub enum Fleet {
     EcsTasks(EcsTasks),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize, JsonSchema, Display)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, JsonSchema, Display)]
 #[serde(deny_unknown_fields)]
 #[display("service {cluster}/{name}")]
 pub struct EcsService {
