@@ -1,7 +1,5 @@
 //! The secrets that configurations refer to.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use percent_encoding::percent_decode_str;
@@ -12,6 +10,7 @@ use url::Url;
 
 use super::Services;
 use super::clock::{self, Deadline};
+use super::sharing::Once;
 use crate::model::{Failure, Result, Secret, Server, Time, Unusable, UrlParameter};
 
 /// How long a parameter is used before it is read again, in seconds.
@@ -24,8 +23,7 @@ const RETRY: f64 = 50.0;
 /// A value from Parameter Store, and when it was last asked for.
 type Cached = Option<(Time, SecretString)>;
 
-#[derive(Default)]
-pub struct Secrets(RefCell<HashMap<String, Rc<Mutex<Cached>>>>);
+pub type Secrets = Once<String, Rc<Mutex<Cached>>>;
 
 /// A server with its secrets revealed. Connections are kept by it, so a changed secret opens a new one.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -97,7 +95,7 @@ impl Services {
 
     /// While Parameter Store is throttled or down, the last value serves.
     async fn fetch(&self, name: &str) -> Result<SecretString> {
-        let slot = Rc::clone(self.secrets.0.borrow_mut().entry(name.to_owned()).or_default());
+        let slot = self.secrets.get(name.to_owned(), async || Rc::default()).await;
         // Held across the call, so that many queues on one server ask once.
         let mut cached = slot.lock().await;
         let (asked, text) = match cached.clone() {

@@ -47,19 +47,16 @@ impl<K: Eq + Hash, V: Clone> Once<K, V> {
     }
 }
 
-pub struct Gate(Semaphore);
+/// Lets `WIDTH` calls through at once.
+pub struct Gate<const WIDTH: usize = AT_ONCE>(Semaphore);
 
-impl Default for Gate {
+impl<const WIDTH: usize> Default for Gate<WIDTH> {
     fn default() -> Self {
-        Self::of(AT_ONCE)
+        Self(Semaphore::new(WIDTH))
     }
 }
 
-impl Gate {
-    pub fn of(width: usize) -> Self {
-        Self(Semaphore::new(width))
-    }
-
+impl<const WIDTH: usize> Gate<WIDTH> {
     pub async fn pass<F: Future>(&self, call: impl FnOnce() -> F) -> F::Output {
         self.pass_after(async {}, call).await
     }

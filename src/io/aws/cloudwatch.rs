@@ -44,13 +44,15 @@ impl Aws {
         from: Time,
         to: Time,
     ) -> Result<Points> {
-        let (asked, value): (_, fn(&Datapoint) -> Option<f64>) = match statistic {
-            Statistic::Maximum => (api::Statistic::Maximum, Datapoint::maximum),
-            Statistic::Minimum => (api::Statistic::Minimum, Datapoint::minimum),
-            Statistic::Average => (api::Statistic::Average, Datapoint::average),
-            Statistic::Sum => (api::Statistic::Sum, Datapoint::sum),
-            Statistic::SampleCount => (api::Statistic::SampleCount, Datapoint::sample_count),
+        let value = match statistic {
+            Statistic::Maximum => Datapoint::maximum,
+            Statistic::Minimum => Datapoint::minimum,
+            Statistic::Average => Datapoint::average,
+            Statistic::Sum => Datapoint::sum,
+            Statistic::SampleCount => Datapoint::sample_count,
         };
+        // The variants are spelled as CloudWatch spells them.
+        let asked = format!("{statistic:?}").as_str().into();
         let points = self.datapoints(series, vec![asked], period, from, to).await?;
         points.iter().map(|(start, point)| Ok((*start, sound(series, value(point))?))).collect()
     }

@@ -2,13 +2,14 @@
 
 use aws_sdk_ecs::operation::list_tasks::builders::ListTasksFluentBuilder;
 use aws_sdk_ecs::types::{self as api, Task};
+use itertools::Itertools;
 
 use super::{Aws, Explain, Quota};
 use crate::io::clock::each;
 use crate::model::{EcsName, Failure, Lifecycle, Member, Result};
 
 pub fn describe_failure(failure: &api::Failure) -> String {
-    [failure.arn(), failure.reason(), failure.detail()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    [failure.arn(), failure.reason(), failure.detail()].into_iter().flatten().join(" ")
 }
 
 /// What a process in a task may give as its host.

@@ -22,28 +22,22 @@ impl<T, E: ProvideErrorMetadata + Error + 'static> Explain<T> for Result<T, SdkE
 }
 
 pub fn refusal(action: &str, resource: impl Display, code: &str, message: Option<&str>) -> Failure {
+    let says = |words: &[&str]| words.iter().any(|word| code.contains(word));
+    let denied = says(&["AccessDenied", "Unauthorized"]);
+    let fix = if denied {
+        &format!("Allow {action} on it in IAM")
+    } else if says(&["NotFound", "NonExistent", "DoesNotExist"]) {
+        "Check its name, region and account, and that this role may see it"
+    } else if says(&["Throttl", "RateExceeded"]) {
+        "The next tick tries again; if this lasts, find what else is calling this API"
+    } else if says(&["Token", "Signature"]) {
+        "Renew the credentials"
+    } else {
+        "The next tick tries again; `backlog-scaler doctor` may find the cause"
+    };
     let cause = format!("{code}: {}", message.unwrap_or("no message"));
-    Failure { denied: is_denial(code), ..Failure::new(action, resource, cause, fix_for(code, action)) }
+    Failure { denied, ..Failure::new(action, resource, cause, fix) }
 }
 
 pub const UNREACHED: &str =
     "Check the credentials, the region and the route to the service (in a VPC, NAT or an endpoint)";
-
-fn is_denial(code: &str) -> bool {
-    code.contains("AccessDenied") || code.contains("Unauthorized")
-}
-
-fn fix_for(code: &str, action: &str) -> String {
-    let says = |words: &[&str]| words.iter().any(|word| code.contains(word));
-    if is_denial(code) {
-        format!("Allow {action} on it in IAM")
-    } else if says(&["NotFound", "NonExistent", "DoesNotExist"]) {
-        "Check its name, region and account, and that this role may see it".to_owned()
-    } else if says(&["Throttl", "RateExceeded"]) {
-        "The next tick tries again; if this lasts, find what else is calling this API".to_owned()
-    } else if says(&["Token", "Signature"]) {
-        "Renew the credentials".to_owned()
-    } else {
-        "The next tick tries again; `backlog-scaler doctor` may find the cause".to_owned()
-    }
-}

@@ -13,8 +13,7 @@ mod sign;
 pub mod ssm;
 mod whole_reply;
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -32,21 +31,27 @@ pub use self::quota::Quota;
 pub use self::sign::signature;
 use crate::io::clock::Deadline;
 use crate::io::net;
+use crate::io::sharing::Once;
 use crate::model::{Failure, Result, Sqs};
 
 /// The clients for one region and one identity.
 pub struct Aws {
     config: SdkConfig,
+    clients: Clients,
+    pub pacer: Pacer,
+    account: tokio::sync::OnceCell<Result<String>>,
+    /// By region, role and external id.
+    elsewhere: Once<[Option<String>; 3], Rc<Aws>>,
+}
+
+#[derive(Default)]
+struct Clients {
     sqs: OnceCell<aws_sdk_sqs::Client>,
     autoscaling: OnceCell<aws_sdk_autoscaling::Client>,
     cloudwatch: OnceCell<aws_sdk_cloudwatch::Client>,
     ecs: OnceCell<aws_sdk_ecs::Client>,
     application_autoscaling: OnceCell<aws_sdk_applicationautoscaling::Client>,
     ssm: OnceCell<aws_sdk_ssm::Client>,
-    pub pacer: Pacer,
-    account: tokio::sync::OnceCell<Result<String>>,
-    /// By region, role and external id.
-    elsewhere: RefCell<HashMap<[Option<String>; 3], Rc<Aws>>>,
 }
 
 impl Aws {
@@ -72,18 +77,8 @@ impl Aws {
     }
 
     fn new(config: SdkConfig) -> Rc<Self> {
-        Rc::new(Self {
-            config,
-            sqs: OnceCell::new(),
-            autoscaling: OnceCell::new(),
-            cloudwatch: OnceCell::new(),
-            ecs: OnceCell::new(),
-            application_autoscaling: OnceCell::new(),
-            ssm: OnceCell::new(),
-            pacer: Pacer::default(),
-            account: tokio::sync::OnceCell::new(),
-            elsewhere: RefCell::default(),
-        })
+        let (clients, pacer, account, elsewhere) = Default::default();
+        Rc::new(Self { config, clients, pacer, account, elsewhere })
     }
 
     pub fn region(&self) -> &str {
@@ -124,9 +119,10 @@ impl Aws {
             return Rc::clone(self);
         }
         let key = [region.clone(), source.role.clone(), source.external_id.clone()];
-        if let Some(known) = self.elsewhere.borrow().get(&key) {
-            return Rc::clone(known);
-        }
+        self.elsewhere.get(key, || self.in_region_and_role(region, source)).await
+    }
+
+    async fn in_region_and_role(&self, region: Option<String>, source: &Sqs) -> Rc<Self> {
         let mut config = self.config.to_builder();
         if let Some(region) = region {
             config = config.region(Region::new(region));
@@ -136,24 +132,24 @@ impl Aws {
             if let Some(id) = &source.external_id {
                 provider = provider.external_id(id);
             }
-            config = config.credentials_provider(SharedCredentialsProvider::new(Box::pin(provider.build()).await));
+            config = config.credentials_provider(SharedCredentialsProvider::new(provider.build().await));
         }
-        Rc::clone(self.elsewhere.borrow_mut().entry(key).or_insert_with(|| Self::new(config.build())))
+        Self::new(config.build())
     }
 
     pub fn sqs(&self) -> &aws_sdk_sqs::Client {
-        self.sqs.get_or_init(|| aws_sdk_sqs::Client::new(&self.config))
+        self.clients.sqs.get_or_init(|| aws_sdk_sqs::Client::new(&self.config))
     }
 
     pub fn autoscaling(&self) -> &aws_sdk_autoscaling::Client {
-        self.autoscaling.get_or_init(|| {
+        self.clients.autoscaling.get_or_init(|| {
             let config = aws_sdk_autoscaling::config::Builder::from(&self.config).interceptor(whole_reply::WholeReply);
             aws_sdk_autoscaling::Client::from_conf(config.build())
         })
     }
 
     pub fn cloudwatch(&self) -> &aws_sdk_cloudwatch::Client {
-        self.cloudwatch.get_or_init(|| {
+        self.clients.cloudwatch.get_or_init(|| {
             // CPU time is billed, and bytes sent are not.
             let config = aws_sdk_cloudwatch::config::Builder::from(&self.config).disable_request_compression(true);
             aws_sdk_cloudwatch::Client::from_conf(config.build())
@@ -161,14 +157,14 @@ impl Aws {
     }
 
     pub fn ecs(&self) -> &aws_sdk_ecs::Client {
-        self.ecs.get_or_init(|| aws_sdk_ecs::Client::new(&self.config))
+        self.clients.ecs.get_or_init(|| aws_sdk_ecs::Client::new(&self.config))
     }
 
     pub fn application_autoscaling(&self) -> &aws_sdk_applicationautoscaling::Client {
-        self.application_autoscaling.get_or_init(|| aws_sdk_applicationautoscaling::Client::new(&self.config))
+        self.clients.application_autoscaling.get_or_init(|| aws_sdk_applicationautoscaling::Client::new(&self.config))
     }
 
     pub fn ssm(&self) -> &aws_sdk_ssm::Client {
-        self.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config))
+        self.clients.ssm.get_or_init(|| aws_sdk_ssm::Client::new(&self.config))
     }
 }

@@ -34,16 +34,11 @@ pub const TELL: &str = "quietening workers";
 const CENSUSES_AT_ONCE: usize = 2;
 
 /// What the queues on one server share, for one round.
+#[derive(Default)]
 pub struct RoundCache {
     checks: Once<Endpoint, ()>,
     censuses: Once<(Endpoint, Layout, String, [bool; 2]), Rc<Census>>,
-    gate: Gate,
-}
-
-impl Default for RoundCache {
-    fn default() -> Self {
-        Self { checks: Once::default(), censuses: Once::default(), gate: Gate::of(CENSUSES_AT_ONCE) }
-    }
+    gate: Gate<CENSUSES_AT_ONCE>,
 }
 
 /// What a layout is given to read one queue with.
