@@ -1,15 +1,15 @@
 //! Celery: a list for each priority, and one hash of all the messages that workers hold.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use futures_util::future::try_join_all;
 use redis::RedisResult;
 use serde::Deserialize;
 
 use super::pager::{self, Budget};
-use super::shared::{Census, QueueShare};
+use super::shared::Census;
 use super::{QueueRead, moment};
-use crate::model::{Count, Layout, Reading, Redis, Time};
+use crate::model::{Layout, Reading, Redis, Time};
 
 /// The message, its exchange and its routing key.
 #[derive(Deserialize)]
@@ -44,29 +44,28 @@ pub async fn read(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Reading
     let lengths: Vec<u64> = link.each("LLEN", lists.clone()).await?;
 
     // A worker that stops hands back the tasks that it was keeping for later, at the end that is taken first.
-    let (mut handed_back, mut budget) = (QueueShare::default(), Budget::modest());
+    let (mut share, mut budget) = (census.share_of(&visit.source.queue), Budget::modest());
+    let mut listed: u64 = lengths.iter().sum();
     for (list, &length) in lists.iter().zip(&lengths) {
         let note = |job: &[u8]| {
             let eta = serde_json::from_slice::<Envelope>(job).ok().and_then(|message| message.eta());
-            eta.filter(|&eta| eta > now).inspect(|&eta| handed_back.add_scheduled(now, eta, 1.0));
+            if let Some(eta) = eta.filter(|&eta| eta > now) {
+                share.add_scheduled(now, eta, 1.0);
+                listed = listed.saturating_sub(1);
+            }
         };
         pager::tail(link, list, length, &mut budget, note).await?;
     }
-    let listed = lengths.iter().sum::<u64>().saturating_sub(handed_back.later);
-    let held = census.queues.get(&visit.source.queue);
-    let mut reading = census.reading(held.into_iter().chain([&handed_back]), listed, now);
-
-    let is_abandoned = |&&taken: &&Time| now - taken > visit.options.abandoned_after as f64;
-    reading.abandoned = held.map_or(0, |held| held.taken.iter().filter(is_abandoned).count() as u64);
-    let running = reading.counts.running;
-    reading.counts.running = Count::of(running.floor() as u64 - reading.abandoned, !running.may_be_higher());
-    Ok(reading)
+    let abandoned =
+        share.taken.iter().filter(|&taken| now - taken > visit.options.abandoned_after as f64).count() as u64;
+    share.running -= abandoned;
+    Ok(Reading { abandoned, ..census.reading(share, listed) })
 }
 
 async fn census(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Census> {
     let (link, now) = (visit.link, visit.now);
     let (mut census, mut budget, mut cursor) = (Census::default(), Budget::ample(), 0);
-    let (mut tags, mut routes) = (HashSet::new(), std::collections::HashMap::new());
+    let (mut tags, mut routes) = (HashSet::new(), HashMap::new());
     while let Some(length) = budget.page() {
         let (next, mut page): (u64, Vec<(String, Vec<u8>)>) =
             link.get("HSCAN", (visit.key("unacked"), cursor, "COUNT", length)).await?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures_util::TryFutureExt;
 use futures_util::future::try_join_all;
 use redis::RedisResult;
 
@@ -111,19 +112,15 @@ pub async fn members(link: &Link, key: &str) -> RedisResult<(Vec<String>, bool)>
 pub async fn due(link: &Link, key: &str, now: Time, per_second: f64) -> RedisResult<Due> {
     let count =
         |from: Time, to: Time| link.get::<u64>("ZCOUNT", (key, format!("({}", from * per_second), to * per_second));
-    let mut spans = vec![(now, LOOK_AHEAD)];
-    let mut due = Due::default();
+    let (mut found, mut length) = (vec![(now, 0)], LOOK_AHEAD);
     // Each pass looks closer, only where something was found.
-    for parts in [1.0, 30.0, 6.0] {
-        let cut = |&(from, length): &(Time, f64)| {
-            (0..parts as u32).map(move |n| (from + f64::from(n) * length / parts, length / parts))
-        };
-        let cuts: Vec<_> = spans.iter().flat_map(cut).collect();
-        let counts = try_join_all(cuts.iter().map(|&(from, length)| count(from, from + length))).await?;
-        let found: Vec<_> = cuts.into_iter().zip(counts).filter(|&(_, jobs)| jobs > 0).collect();
-        due = Due::default();
-        found.iter().for_each(|&((from, _), jobs)| due.add(now, from, jobs as f64));
-        spans = found.into_iter().map(|(span, _)| span).collect();
+    for parts in [1, 30, 6] {
+        length /= f64::from(parts);
+        let starts = found.iter().flat_map(|&(from, _)| (0..parts).map(move |n| from + f64::from(n) * length));
+        found = try_join_all(starts.map(|from| count(from, from + length).map_ok(move |jobs| (from, jobs)))).await?;
+        found.retain(|&(_, jobs)| jobs > 0);
     }
+    let mut due = Due::default();
+    found.into_iter().for_each(|(from, jobs)| due.add(now, from, jobs as f64));
     Ok(due)
 }

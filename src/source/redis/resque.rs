@@ -29,11 +29,11 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     )?;
     let paused = pause.is_some_and(|pause| pause.trim().eq_ignore_ascii_case("true"));
     // Workers prune the dead only as they start, so one that is already up never will.
-    let portion = census.queues.get(queue);
-    let orphaned = portion.map_or(&[][..], |portion| &portion.orphaned);
-    let stranded = orphaned.iter().filter(|&&at| visit.now - at > visit.options.rescue_within as f64).count() as u64;
-    let abandoned = orphaned.len() as u64 - stranded;
-    Ok(Reading { paused, abandoned, stranded, ..census.reading(portion.into_iter(), listed, visit.now) })
+    let share = census.share_of(queue);
+    let stranded =
+        share.orphaned.iter().filter(|&at| visit.now - at > visit.options.rescue_within as f64).count() as u64;
+    let abandoned = share.orphaned.len() as u64 - stranded;
+    Ok(Reading { paused, abandoned, stranded, ..census.reading(share, listed) })
 }
 
 async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {

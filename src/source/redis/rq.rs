@@ -113,10 +113,10 @@ async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
         let read = async |id: &&str| fields(link, &visit.key(format!("worker:{id}")), names).await;
         for (id, [host, state, job, heard, death]) in batch.iter().zip(try_join_all(batch.iter().map(read)).await?) {
             let (note, noted_host) = notes.get(*id).and_then(|text| parse_note(text)).unzip();
-            let is_idle = job.is_none() && state.as_deref() != Some("busy");
+            let is_busy = job.is_some() || state.as_deref() == Some("busy");
+            let state = if heard.is_some() { WorkerState::Quiet } else { WorkerState::Taking };
             let (host, holds, state) = match (host.filter(|_| death.is_none()), noted_host) {
-                (Some(host), _) if heard.is_some() => (host, (!is_idle).into(), WorkerState::Quiet),
-                (Some(host), _) => (host, (!is_idle).into(), WorkerState::Taking),
+                (Some(host), _) => (host, is_busy.into(), state),
                 // Its hash, with the time of its death, lasts a minute longer than it does.
                 (None, Some(host)) => (host, 0, WorkerState::Ended(death.and_then(|at| moment(&at)).unwrap_or(0.0))),
                 (None, None) => continue,

@@ -21,7 +21,7 @@ pub struct Census {
 }
 
 /// One queue's jobs in the shared keys.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct QueueShare {
     /// Scheduled, and already due: with no worker up, nothing moves them to their queue.
     pub overdue: u64,
@@ -60,23 +60,18 @@ impl Census {
         Some(self.queues.entry(serde_json::from_slice::<Named>(job).ok()?.queue).or_default())
     }
 
+    pub fn share_of(&self, queue: &str) -> QueueShare {
+        self.queues.get(queue).cloned().unwrap_or_default()
+    }
+
     /// The reading of a queue that has `listed` jobs in its own list.
-    pub fn reading<'a>(
-        &self,
-        portions: impl Iterator<Item = &'a QueueShare> + Clone,
-        listed: u64,
-        now: Time,
-    ) -> Reading {
-        let sum = |of: fn(&QueueShare) -> u64| portions.clone().map(of).sum::<u64>();
-        let [waiting, running, delayed] = [listed + sum(|p| p.overdue), sum(|p| p.running), sum(|p| p.later)];
+    pub fn reading(&self, share: QueueShare, listed: u64) -> Reading {
         let [waiting_is_cut, running_is_cut, delayed_is_cut] = self.is_cut;
-        let mut due = Due::default();
-        portions.clone().flat_map(|portion| &portion.due.0).for_each(|&(at, jobs)| due.add(now, at, jobs));
-        let others = self.queues.values().map(|portion| portion.running).sum::<u64>() - running;
+        let others = self.queues.values().map(|portion| portion.running).sum::<u64>() - share.running;
         Reading {
             doubt: self.is_cut.contains(&true).then_some(UNSEEN),
-            due,
-            retrying: sum(|p| p.retrying),
+            due: share.due,
+            retrying: share.retrying,
             totals: self.processed.map(|(attempts, failed)| Totals {
                 failed: Some(failed),
                 completed: attempts.checked_sub(failed),
@@ -85,9 +80,9 @@ impl Census {
             }),
             workers: self.workers.clone(),
             ..Reading::of(Counts {
-                waiting: Count::of(waiting, !waiting_is_cut),
-                running: Count::of(running, !running_is_cut),
-                delayed: Count::of(delayed, !delayed_is_cut),
+                waiting: Count::of(listed + share.overdue, !waiting_is_cut),
+                running: Count::of(share.running, !running_is_cut),
+                delayed: Count::of(share.later, !delayed_is_cut),
             })
         }
     }

@@ -17,7 +17,6 @@ const PROCESSES_AT_ONCE: usize = 10;
 /// Before a process's id: a list whose first item says who quietened it, and when. A list needs no other commands
 /// than a signal does.
 const NOTE: &str = "backlog-scaler:note:";
-const NOTE_KINDS: [(NoteKind, &str); 2] = [(NoteKind::Told, "told"), (NoteKind::Found, "found")];
 
 pub fn keys(queue: &str) -> [String; 5] {
     [&format!("queue:{queue}"), "schedule", "retry", "processes", "queues"].map(str::to_owned)
@@ -33,13 +32,9 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
         link.get("LINDEX", (&list, -1)),
         link.get("SISMEMBER", (visit.key("paused"), queue)),
     )?;
-    let portion = census.queues.get(queue);
-    let since = oldest.and_then(|job| enqueued(&job)).into_iter().chain(portion.and_then(|p| p.overdue_since));
-    Ok(Reading {
-        paused,
-        age: visit.age(since.reduce(f64::min)),
-        ..census.reading(portion.into_iter(), listed, visit.now)
-    })
+    let share = census.share_of(queue);
+    let since = oldest.and_then(|job| enqueued(&job)).into_iter().chain(share.overdue_since);
+    Ok(Reading { paused, age: visit.age(since.reduce(f64::min)), ..census.reading(share, listed) })
 }
 
 fn enqueued(job: &[u8]) -> Option<Time> {
@@ -134,8 +129,7 @@ async fn worker(visit: &QueueRead<'_>, id: &str, key: String) -> RedisResult<Opt
 
 fn parse_note(text: &str) -> Option<Note> {
     let (word, at) = text.split_once(' ')?;
-    let (kind, _) = NOTE_KINDS.into_iter().find(|&(_, known)| known == word)?;
-    Some(Note { kind, at: at.parse().ok()?, fleet: None })
+    Some(Note { kind: word.parse().ok()?, at: at.parse().ok()?, fleet: None })
 }
 
 /// Each list expires, in case the process has died.
@@ -143,18 +137,18 @@ fn push(key: String, item: &str, seconds: f64) -> [Cmd; 2] {
     [command("LPUSH", (&key, item)), command("EXPIRE", (&key, seconds as u64))]
 }
 
-fn noting(source: &Redis, id: &str, (_, word): (NoteKind, &str), now: Time) -> [Cmd; 2] {
-    push(format!("{}{NOTE}{id}", source.prefix), &format!("{word} {}", now.floor()), DAY)
+fn noting(source: &Redis, id: &str, kind: NoteKind, now: Time) -> [Cmd; 2] {
+    push(format!("{}{NOTE}{id}", source.prefix), &format!("{kind} {}", now.floor()), DAY)
 }
 
 /// A process looks for signals at each heartbeat. If the note fails, it passes for one that someone else quietened.
 pub fn quietening(source: &Redis, id: &str, now: Time) -> Vec<Cmd> {
-    [push(format!("{}{id}-signals", source.prefix), "TSTP", 60.0), noting(source, id, NOTE_KINDS[0], now)].concat()
+    [push(format!("{}{id}-signals", source.prefix), "TSTP", 60.0), noting(source, id, NoteKind::Told, now)].concat()
 }
 
 pub async fn quieten(link: &Link, source: &Redis, departures: &Departures, now: Time) -> RedisResult<()> {
     let told = departures.quieten.iter().flat_map(|id| quietening(source, id, now));
-    for command in told.chain(departures.found.iter().flat_map(|id| noting(source, id, NOTE_KINDS[1], now))) {
+    for command in told.chain(departures.found.iter().flat_map(|id| noting(source, id, NoteKind::Found, now))) {
         link.run::<()>(command).await?;
     }
     Ok(())

@@ -27,7 +27,7 @@ pub async fn is_unknown(visit: &QueueRead<'_>) -> RedisResult<bool> {
         Layout::Sidekiq | Layout::Resque => queue.clone(),
         Layout::Rq => visit.key(format!("queue:{queue}")),
         Layout::Bullmq => {
-            return Ok(!visit.link.any_exists(["meta", "id"].map(|name| visit.key(format!("{queue}:{name}")))).await?);
+            return Ok(!link.any_exists(["meta", "id"].map(|name| visit.key(format!("{queue}:{name}")))).await?);
         }
         Layout::Celery { .. } | Layout::Laravel | Layout::List | Layout::Stream { .. } => return Ok(false),
     };

@@ -34,7 +34,9 @@ pub struct Note {
     pub fleet: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// Its names are stored on brokers.
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum NoteKind {
     /// The scaler told it to take no more.
     Told,
