@@ -122,35 +122,30 @@ async fn ask_unless<const N: usize>(
 fn explain(source: &Database, host: &str, refusal: &Refusal) -> Failure {
     let fix = match (refusal.code.as_deref(), &source.selection) {
         (Some(code), Selection::Tables(tables)) if MISSING.contains(&code) || matches!(code, "3F000" | "22P02") => {
-            format!(
+            let least = layouts::of(tables.framework).least_version.map(|it| format!(", which needs {it} or later"));
+            &format!(
                 "These are not the tables of `layout: {}`{}: check it, the database, `schema` and `prefix`, and run the \
-             framework's migrations; or give a `query`",
+                 framework's migrations; or give a `query`",
                 tables.framework.name(),
-                layouts::of(tables.framework)
-                    .least_version
-                    .map(|it| format!(", which needs {it} or later"))
-                    .unwrap_or_default()
+                least.unwrap_or_default()
             )
         }
         (Some(replica::STALE), _) => {
-            "Mend its replication, or read the primary. On a promoted MySQL replica, run RESET REPLICA ALL".to_owned()
+            "Mend its replication, or read the primary. On a promoted MySQL replica, run RESET REPLICA ALL"
         }
         (Some(replica::NOT_SHOWN), _) => {
             "To show that a read-only server is up to date, grant REPLICATION CLIENT, or on MariaDB REPLICA MONITOR"
-                .to_owned()
         }
-        (Some("25006" | "1792"), _) => "The transaction is read-only; give a `query` that only reads".to_owned(),
+        (Some("25006" | "1792"), _) => "The transaction is read-only; give a `query` that only reads",
         (Some("42501" | "1142" | "1044"), _) => {
-            "Grant this user SELECT on the tables, and BYPASSRLS if they have row security".to_owned()
+            "Grant this user SELECT on the tables, and BYPASSRLS if they have row security"
         }
-        (Some("28P01" | "28000" | "1045"), _) => "Check the user, the password or `iam`, and `sslmode`".to_owned(),
+        (Some("28P01" | "28000" | "1045"), _) => "Check the user, the password or `iam`, and `sslmode`",
         (Some("57014" | "55P03" | "1205" | "1969" | "3024"), _) => {
-            "Look for a lock on the table; `doctor` names any missing index".to_owned()
+            "Look for a lock on the table; `doctor` names any missing index"
         }
-        (Some(_), _) => "Check the database's name, and the `layout` or the `query`".to_owned(),
-        (None, _) => tls_advice::fix(source, host, &refusal.message).unwrap_or_else(|| {
-            "Check that the server is up and can be reached from the function's VPC, and `sslmode` and `ca`".to_owned()
-        }),
+        (Some(_), _) => "Check the database's name, and the `layout` or the `query`",
+        (None, _) => &tls_advice::fix(source, host, &refusal.message),
     };
     Failure::new(READ, source, &refusal.message, fix)
 }

@@ -1,5 +1,7 @@
 //! A layout's declaration as statements for some queues. Every count is capped, and every time is the server's.
 
+use itertools::Itertools;
+
 use super::declaration::{Declaration, Detour, Rows};
 use super::layouts;
 use crate::model::{Dialect, LOOK_AHEAD, QueueChoice, Tables};
@@ -36,10 +38,10 @@ enum When {
 
 pub struct Sql<'a> {
     dialect: Dialect,
-    tables: &'a Tables,
+    pub tables: &'a Tables,
     choices: Vec<QueueChoice<'a>>,
     layout: &'static Declaration,
-    options: ReadOptions,
+    pub options: ReadOptions,
     detour: Option<Detour>,
 }
 
@@ -60,7 +62,7 @@ impl<'a> Sql<'a> {
         let Detour { own, tables } = self.layout.detour.filter(|_| self.named().count() == self.choices.len())?;
         let last = MOST_COUNTED - 1;
         let is_long = |(table, _): &(_, _)| format!("(select 1 from {table} j limit 1 offset {last}) is not null");
-        let is_long = tables.iter().map(is_long).collect::<Vec<_>>().join(" or ");
+        let is_long = tables.iter().map(is_long).join(" or ");
         let own = self.count(own, When::Begun);
         Some(self.whether(&format!("case when {is_long} then {own} < {MOST_COUNTED} else false end")))
     }
@@ -102,14 +104,14 @@ impl<'a> Sql<'a> {
         let counts = self.takeable().filter(|_| most > MOST_COUNTED).map(count);
         let oldest = self.layout.oldest_first.zip(self.layout.ready.first());
         let oldest = oldest.map(|((from, order), &Rows(_, filter, time, _))| {
-            self.aged("0", Rows(from, filter, time, order), When::Any, Take(SAMPLE, ""))
+            self.aged("0", Rows(from, filter, time, order), When::Any, FIRST)
         });
         counts.chain(oldest).reduce(|a, b| format!("{a} union all {b}")).map(|selects| self.filled(&selects))
     }
 
     /// Rows of a count, and of whether more were passed over than may be, for each kind of delayed job.
     pub fn delayed(&self) -> String {
-        let counts = self.later().map(|rows| {
+        let mut counts = self.later().map(|rows| {
             let is_cut = self.passed(When::Future).map_or("0".to_owned(), |(_, most)| {
                 let Rows(from, filter, time, order) = rows;
                 format!(
@@ -118,7 +120,7 @@ impl<'a> Sql<'a> {
             });
             format!("select {}, {is_cut}", self.count(rows, When::Future))
         });
-        self.filled(&counts.collect::<Vec<_>>().join(" union all "))
+        self.filled(&counts.join(" union all "))
     }
 
     pub fn has_recurring(&self) -> Option<String> {
@@ -137,11 +139,11 @@ impl<'a> Sql<'a> {
 
     /// Rows of seconds from now, in tens, and of the jobs that fall due then.
     pub fn due(&self) -> String {
-        let steps = self.later().map(|rows| {
+        let mut steps = self.later().map(|rows| {
             let rows = self.rows(&format!("{} as age", self.since(rows.2)), rows, When::Soon, PLACED_IN_TIME);
             format!("select floor(-age / 10) * 10, count(*) from ({rows}) x group by 1")
         });
-        self.filled(&steps.collect::<Vec<_>>().join(" union all "))
+        self.filled(&steps.join(" union all "))
     }
 
     /// Rows of how many seconds ago a job finished, and started.
@@ -154,10 +156,10 @@ impl<'a> Sql<'a> {
     /// Rows of the queues that the first jobs in line are in.
     pub fn names(&self) -> String {
         let name = format!("{} as name", self.layout.name);
-        let kinds = self
+        let mut kinds = self
             .takeable()
             .map(|(rows, when)| format!("select distinct name from ({}) x", self.rows(&name, rows, when, FIRST)));
-        self.filled(&kinds.collect::<Vec<_>>().join(" union "))
+        self.filled(&kinds.join(" union "))
     }
 
     pub fn workers(&self) -> Option<String> {
@@ -265,7 +267,7 @@ impl<'a> Sql<'a> {
     }
 
     fn chosen(&self, name: &str) -> String {
-        let conditions = self.choices.iter().map(|choice| match choice {
+        let mut conditions = self.choices.iter().map(|choice| match choice {
             QueueChoice::Named(queue) => format!("{name} = {}", self.literal(queue)),
             QueueChoice::StartingWith(start) => {
                 let pattern = start.replace('!', "!!").replace('%', "!%").replace('_', "!_") + "%";
@@ -273,11 +275,10 @@ impl<'a> Sql<'a> {
             }
             QueueChoice::AllBut(queues) if queues.is_empty() => "true".to_owned(),
             QueueChoice::AllBut(queues) => {
-                let queues: Vec<_> = queues.iter().map(|queue| self.literal(queue)).collect();
-                format!("{name} is null or {name} not in ({})", queues.join(", "))
+                format!("{name} is null or {name} not in ({})", queues.iter().map(|it| self.literal(it)).join(", "))
             }
         });
-        format!("({})", conditions.collect::<Vec<_>>().join(" or "))
+        format!("({})", conditions.join(" or "))
     }
 
     /// The queue, if just one is read.
@@ -336,7 +337,7 @@ impl<'a> Sql<'a> {
                 format!("E'{}'", text.replace(':', "\\x3a").replace('@', "\\x40"))
             }
             Dialect::Mysql => {
-                format!("_utf8mb4 x'{}'", text.bytes().map(|byte| format!("{byte:02x}")).collect::<String>())
+                format!("_utf8mb4 x'{:02x}'", text.bytes().format(""))
             }
         }
     }

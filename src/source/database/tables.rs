@@ -16,7 +16,7 @@ pub async fn read(round: &Round<'_>, source: &Database, tables: &Tables, options
     let [detour] = ask(round, source, [sql.is_detour_shorter()]).await?;
     let sql = if detour.rows.is_empty() { sql } else { sql.by_detour() };
 
-    let mut reading = read_present(round, source, tables, &sql, options).await?;
+    let mut reading = read_present(round, source, &sql).await?;
     let waiting = reading.counts.waiting;
 
     // Behind a long backlog, finding the delayed jobs may take a scan, and they change nothing.
@@ -26,7 +26,7 @@ pub async fn read(round: &Round<'_>, source: &Database, tables: &Tables, options
         reading.counts.delayed = kinds.numbers().map(count).fold(Count::Exactly(0), |sum, count| sum + count);
     }
     if waiting.may_be_higher() {
-        count_further(round, source, &sql, options, &mut reading).await;
+        count_further(round, source, &sql, &mut reading).await;
     }
     // Any job that waits wants a worker, and shows that its queue's name is right.
     if waiting == Count::Exactly(0) || reading.paused {
@@ -48,14 +48,8 @@ pub async fn read(round: &Round<'_>, source: &Database, tables: &Tables, options
 }
 
 /// In one transaction, so that no job is missed on its way from waiting to running.
-async fn read_present(
-    round: &Round<'_>,
-    source: &Database,
-    tables: &Tables,
-    sql: &Sql<'_>,
-    options: ReadOptions,
-) -> Result<Reading> {
-    let (due, workers) = (options.ahead.then(|| sql.due()), sql.workers().filter(|_| options.workers));
+async fn read_present(round: &Round<'_>, source: &Database, sql: &Sql<'_>) -> Result<Reading> {
+    let (due, workers) = (sql.options.ahead.then(|| sql.due()), sql.workers().filter(|_| sql.options.workers));
     let [counts, waiting, finished, due, workers] =
         ask(round, source, [Some(sql.counts()), Some(sql.waiting()), sql.finished(), due, workers]).await?;
     let numbers = counts.numbers().next().unwrap_or_default();
@@ -76,21 +70,15 @@ async fn read_present(
             reading.due.add(round.now, round.now + seconds, jobs);
         }
     }
-    add_finished(&finished, tables.framework, &mut reading);
+    add_finished(&finished, sql.tables.framework, &mut reading);
     Ok(reading)
 }
 
 /// Counts a long backlog as far as could change the decision. On a server too slow for that, the first count stands.
-async fn count_further(
-    round: &Round<'_>,
-    source: &Database,
-    sql: &Sql<'_>,
-    options: ReadOptions,
-    reading: &mut Reading,
-) {
+async fn count_further(round: &Round<'_>, source: &Database, sql: &Sql<'_>, reading: &mut Reading) {
     let timed = reading.timing.map(|timing| timing.total_seconds / timing.messages);
     let paced = reading.per_minute.filter(|&jobs| jobs > 0.0).map(|jobs| 60.0 * reading.counts.running.floor() / jobs);
-    let most = if reading.paused { 0 } else { options.enough(timed.or(paced)).min(MOST_WAITING) };
+    let most = if reading.paused { 0 } else { sql.options.enough(timed.or(paced)).min(MOST_WAITING) };
     let Ok([kinds]) = ask(round, source, [sql.further(most)]).await else { return };
     let (waiting, age) = backlog(&kinds, most);
     reading.age = reading.age.map(|first| first.max(age));
