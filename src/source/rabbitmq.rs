@@ -72,20 +72,24 @@ async fn ask<T: DeserializeOwned>(
     }
     let (client, user) = (round.services.web.client(authority.as_deref())?, username.unwrap_or_default());
     let reply = net::fetch(|| client.get(url.clone()).basic_auth(&user, password.as_ref())).await;
-    match reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached, and `ca` for TLS"))? {
-        (StatusCode::OK, body) => serde_json::from_slice(&body)
-            .map(|reply| (reply, url))
-            .map_err(|error| fail(&format!("the reply has no counts ({error})"), "Check that `url` is the API's")),
-        (status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN), _) => {
-            Err(fail(&status.to_string(), "Check the password, and that the user is tagged `monitoring`"))
+    let (status, body) =
+        reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached, and `ca` for TLS"))?;
+    let fix = match status {
+        StatusCode::OK => {
+            let no_counts =
+                |error| fail(&format!("the reply has no counts ({error})"), "Check that `url` is the API's");
+            return Ok((serde_json::from_slice(&body).map_err(no_counts)?, url));
         }
-        (StatusCode::NOT_FOUND, _) => Err(fail("404 Not Found", "Check the queue's name and `vhost`")),
-        (status, _) => Err(fail(&status.to_string(), "Check the broker and its management plugin")),
-    }
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            "Check the password, and that the user is tagged `monitoring`"
+        }
+        StatusCode::NOT_FOUND => "Check the queue's name and `vhost`",
+        _ => "Check the broker and its management plugin",
+    };
+    Err(fail(&status.to_string(), fix))
 }
 
 pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
-    let fail = |cause: &str, fix: &str| Failure::new(READ, source, cause, fix);
     let path = [source.vhost.as_str(), &source.queue];
     let (mut queue, url): (QueueReply, _) = ask(round, source, &path, None).await?;
     if queue.messages_ready.is_none() {
@@ -93,10 +97,16 @@ pub async fn read(round: &Round<'_>, source: &Rabbitmq) -> Result<Reading> {
     }
     if queue.kind == "stream" {
         let fix = "Publish the consumers' lag, and read it with a `cloudwatch` source";
-        return Err(fail("it is a stream, whose count includes messages that were already read", fix));
+        return Err(Failure::new(
+            READ,
+            source,
+            "it is a stream, whose count includes messages that were already read",
+            fix,
+        ));
     }
     let fix = "A new queue has none for some seconds; otherwise turn on the broker's statistics or queue totals";
-    let reading = interpret(queue, round.now).ok_or_else(|| fail("the reply has no counts", fix))?;
+    let reading =
+        interpret(queue, round.now).ok_or_else(|| Failure::new(READ, source, "the reply has no counts", fix))?;
     Ok(Reading { identity: url.into(), ..reading })
 }
 

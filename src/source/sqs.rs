@@ -36,15 +36,14 @@ pub async fn read(round: &Round<'_>, source: &Sqs) -> Result<Reading> {
     let reply = aws.paced(Quota::Queues, || request.send()).await;
     let attributes = reply.explain(READ, label(source))?.attributes.unwrap_or_default();
     let number = |key: &Attribute| attributes.get(key).and_then(|text| text.parse::<u64>().ok());
-    let mut counts = [0; 3];
-    for (count, key) in counts.iter_mut().zip(&COUNTS) {
-        let nonsense = || Failure::nonsense(READ, label(source), format!("{key} is {:?}", attributes.get(key)));
-        *count = number(key).ok_or_else(nonsense)?;
-    }
+    let [waiting, running, delayed] = COUNTS.map(|key| {
+        number(&key)
+            .ok_or_else(|| Failure::nonsense(READ, label(source), format!("{key} is {:?}", attributes.get(&key))))
+    });
     Ok(Reading {
         identity: format!("{}/{}/{name}", aws.region(), account.unwrap_or_default()),
         retry_after: number(&Attribute::VisibilityTimeout).map(|seconds| seconds as f64),
-        ..Reading::of(Counts::exactly(counts))
+        ..Reading::of(Counts::exactly([waiting?, running?, delayed?]))
     })
 }
 

@@ -47,14 +47,9 @@ async fn read_query(round: &Round<'_>, source: &Database, query: &str) -> Result
     };
     let cell = |name: &str| Some(&row[answer.columns.iter().position(|column| column.eq_ignore_ascii_case(name))?]);
     let number = |name: &str, text: &Option<String>| {
-        let number =
-            text.as_ref().and_then(|text| text.parse::<f64>().ok()).filter(|number| (0.0..1e15).contains(number));
-        number.ok_or_else(|| {
-            fail(format!(
-                "`{name}` is {}, not a number from 0 up",
-                text.as_ref().map_or("NULL".to_owned(), |text| format!("{text:?}"))
-            ))
-        })
+        let Some(text) = text else { return Err(fail(format!("`{name}` is NULL, not a number from 0 up"))) };
+        let number = text.parse::<f64>().ok().filter(|number| (0.0..1e15).contains(number));
+        number.ok_or_else(|| fail(format!("`{name}` is {text:?}, not a number from 0 up")))
     };
     let count = |name| {
         cell(name)
@@ -145,7 +140,9 @@ fn explain(source: &Database, host: &str, refusal: &Refusal) -> Failure {
             "Look for a lock on the table; `doctor` names any missing index"
         }
         (Some(_), _) => "Check the database's name, and the `layout` or the `query`",
-        (None, _) => &tls_advice::fix(source, host, &refusal.message),
+        (None, _) => &tls_advice::fix(source, host, &refusal.message).unwrap_or(
+            "Check that the server is up and can be reached from the function's VPC, and `sslmode` and `ca`".to_owned(),
+        ),
     };
     Failure::new(READ, source, &refusal.message, fix)
 }

@@ -23,26 +23,26 @@ const POSTGRES: &str = "select case \
     when pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() then '0' \
     else extract(epoch from now() - coalesce(pg_last_xact_replay_timestamp(), pg_postmaster_start_time()))::text end";
 
-enum Replay {
-    Paused,
-    CutOff,
-    /// In seconds.
-    Behind(f64),
-}
+const PAUSED: &str = "whose replay is paused";
+const CUT_OFF: &str = "that receives nothing from its primary";
 
 pub async fn check(session: &mut Session) -> Result<(), Refusal> {
-    let replays = match session {
-        Session::Postgres(_) => vec![of_postgres(&ask(session, POSTGRES).await?)],
-        Session::Mysql(_) => of_mysql(session).await?,
+    let fault = match session {
+        Session::Postgres(_) => match first_row(&ask(session, POSTGRES).await?, 0) {
+            "paused" => Some(PAUSED.to_owned()),
+            lag => fault_in(lag),
+        },
+        Session::Mysql(_) => mysql_fault(session).await?,
     };
-    let fault = replays.into_iter().find_map(|replay| match replay {
-        Replay::Paused => Some("whose replay is paused".to_owned()),
-        Replay::CutOff => Some("that receives nothing from its primary".to_owned()),
-        Replay::Behind(seconds) => (seconds > MOST_LAG).then(|| format!("that is {seconds:.0} s behind")),
-    });
     fault.map_or(Ok(()), |fault| {
         Err(Refusal { code: Some(STALE.to_owned()), message: format!("the server is a replica {fault}") })
     })
+}
+
+/// `lag` is in seconds, unless the replica cannot tell.
+fn fault_in(lag: &str) -> Option<String> {
+    let Ok(seconds) = lag.parse::<f64>() else { return Some(CUT_OFF.to_owned()) };
+    (seconds > MOST_LAG).then(|| format!("that is {seconds:.0} s behind"))
 }
 
 async fn ask(session: &mut Session, statement: &str) -> Result<Answer, Refusal> {
@@ -53,8 +53,8 @@ fn first_row(answer: &Answer, column: usize) -> &str {
     answer.rows.first().and_then(|row| row.get(column)?.as_deref()).unwrap_or_default()
 }
 
-/// One for each primary that the server follows.
-async fn of_mysql(session: &mut Session) -> Result<Vec<Replay>, Refusal> {
+/// The first, of all the primaries that the server follows.
+async fn mysql_fault(session: &mut Session) -> Result<Option<String>, Refusal> {
     let server = ask(session, "select version(), @@read_only").await?;
     let is_mariadb = first_row(&server, 0).contains("MariaDB");
     let is_writable = matches!(first_row(&server, 1), "0" | "OFF");
@@ -68,24 +68,16 @@ async fn of_mysql(session: &mut Session) -> Result<Vec<Replay>, Refusal> {
         Some(NOT_SHOWN) if is_writable => Ok(Answer::default()),
         _ => Err(refusal),
     })?;
-    let replay = |row: &Vec<Option<String>>| {
+    Ok(status.rows.iter().find_map(|row| {
         let cell =
             |names: [&str; 2]| row[status.columns.iter().position(|it| names.contains(&it.as_str()))?].as_deref();
-        let lag = cell(["Seconds_Behind_Source", "Seconds_Behind_Master"]).and_then(|seconds| seconds.parse().ok());
+        let lag = cell(["Seconds_Behind_Source", "Seconds_Behind_Master"]);
         match (cell(["Replica_SQL_Running", "Slave_SQL_Running"]), cell(["Replica_IO_Running", "Slave_IO_Running"])) {
-            (Some("Yes"), Some("Yes")) => Some(lag.map_or(Replay::CutOff, Replay::Behind)),
-            (Some("Yes"), _) => Some(Replay::CutOff),
+            (Some("Yes"), Some("Yes")) => fault_in(lag.unwrap_or_default()),
+            (Some("Yes"), _) => Some(CUT_OFF.to_owned()),
             // A replica that was promoted keeps its stopped channel.
             (_, Some("No")) if is_writable => None,
-            _ => Some(Replay::Paused),
+            _ => Some(PAUSED.to_owned()),
         }
-    };
-    Ok(status.rows.iter().filter_map(replay).collect())
-}
-
-fn of_postgres(answer: &Answer) -> Replay {
-    match first_row(answer, 0) {
-        "paused" => Replay::Paused,
-        seconds => seconds.parse().map_or(Replay::CutOff, Replay::Behind),
-    }
+    }))
 }
