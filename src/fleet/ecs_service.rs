@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use aws_sdk_ecs::types::{
     AvailabilityZoneRebalancing, DeploymentRolloutState, DeploymentStrategy, Service, ServiceEvent, Task,
 };
+use itertools::Itertools;
 
 use super::FleetReading;
 use crate::io::aws::ecs::{describe_failure, member};
@@ -59,14 +60,13 @@ pub async fn read(aws: &Aws, batch: &[&EcsService]) -> Result<Vec<Result<FleetRe
         aws.paced(Quota::ServiceReads, || request.send()).await.explain(DESCRIBE, format!("cluster {cluster}"))?;
     let read = |wanted: &&EcsService| {
         let service = find(reply.services(), wanted)?;
-        let (last_resize, rollout) = (last_resize(service), Rollout::of(service));
         Ok(FleetReading {
             state: state(wanted, service)?,
-            last_resize,
+            last_resize: last_resize(service),
             refusal: refusal(service),
             is_all_spot: is_all_spot(service),
             definition: service.task_definition.clone(),
-            rollout,
+            rollout: Rollout::of(service),
             ..FleetReading::default()
         })
     };
@@ -172,11 +172,10 @@ pub async fn protections(aws: &Aws, service: &EcsService, tasks: &[String]) -> R
         let reply = aws.paced(Quota::TaskReads, || request.send()).await;
         Ok(reply.explain("ecs:GetTaskProtection", service.resource_id())?.protected_tasks.unwrap_or_default())
     });
-    let tasks = batches.await.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten();
-    let protected = tasks.filter(|task| task.protection_enabled);
-    Ok(protected
-        .filter_map(|it| Some((it.task_arn?, it.expiration_date.map_or(Time::MAX, |at| at.as_secs_f64()))))
-        .collect())
+    let protected = batches.await.into_iter().flatten_ok().filter_ok(|task| task.protection_enabled);
+    protected
+        .filter_map_ok(|it| Some((it.task_arn?, it.expiration_date.map_or(Time::MAX, |at| at.as_secs_f64()))))
+        .collect()
 }
 
 /// With a lower count, ECS stops the tasks that were left unprotected. Otherwise they are stopped here, and replaced.

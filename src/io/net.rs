@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -38,12 +39,12 @@ pub fn trusted() -> Result<Option<Vec<u8>>> {
     Ok(Some(pem))
 }
 
-fn certificates(origin: impl std::fmt::Display, pem: &[u8]) -> Result<Vec<Certificate>> {
+fn certificates(origin: impl Display, pem: &[u8]) -> Result<Vec<Certificate>> {
     let found = Certificate::from_pem_bundle(pem).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| bad_certificates(origin, "it holds no PEM certificates"))
 }
 
-fn bad_certificates(origin: impl std::fmt::Display, cause: impl std::fmt::Display) -> Failure {
+fn bad_certificates(origin: impl Display, cause: impl Display) -> Failure {
     Failure::new("reading certificates", origin, cause, "Point SSL_CERT_FILE, or `ca`, at a PEM bundle")
 }
 
@@ -65,7 +66,7 @@ impl Web {
         if let Some(pem) = authority.map_or_else(trusted, |pem| Ok(Some(pem.into())))? {
             builder = builder.tls_certs_only(certificates("`ca`", &pem)?);
         }
-        let client = builder.build().map_err(|error| bad_certificates("`ca`", causes(&error)))?;
+        let client = builder.build().map_err(|error| bad_certificates("`ca`", causes(error)))?;
         self.0.borrow_mut().insert(key, client.clone());
         Ok(client)
     }
@@ -91,7 +92,7 @@ pub async fn fetch_within(
     request: impl Fn() -> RequestBuilder,
 ) -> Result<(StatusCode, Vec<u8>), String> {
     // The URL may hold a password.
-    let describe = |error: reqwest::Error| causes(&error.without_url());
+    let describe = |error: reqwest::Error| causes(error.without_url());
     let mut response = match request().send().await {
         Ok(response) => response,
         Err(_) => request().send().await.map_err(describe)?,

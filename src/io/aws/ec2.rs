@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use roxmltree::Document;
+use roxmltree::{Document, Node};
 
 use super::explain::{UNREACHED, refusal};
-use super::request::{Request, child_text as text};
+use super::request::Request;
 use super::{Aws, Quota};
 use crate::io::net::Web;
 use crate::model::{Failure, Result};
@@ -52,8 +52,16 @@ impl Aws {
         if status.is_success() {
             return Ok(body);
         }
-        let reply = Document::parse(&body);
-        let find = |tag| reply.as_ref().ok()?.descendants().find_map(|node| text(node, tag));
-        Err(refusal(call, resource, find("Code").unwrap_or(status.as_str()), find("Message")))
+        let code = find_text(&body, "Code").unwrap_or(status.as_str().to_owned());
+        Err(refusal(call, resource, &code, find_text(&body, "Message").as_deref()))
     }
+}
+
+/// Of the first element with that tag.
+pub fn find_text(xml: &str, tag: &str) -> Option<String> {
+    Document::parse(xml).ok()?.descendants().find_map(|node| text(node, tag)).map(str::to_owned)
+}
+
+fn text<'a>(parent: Node<'a, '_>, tag: &str) -> Option<&'a str> {
+    parent.children().find(|child| child.has_tag_name(tag))?.text()
 }

@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use roxmltree::Document;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Aws;
-use super::request::{Request, child_text};
+use super::ec2::find_text;
+use super::request::Request;
 use crate::io::net::Web;
 use crate::model::{Failure, Result};
 
@@ -73,14 +73,9 @@ impl Aws {
     pub async fn function_of_stack(&self, web: &Web, stack: &str) -> Result<String> {
         let (call, resource) = ("cloudformation:DescribeStackResource", format!("stack {stack:?}"));
         let input = [("StackName", stack), ("LogicalResourceId", "Function")];
-        let (body, fix) = (
-            self.query(web, call, "2010-05-15", input, &resource).await,
-            "Check its name, region and account, and that it has deployed backlog-scaler",
-        );
+        let fix = "Check its name, region and account, and that it has deployed backlog-scaler";
+        let body = self.query(web, call, "2010-05-15", input, &resource).await;
         let body = body.map_err(|it| if it.denied { it } else { Failure { fix: format!("{fix}."), ..it } })?;
-        let name = Document::parse(&body).ok().and_then(|reply| {
-            reply.descendants().find_map(|node| child_text(node, "PhysicalResourceId").map(str::to_owned))
-        });
-        name.ok_or_else(|| Failure::new(call, resource, "it has no function", fix))
+        find_text(&body, "PhysicalResourceId").ok_or_else(|| Failure::new(call, resource, "it has no function", fix))
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
 use reqwest::{Client, Method, StatusCode};
-use roxmltree::Node;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -48,7 +47,7 @@ impl Aws {
         let url = format!("{}/{path}", self.endpoint_in(service, self.region()).trim_end_matches('/'));
         let signable =
             SignableRequest::new(method.as_str(), &url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()));
-        let signable = signable.map_err(|error| causes(&error))?;
+        let signable = signable.map_err(causes)?;
         let signature =
             signature(self.credentials().await?, (service, self.region()), signable, SigningSettings::default())?;
         net::fetch(|| {
@@ -101,8 +100,4 @@ impl Aws {
         let given = given.or(self.config.endpoint_url().map(str::to_owned));
         given.unwrap_or_else(|| format!("https://{service}.{region}.{domain}"))
     }
-}
-
-pub fn child_text<'a>(parent: Node<'a, '_>, tag: &str) -> Option<&'a str> {
-    parent.children().find(|child| child.has_tag_name(tag))?.text()
 }

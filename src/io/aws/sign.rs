@@ -20,15 +20,15 @@ pub fn signature(
 ) -> Result<SigningInstructions, String> {
     let identity = credentials.into();
     let signer = v4::SigningParams::builder().identity(&identity).region(region).name(service);
-    let signer = signer.time(SystemTime::now()).settings(settings).build().map_err(|error| causes(&error))?;
-    Ok(sign(request, &signer.into()).map_err(|error| causes(&error))?.into_parts().0)
+    let signer = signer.time(SystemTime::now()).settings(settings).build().map_err(causes)?;
+    Ok(sign(request, &signer.into()).map_err(causes)?.into_parts().0)
 }
 
 impl Aws {
     /// Fetched afresh, which may take a call.
     pub async fn credentials(&self) -> Result<Credentials, String> {
         let provider = self.config.credentials_provider().ok_or("there are no credentials")?;
-        provider.provide_credentials().await.map_err(|error| causes(&error))
+        provider.provide_credentials().await.map_err(causes)
     }
 
     /// What RDS takes in place of a password: a signed request to connect, which is never sent.
@@ -38,8 +38,8 @@ impl Aws {
         let mut settings = SigningSettings::default();
         (settings.signature_location, settings.expires_in) =
             (SignatureLocation::QueryParams, Some(Duration::from_secs(900)));
-        let request = SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[]))
-            .map_err(|error| causes(&error))?;
+        let request =
+            SignableRequest::new("GET", url.as_str(), std::iter::empty(), SignableBody::Bytes(&[])).map_err(causes)?;
         let region = rds_region(host).unwrap_or(self.region());
         let signature = signature(self.credentials().await?, ("rds-db", region), request, settings)?;
         url.query_pairs_mut().extend_pairs(signature.params());

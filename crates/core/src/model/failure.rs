@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::fmt::Display;
 
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
 /// Services echo requests and pages of HTML in their errors; this many characters name the cause.
@@ -46,7 +47,6 @@ pub fn excerpt(text: &str, characters: usize) -> String {
 }
 
 /// An error and its causes, on one line.
-pub fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+pub fn causes(error: impl Error) -> String {
+    std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).join(": ")
 }
