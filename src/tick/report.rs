@@ -85,20 +85,17 @@ impl Outcome {
         }
     }
 
-    fn sentences(&self, codes: &[Code]) -> Option<String> {
-        let reasons = self.reasons.iter().filter(|reason| codes.contains(&reason.code));
-        reasons.map(|reason| reason.text.clone()).reduce(|all, next| format!("{all} {next}"))
-    }
-
     /// `status` reads these fields back.
     fn log(&self, kind: &str, namespace: &str) {
         let mut sentences =
             self.errors.iter().map(Failure::to_string).chain(self.reasons.iter().map(|r| r.text.clone()));
         let codes = self.reasons.iter().map(|reason| reason.code.name()).join(",");
-        let plan = self.plan.as_ref();
-        let measure = plan.and_then(|plan| plan.measure);
+        let no_plan = Plan::default();
+        let (plan, counts) = (self.plan.as_ref().unwrap_or(&no_plan), self.counts.unwrap_or_default());
         let pressed = self.most_pressed.as_ref();
         let leaving = [Code::Quieten, Code::Draining, Code::Remove, Code::Drain, Code::Terminate];
+        let draining = self.reasons.iter().filter(|reason| leaving.contains(&reason.code)).map(|it| it.text.clone());
+        let draining = draining.reduce(|all, next| format!("{all} {next}"));
         // A level must be a constant.
         macro_rules! line {
             ($level:ident) => {
@@ -108,25 +105,25 @@ impl Outcome {
                     namespace,
                     version = env!("CARGO_PKG_VERSION"),
                     fleet = self.fleet_name,
-                    waiting = self.counts.and_then(|counts| counts.waiting.number()),
-                    running = self.counts.and_then(|counts| counts.running.number()),
+                    waiting = counts.waiting.number(),
+                    running = counts.running.number(),
                     workers = self.fleet.map(|fleet| fleet.serving),
                     desired = self.fleet.map(|fleet| fleet.desired),
-                    raw = measure.map(|measure| measure.raw),
+                    raw = plan.measure.map(|measure| measure.raw),
                     value = self.value(),
-                    tracking_target = plan.and_then(|plan| plan.target),
-                    wanted = plan.and_then(|plan| plan.wanted),
-                    fallback = plan.and_then(|plan| plan.fallback.as_ref()).map(|order| order.wanted),
-                    bound_by = plan.and_then(|plan| plan.bound_by).map(Code::name),
-                    oldest_seconds = plan.and_then(|plan| plan.oldest_seconds),
+                    tracking_target = plan.target,
+                    wanted = plan.wanted,
+                    fallback = plan.fallback.as_ref().map(|order| order.wanted),
+                    bound_by = plan.bound_by.map(Code::name),
+                    oldest_seconds = plan.oldest_seconds,
                     queue = pressed.map(|pressed| &pressed.queue),
                     age = pressed.map(|pressed| pressed.age),
                     promise = pressed.map(|pressed| pressed.promise),
                     fallback_workers = self.fallback_fleet.map(|fleet| fleet.serving),
-                    spent = plan.and_then(|plan| plan.extra(Extra::Spent)),
-                    beliefs = plan.and_then(|plan| plan.beliefs.as_ref()),
+                    spent = plan.extra(Extra::Spent),
+                    beliefs = plan.beliefs,
                     hold = self.hold.as_ref().map(ToString::to_string),
-                    draining = self.sentences(&leaving),
+                    draining,
                     codes,
                     "{}",
                     sentences.join(" ")

@@ -5,8 +5,10 @@ use serde::Deserialize;
 
 use super::document::Node;
 use super::problem::{Problem, Under, missing, require};
-use crate::model::{Direct, DurationFrom, Fleet, Mode, PartialRule, Promise, Queue, QueueGroup, Retarget, Seconds};
-use crate::model::{StepRule, Steps, policy_period};
+use crate::model::{
+    Direct, DurationFrom, Fleet, Mode, PartialRule, Promise, Queue, QueueGroup, Retarget, Seconds, StepRule, Steps,
+    policy_period,
+};
 
 const NEEDED: &str = "this `control` needs it";
 

@@ -7,8 +7,10 @@ use super::one_or_more::OneOrMore;
 use super::problem::{Problem, missing, require};
 use super::series::LatestKeys;
 use super::source_rules::{Times, check_literal_url, check_server, source_keys};
-use crate::model::{Database, Dialect, Framework, Msk, Seconds, Secret, Selection, Server, Source, SslMode, Tables};
-use crate::model::{Scheduler, is_plain_name};
+use crate::model::{
+    Database, Dialect, Framework, Msk, Scheduler, Seconds, Secret, Selection, Server, Source, SslMode, Tables,
+    is_plain_name,
+};
 
 source_keys!("Database" struct DatabaseKeys {
     /// postgres:// or mysql://, with the database as its path; or ssm:/path or env:NAME.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -230,8 +231,8 @@ pub fn render(holds: &BTreeMap<String, Hold>) -> String {
             ("note", json!(hold.note)),
         ];
         let given = keys.iter().filter(|(_, value)| !value.is_null());
-        let given: Vec<_> = given.map(|(key, value)| format!("{key}: {}", inert(value))).collect();
-        format!("{}: {{{}}}\n", inert(&json!(name)), given.join(", "))
+        let given = given.map(|(key, value)| format!("{key}: {}", inert(value))).join(", ");
+        format!("{}: {{{given}}}\n", inert(&json!(name)))
     });
     if holds.is_empty() { "{}".to_owned() } else { lines.collect() }
 }
@@ -239,9 +240,8 @@ pub fn render(holds: &BTreeMap<String, Hold>) -> String {
 /// Parameter Store refuses `{{`, and YAML some characters that JSON leaves bare.
 fn inert(value: &Value) -> String {
     if let Value::Object(keys) = value {
-        let pairs: Vec<_> =
-            keys.iter().map(|(key, value)| format!("{}: {}", inert(&json!(key)), inert(value))).collect();
-        return format!("{{{}}}", pairs.join(", "));
+        let pairs = keys.iter().map(|(key, value)| format!("{}: {}", inert(&json!(key)), inert(value))).join(", ");
+        return format!("{{{pairs}}}");
     }
     let is_unsafe = |c: char| c.is_control() || "{\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
     let escape = |c: char| if is_unsafe(c) { format!("\\u{:04x}", c as u32) } else { c.to_string() };

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use itertools::Itertools;
+
 use super::reference::as_typed;
 use crate::model::{Failure, excerpt};
 
@@ -30,8 +32,8 @@ impl Problem {
     }
 
     /// Several as one, a line each.
-    pub(super) fn all<'a>(problems: impl Iterator<Item = &'a Self>) -> Self {
-        Self { message: problems.map(Self::to_string).collect::<Vec<_>>().join("\n"), ..Self::new("") }
+    pub(super) fn all<'a>(mut problems: impl Iterator<Item = &'a Self>) -> Self {
+        Self { message: problems.join("\n"), ..Self::new("") }
     }
 
     pub fn under(mut self, parent: impl Display) -> Self {

@@ -10,8 +10,10 @@ use super::purchase::{self, BudgetKeys, FallbackKeys};
 use super::schedule::ScheduleKeys;
 use super::series::{check_label, check_metric};
 use super::source::SourceKeys;
-use crate::model::{BacklogMetric, Bounds, Dimensions, Divisor, DurationFrom, Mode, Queue, ScaleIn, Scaler};
-use crate::model::{DAY, Seconds, Series, Source, Stage, dimension};
+use crate::model::{
+    BacklogMetric, Bounds, DAY, Dimensions, Divisor, DurationFrom, Mode, Queue, ScaleIn, Scaler, Seconds, Series,
+    Source, Stage, dimension,
+};
 
 const MOST_SOURCES: usize = 100;
 const MOST_SCHEDULES: usize = 100;

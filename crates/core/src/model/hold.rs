@@ -21,16 +21,16 @@ pub enum HoldKind {
 
 impl fmt::Display for Hold {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        const SHEDS: &str = "even if that removes busy workers";
         match self.kind {
             HoldKind::Freeze => write!(out, "frozen"),
             HoldKind::Between { min, max: None } => write!(out, "held at {} workers or more", min.unwrap_or(0)),
-            HoldKind::Between { min: None, max: Some(max) } => write!(out, "held at {max} workers or fewer, {SHEDS},"),
-            HoldKind::Between { min: Some(min), max: Some(max) } if min == max => {
-                write!(out, "held at {max} workers, {SHEDS},")
-            }
-            HoldKind::Between { min: Some(min), max: Some(max) } => {
-                write!(out, "held at {min} to {max} workers, {SHEDS},")
+            HoldKind::Between { min, max: Some(max) } => {
+                let size = match min {
+                    None => format!("{max} workers or fewer"),
+                    Some(min) if min == max => format!("{max} workers"),
+                    Some(min) => format!("{min} to {max} workers"),
+                };
+                write!(out, "held at {size}, even if that removes busy workers,")
             }
         }?;
         write!(out, " until {}", timestamp(self.until))?;

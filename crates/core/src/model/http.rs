@@ -6,7 +6,7 @@ use derive_more::Display;
 use url::{Host, Url};
 
 use super::secret::Secret;
-use super::server_url::{Server, Unusable, UrlParameter};
+use super::server_url::{Server, Unusable, UrlParameter, folded};
 
 /// Each number is found by a JSON Pointer.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
@@ -50,7 +50,7 @@ impl Http {
 
     /// Of a header or a URL's parameter.
     pub fn names_credential(name: &str) -> bool {
-        let name = name.to_lowercase().replace(['-', '_'], "");
+        let name = folded(name);
         ["authorization", "cookie", "token", "apikey", "secret", "password"].iter().any(|end| name.ends_with(end))
     }
 }

@@ -90,6 +90,11 @@ impl Extra {
     }
 }
 
+/// Published, and read back after a cold start.
+fn remembered<'a>(extra: Extra) -> [Need<'a>; 2] {
+    [Need::Publish(extra), Need::Recall(extra)]
+}
+
 impl Scaler {
     pub fn needs(&self) -> Vec<Need<'_>> {
         let mut needs: Vec<_> = self.sources().map(Need::Counts).collect();
@@ -110,7 +115,6 @@ impl Scaler {
 
     fn add_mode_needs<'a>(&'a self, needs: &mut Vec<Need<'a>>) {
         let Some(fleet) = self.fleet() else { return };
-        let remembered = |extra| [Need::Publish(extra), Need::Recall(extra)];
         needs.extend(self.fleets().map(Need::Size).chain([Need::Publish(Extra::Held)]));
         match &self.mode {
             Mode::Count | Mode::Publish { .. } => {}
@@ -176,10 +180,10 @@ impl Scaler {
         needs.push(Need::Publish(Extra::Duration(index)));
         needs.extend(learns.then_some(Need::Recall(Extra::Duration(index))));
         if self.sets_size() {
-            needs.extend([Need::Publish(Extra::Ceiling(index)), Need::Recall(Extra::Ceiling(index))]);
+            needs.extend(remembered(Extra::Ceiling(index)));
             let is_counted = |&place: &usize| self.queues[place].source.offers().record > Record::Metrics;
             if group.places.iter().any(is_counted) {
-                needs.extend([Need::Publish(Extra::Trouble(index)), Need::Recall(Extra::Trouble(index))]);
+                needs.extend(remembered(Extra::Trouble(index)));
             }
         }
         if let (DurationFrom::Metric(series), 0) = (&group.duration_from, index) {

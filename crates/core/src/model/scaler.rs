@@ -315,7 +315,7 @@ impl Scaler {
 
     /// The seconds that `guard` gives a worker whose queue it cannot see, as `--max-wait` does by default.
     pub fn guards_wait(&self) -> Option<f64> {
-        (!self.runs_tasks() && self.sources().all(|source| source.sqs().is_none())).then_some(2.0 * super::HOUR)
+        (!self.runs_tasks() && self.sources().all(|source| source.sqs().is_none())).then_some(2.0 * HOUR)
     }
 
     pub fn is_on_sqs(&self) -> bool {

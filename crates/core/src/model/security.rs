@@ -14,7 +14,8 @@ pub struct Security {
 }
 
 /// Whether a Postgres login is tied to its TLS connection, with libpq's meanings.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum ChannelBinding {
     Disable,
     Prefer,
@@ -34,7 +35,9 @@ impl Database {
                 ("sslrootcert" | "sslca", _) if self.server.ca.is_some() => {}
                 ("sslrootcert" | "sslca", _) => return Err(parameter.refused("Give that authority as `ca`")),
                 ("channelbinding", _) if self.dialect == Dialect::Postgres => {
-                    binding = binding.max(Some(channel_binding(&parameter)?));
+                    let asked =
+                        parameter.word().parse().map_err(|_| parameter.refused("Write disable, prefer or require"));
+                    binding = binding.max(Some(asked?));
                 }
                 // These ask for what is done anyway.
                 ("gssencmode", "disable") | ("targetsessionattrs", "any") => {}
@@ -83,15 +86,6 @@ fn ssl_mode(parameter: &UrlParameter) -> Result<SslMode, Unusable> {
         "verifyfull" | "verifyidentity" | "strict" | "true" | "1" => SslMode::VerifyFull,
         _ => return Err(parameter.refused("Write sslmode as disable, prefer, require, verify-ca or verify-full")),
     })
-}
-
-fn channel_binding(parameter: &UrlParameter) -> Result<ChannelBinding, Unusable> {
-    match parameter.word().as_str() {
-        "disable" => Ok(ChannelBinding::Disable),
-        "prefer" => Ok(ChannelBinding::Prefer),
-        "require" => Ok(ChannelBinding::Require),
-        _ => Err(parameter.refused("Write disable, prefer or require")),
-    }
 }
 
 impl Redis {

@@ -84,7 +84,7 @@ impl UrlParameter {
     }
 }
 
-fn folded(word: &str) -> String {
+pub(super) fn folded(word: &str) -> String {
     word.to_lowercase().replace(['-', '_'], "")
 }
 

@@ -8,10 +8,8 @@ use super::sight::{self, METRIC_LAG};
 use super::world::{Instruction, Rule, View};
 use crate::control::{Memory, Recalled};
 use crate::model::{
-    Action, Extra, Fleet, Member, Minute, Mode, Need, Plan, Points, QueueState, Reading, ScaleIn, Scaler,
-};
-use crate::model::{
-    Departures, FleetReport, Hold, Reason, Refusal, Side, Snapshot, Steps, Time, minute_of, policy_period,
+    Action, Departures, Extra, Fleet, FleetReport, Hold, Member, Minute, Mode, Need, Plan, Points, QueueState, Reading,
+    Reason, Refusal, ScaleIn, Scaler, Side, Snapshot, Steps, Time, minute_of, policy_period,
 };
 use crate::ticker::{Answers, Questions, Senses, Ticker};
 
@@ -95,14 +93,14 @@ impl<'a> Configured<'a> {
                 Need::Recall(extra) => {
                     recalled.extras.push((extra, shown(extra, now - self.scaler.recalls_from(extra, now))))
                 }
-                Need::Calendar(place) if self.scaler.queues[place].source.sqs().is_some() => {
-                    let minutes = sight::history(view, place, Memory::CALENDAR, self.origin).into_iter();
-                    recalled
-                        .arrivals
-                        .push((place, minutes.filter_map(|minute| Some((minute.start, minute.arrived?))).collect()));
-                }
                 Need::Calendar(place) => {
-                    recalled.arrivals.push((place, shown(Extra::Arrivals(place), Memory::CALENDAR)))
+                    let points = if self.scaler.queues[place].source.sqs().is_some() {
+                        let minutes = sight::history(view, place, Memory::CALENDAR, self.origin).into_iter();
+                        minutes.filter_map(|minute| Some((minute.start, minute.arrived?))).collect()
+                    } else {
+                        shown(Extra::Arrivals(place), Memory::CALENDAR)
+                    };
+                    recalled.arrivals.push((place, points));
                 }
                 _ => {}
             }
