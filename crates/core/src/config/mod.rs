@@ -30,7 +30,9 @@ use self::draft::Draft;
 use self::problem::require;
 pub use self::problem::{Problem, nearest, suggestion};
 use self::reference::{STAND_INS, Values};
-pub use self::schedule::{moment, schedule};
+pub use self::schedule::moment;
+#[cfg(feature = "simulate")]
+pub use self::schedule::schedule;
 use crate::model::{Cluster, Fleet, Gauge, ScaleIn, Scaler, Secret, Source};
 
 /// Scalers, clusters and gauges together.

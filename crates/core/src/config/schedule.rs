@@ -47,6 +47,7 @@ impl ScheduleKeys {
 }
 
 /// From its keys, as they stand between braces.
+#[cfg(feature = "simulate")]
 pub fn schedule(keys: &str) -> anyhow::Result<Schedule> {
     Ok(serde_saphyr::from_str::<ScheduleKeys>(&format!("{{{keys}}}"))?.resolve(Bounds::default())?)
 }
