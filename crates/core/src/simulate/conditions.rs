@@ -137,16 +137,6 @@ pub enum Incident {
     Rot,
     /// Every worker is replaced, a fifth of the fleet at a time.
     Refresh,
-    /// A service's rolling deployment, or a refresh that launches before it terminates.
-    Deployment,
-    /// The oldest worker dies, and AWS replaces it.
-    Unhealthy,
-    /// The first zone's workers are lost, and replaced in the others.
-    ZoneLost,
-    /// Someone protects the oldest worker for so many seconds.
-    Protection(u32),
-    /// A script quietens every worker, and restarts them after so many seconds.
-    Quietening(u32),
     /// A person sets the fleet's size.
     Resize(u32),
     /// Everything that waits is thrown away, and is owed no longer.

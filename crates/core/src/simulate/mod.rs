@@ -175,7 +175,7 @@ impl Experiment<'_> {
         progress: &dyn Fn(),
     ) -> Trial {
         let at = self.conditions.scored_from - TAKEOVER;
-        self.trial(rule, trace, &mut Handover::new(Keda::new(length), at, then), progress)
+        self.trial(rule, trace, &mut Handover { first: Some(Keda::new(length)), at, then }, progress)
     }
 
     fn configured(&self, trace: &Trace, length: f64, progress: &dyn Fn()) -> Trial {

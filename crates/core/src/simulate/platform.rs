@@ -6,18 +6,6 @@ use crate::model::{Exit, Fleet, Scaler};
 pub struct Platform {
     /// An ECS service: it shows its deployments, and limits protection. Otherwise a group.
     pub is_service: bool,
-    /// With two or more, they are kept even.
-    pub zones: usize,
-    /// Of each launch in turn. All weigh 1 if there are none.
-    pub weights: Vec<u32>,
-    /// The share of the fleet that a deployment stops before new workers are up.
-    pub stops_first: f64,
-    /// A deployment never runs more than the desired size.
-    pub has_no_room: bool,
-    /// The seconds for which a lifecycle hook keeps an instance that AWS is replacing.
-    pub hook: f64,
-    /// What serves the hook has the worker take no more.
-    pub hook_quietens: bool,
     /// Each worker runs under `guard`, and is protected while it holds a message.
     pub is_guarded: bool,
     pub manners: Manners,
@@ -40,10 +28,5 @@ impl Platform {
             manners: Manners { ends: scaler.exit() == Some(Exit::Shutdown), ..Manners::default() },
             ..Self::default()
         }
-    }
-
-    /// The workers that a deployment may stop before any new one is up.
-    pub fn may_stop(&self, desired: usize) -> usize {
-        (desired as f64 * self.stops_first) as usize
     }
 }

@@ -180,15 +180,9 @@ impl Rule for Keda {
 
 /// KEDA's rule while history is made, and then another.
 pub struct Handover<'a> {
-    first: Option<Keda>,
-    at: f64,
-    then: &'a mut dyn Rule,
-}
-
-impl<'a> Handover<'a> {
-    pub fn new(first: Keda, at: f64, then: &'a mut dyn Rule) -> Self {
-        Self { first: Some(first), at, then }
-    }
+    pub first: Option<Keda>,
+    pub at: f64,
+    pub then: &'a mut dyn Rule,
 }
 
 impl Rule for Handover<'_> {

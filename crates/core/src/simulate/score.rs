@@ -26,18 +26,12 @@ pub struct Score {
     /// The share of messages that take longer than their promise, so that no fleet could finish them in time.
     pub impossible: f64,
     pub queues: Vec<QueueScore>,
-    /// Each of the `interrupted` messages.
-    #[serde(skip)]
-    pub interruptions: Vec<Interruption>,
     /// Those of the `lost` messages that the rule's own scale-in cut short.
     #[serde(skip)]
     pub killed: u64,
     /// Calls that a service refused, for protecting more tasks than its desired count.
     #[serde(skip)]
     pub refusals: u64,
-    /// How often AWS set about evening out the zones.
-    #[serde(skip)]
-    pub rebalancings: u64,
 }
 
 impl Score {
@@ -46,29 +40,6 @@ impl Score {
         let dear = scaler.fallback.as_ref().map_or(Some(0.0), |fallback| fallback.price)?;
         Some((scaler.price? * (self.instance_minutes - self.fallback_minutes) + dear * self.fallback_minutes) / 60.0)
     }
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Interruption {
-    /// When its worker came into service.
-    pub in_service: f64,
-    pub began: f64,
-    pub at: f64,
-    pub cause: Cause,
-}
-
-/// Why a worker was removed.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Cause {
-    ScaleIn,
-    Deployment {
-        since: f64,
-    },
-    Rebalancing {
-        since: f64,
-    },
-    /// Nothing that a scaler could prevent.
-    Mishap,
 }
 
 #[derive(Debug, Default, Serialize)]

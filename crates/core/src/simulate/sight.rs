@@ -1,7 +1,7 @@
 //! What the function would be shown of the model world, given its kind of source, and no more.
 
 use super::machines::Machines;
-use super::world::{Change, View};
+use super::world::View;
 use crate::model::{Count, Counts, Due, LOOK_AHEAD, Layout, Member, Minute, Reading, Record, Redis, Scaler, Source};
 use crate::model::{FleetState, Lifecycle, Note, Refusal, Safeguards, Side, Time, Timing, Totals, Worker, WorkerState};
 
@@ -151,26 +151,23 @@ pub fn members(side: Side, view: &View, origin: Time) -> Vec<Member> {
             names: Vec::new(),
             zone: machine.zone.to_string(),
             weight: machine.weight as u32,
-            lifecycle: match (machines.hooked.contains_key(&id), machines.is_serving(id, view.now)) {
+            lifecycle: match (machines.hooked.contains(&id), machines.is_serving(id, view.now)) {
                 (true, _) => Lifecycle::Departing,
                 (false, true) => Lifecycle::Serving,
                 (false, false) => Lifecycle::Starting,
             },
             started: Some(origin + machine.in_service),
             protected_until: until.map(|until| if is_service { origin + until } else { Time::MAX }),
-            is_outdated: is_service
-                && side == Side::First
-                && matches!(machines.change, Some((Change::Deployment { before }, _)) if id < before),
+            is_outdated: id < machines.rollout.before,
         }
     };
-    let hooked = machines.hooked.keys().filter(|&&id| machines.all[id].side == side);
+    let hooked = machines.hooked.iter().filter(|&&id| machines.all[id].side == side);
     machines.members(side).iter().chain(hooked).map(member).collect()
 }
 
 fn workers(scaler: &Scaler, view: &View, origin: Time) -> Vec<Worker> {
     let (Machines { all, fleet, fallback, leaving, hooked, ended, .. }, now) = (view.machines, view.now);
-    let ids = (0..view.conditions.mishaps.outsiders)
-        .chain(fleet.union(leaving).chain(fallback).chain(hooked.keys()).copied());
+    let ids = (0..view.conditions.mishaps.outsiders).chain(fleet.union(leaving).chain(fallback).chain(hooked).copied());
     let up = ids.filter(|&id| all[id].ready <= now && !all[id].is_dead && !all[id].process.has_ended);
     let live = up.map(|id| {
         let state = match all[id].process.hears {

@@ -9,10 +9,11 @@ use crate::model::{Departures, Exit, HOUR, Hold, HoldKind, Scaler};
 use crate::simulate::configured::Configured;
 use crate::simulate::dice::Draws;
 use crate::simulate::platform::{Manners, Platform};
-use crate::simulate::score::{Cause, Interruption};
+
 use crate::simulate::trace::Message;
-use crate::simulate::world::{self, Instruction, Rule, View};
-use crate::simulate::{Conditions, Incident, Mishaps};
+use crate::simulate::world::tests::aws::{Aws, Cause, Incident, Interruption, Settings};
+use crate::simulate::world::{Instruction, Rule, View};
+use crate::simulate::{Conditions, Mishaps};
 
 /// Work, incidents, holds and faults all begin before the first time, in seconds. By the second, all must be at rest.
 const TROUBLED: f64 = HOUR;
@@ -27,6 +28,7 @@ const LONGEST_JOB: f64 = 400.0;
 struct Drill {
     scaler: Scaler,
     conditions: Conditions,
+    aws: Settings,
     messages: Vec<Message>,
     holds: Vec<(f64, Hold)>,
     cold_starts: Vec<f64>,
@@ -53,14 +55,17 @@ fn draw(luck: &mut Rng, is_guarded: bool) -> Drill {
     );
     let (is_told, ends) = (scaler.exit() == Some(Exit::Quiet), scaler.exit() == Some(Exit::Shutdown));
     let stops_first = luck.one_of(&[0.0, 0.0, 0.5]);
-    let platform = Platform {
-        is_service,
+    let aws = Settings {
         zones: luck.usize(1..4),
         weights: if is_service { vec![] } else { luck.one_of(&[&[1][..], &[1], &[2], &[1, 3]]).to_vec() },
         stops_first,
         has_no_room: is_service && stops_first > 0.0 && min > 1 && luck.bool(),
         hook: if is_service || is_guarded { 0.0 } else { LONGEST_JOB + 600.0 },
         hook_quietens: !is_told,
+        incidents: Vec::new(),
+    };
+    let platform = Platform {
+        is_service,
         is_guarded: false,
         manners: Manners {
             beat: if is_told { luck.between(1.0, 10.0) } else { 0.0 },
@@ -75,8 +80,9 @@ fn draw(luck: &mut Rng, is_guarded: bool) -> Drill {
         let from = luck.between(0.0, TROUBLED);
         (from, from + luck.between(60.0, longest))
     };
+    let incidents = (0..luck.usize(..5)).map(|_| (luck.between(0.0, TROUBLED), luck.one_of(&incidents))).collect();
+    let aws = Settings { incidents, ..aws };
     let mishaps = Mishaps {
-        incidents: (0..luck.usize(..5)).map(|_| (luck.between(0.0, TROUBLED), luck.one_of(&incidents))).collect(),
         failed_reads: (0..luck.usize(..3)).map(|_| span(luck, 240.0)).collect(),
         visibility: 120.0,
         ..Mishaps::default()
@@ -115,12 +121,13 @@ fn draw(luck: &mut Rng, is_guarded: bool) -> Drill {
         ..Conditions::default()
     };
     let cold_starts = (1..=(END / cold_every) as u32).map(|n| f64::from(n) * cold_every).collect();
-    Drill { scaler, conditions, messages, holds, cold_starts, faults: luck.one_of(&[0.0, 0.15]) }
+    Drill { scaler, conditions, aws, messages, holds, cold_starts, faults: luck.one_of(&[0.0, 0.15]) }
 }
 
 /// The scaler, behind calls that fail and a schedule that stutters.
 struct Function<'a> {
     drill: &'a Drill,
+    aws: &'a Aws<'a>,
     scaler: Configured<'a>,
     luck: Rng,
     last: Instruction,
@@ -183,7 +190,8 @@ impl Function<'_> {
             let members: Vec<_> = view.machines.fleet.iter().map(machine).collect();
             println!(
                 "{now} {} -> {size:?} {members:?} {:?} +{protect:?} -{release:?} {reasons:?}",
-                fleet.desired, view.machines.change
+                fleet.desired,
+                self.aws.change.get()
             );
         }
         let max = self.drill.scaler.bounds.max.unwrap().max(fleet.desired);
@@ -201,7 +209,7 @@ impl Function<'_> {
         let any = |is: &dyn Fn(usize) -> bool| machines.fleet.iter().any(|&id| is(id));
         let lightest = machines.fleet.iter().map(|&id| machines.all[id].weight as u32).max().unwrap_or(1);
         let checks = [
-            (machines.change.is_some(), "a deployment or a replacement has not ended"),
+            (self.aws.change.get().is_some(), "a deployment or a replacement has not ended"),
             (any(&|id| machines.all[id].protected_until > view.now), "a protection is left behind"),
             (any(&|id| machines.all[id].process.hears.is_some()), "a quiet worker is left behind"),
             (view.waiting() + view.in_flight() > 0.0, "work is left"),
@@ -214,7 +222,7 @@ impl Function<'_> {
     fn is_excused(&self, &Interruption { in_service, began, at, cause }: &Interruption) -> bool {
         let platform = &self.drill.conditions.platform;
         let was_seen = |from: f64| {
-            self.sound_ticks.iter().any(|&tick| from < tick && tick < at - platform.hook.min(LONGEST_JOB + 20.0))
+            self.sound_ticks.iter().any(|&tick| from < tick && tick < at - self.drill.aws.hook.min(LONGEST_JOB + 20.0))
         };
         let was_shed = |from: f64| self.shed_at.iter().any(|&tick| (from..=at).contains(&tick));
         let heeds = self.drill.scaler.exit() != Some(Exit::WhileIdle) && !platform.manners.is_restarted;
@@ -240,31 +248,43 @@ fn play(seed: u64, is_shown: bool) -> (Vec<String>, usize) {
     let mut scaler = Configured::new(&drill.scaler, 0.0, None);
     (scaler.cold_starts, scaler.holds) = (&drill.cold_starts, &drill.holds);
     let (last, sound_ticks, shed_at, deploying_at, complaints) = Default::default();
-    let mut function =
-        Function { drill: &drill, scaler, luck, last, is_shown, sound_ticks, shed_at, deploying_at, complaints };
+    let aws = Aws::new(&drill.aws);
+    let mut function = Function {
+        drill: &drill,
+        aws: &aws,
+        scaler,
+        luck,
+        last,
+        is_shown,
+        sound_ticks,
+        shed_at,
+        deploying_at,
+        complaints,
+    };
     if is_shown {
         println!(
             "{:?} {:?} {:?}\n{:?}\n{:?}",
             drill.scaler.exit(),
             drill.scaler.bounds,
             drill.conditions.platform,
-            drill.conditions.mishaps.incidents,
+            drill.aws,
             drill.holds
         );
     }
-    let (score, _) = world::run(&drill.messages, &drill.conditions, &mut function);
+    let score = aws.run(&drill.messages, &drill.conditions, &mut function);
+    let interruptions = aws.interruptions.take();
 
     // A guarded worker that is removed finishes its jobs.
-    let cut_off = score.interruptions.iter().filter(|it| !drill.scaler.guard || it.cause == Cause::Mishap);
+    let cut_off = interruptions.iter().filter(|it| !drill.scaler.guard || it.cause == Cause::Mishap);
     let (excused, lost): (Vec<_>, Vec<_>) = cut_off.partition(|it| function.is_excused(it));
     let mut complaints = function.complaints;
     let has_lost = drill.scaler.guard && score.lost as usize > excused.len();
     complaints.extend(has_lost.then(|| "a guarded job is lost".to_owned()));
     complaints.extend(lost.first().map(|job: &&Interruption| format!("a job is lost: {job:?}")));
-    let is_left_alone = drill.conditions.mishaps.incidents.is_empty() && drill.holds.is_empty();
+    let is_left_alone = drill.aws.incidents.is_empty() && drill.holds.is_empty();
     let is_sound = is_left_alone && drill.faults == 0.0;
-    complaints.extend((is_sound && score.rebalancings > 0).then(|| "the zones were left uneven".to_owned()));
-    let protects = drill.conditions.mishaps.incidents.iter().any(|(_, it)| matches!(it, Incident::Protection(_)));
+    complaints.extend((is_sound && aws.rebalancings.get() > 0).then(|| "the zones were left uneven".to_owned()));
+    let protects = drill.aws.incidents.iter().any(|(_, it)| matches!(it, Incident::Protection(_)));
     let may_be_refused = protects || drill.faults > 0.0;
     complaints.extend((score.refusals > 0 && !may_be_refused).then(|| "more were protected than desired".to_owned()));
     (complaints, excused.iter().filter(|job: &&&Interruption| job.cause != Cause::Mishap).count())

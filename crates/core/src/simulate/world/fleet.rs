@@ -1,21 +1,50 @@
 //! Workers come and go, and what befalls them.
 
-use super::{Change, Event, Instruction, World};
+use super::{Event, Instruction, World};
 use crate::model::Side;
 use crate::simulate::conditions::Incident;
-use crate::simulate::score::{Cause, Interruption};
+use crate::simulate::dice::{Draws, Throw};
+use crate::simulate::machines::{Machine, Process};
 
 /// Seconds between the steps of a refresh.
 const REFRESH_STEP: f64 = 150.0;
 
-/// The seconds for which a lost zone takes no launches.
-const ZONE_OUTAGE: f64 = 300.0;
+const IN_SERVICE_AFTER: f64 = 30.0;
+
+/// However boots vary, none takes more than this many times the mean.
+const SLOWEST_BOOT: f64 = 5.0;
+
+/// Why a worker is removed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cause {
+    ScaleIn,
+    Mishap,
+}
 
 impl World<'_> {
-    pub(super) fn launch(&mut self, side: Side, startup: f64) -> usize {
-        let machine = self.machines.launch(side, self.now, startup, self.conditions);
-        self.events.add(self.machines.all[machine].ready, Event::Boot(machine));
-        machine
+    pub(super) fn launch(&mut self, side: Side, startup: f64) {
+        let (id, now, mishaps) = (self.machines.all.len(), self.now, &self.conditions.mishaps);
+        let mut luck = self.conditions.dice.throw(Throw::Boot { machine: id });
+        let roughness = if self.conditions.is_rough { 0.8 + 0.4 * self.random.f64() } else { 1.0 };
+        let ready = now + startup * roughness * luck.lognormal(mishaps.boot_spread).min(SLOWEST_BOOT);
+        self.machines.members_mut(side).insert(id);
+        self.machines.all.push(Machine {
+            side,
+            weight: 1,
+            launched: now,
+            in_service: ready.min(now + mishaps.in_service.unwrap_or(IN_SERVICE_AFTER)),
+            ready,
+            is_dead: luck.chance(mishaps.duds),
+            ..Machine::default()
+        });
+        self.events.add(ready, Event::Boot(id));
+    }
+
+    /// Starts another process on it.
+    pub(super) fn restart(&mut self, id: usize) {
+        let process = &mut self.machines.all[id].process;
+        *process = Process { generation: process.generation + 1, ..Process::default() };
+        self.update_free(id);
     }
 
     pub(super) fn remove(&mut self, machine: usize, cause: Cause) {
@@ -25,22 +54,25 @@ impl World<'_> {
 
     /// It loses what it has not finished after `grace` seconds.
     pub(super) fn remove_within(&mut self, grace: Option<f64>, machine: usize, cause: Cause) {
-        if !self.machines.is_member(machine) && self.machines.hooked.remove(&machine).is_none() {
+        let side = self.machines.all[machine].side;
+        if !self.machines.members_mut(side).remove(&machine) && !self.machines.hooked.remove(&machine) {
             return;
         }
-        self.machines.dismiss(machine, self.now, self.conditions);
+        self.scheduler.inspect(|scheduler| scheduler.note_removal(self, machine, cause));
+        self.machines.all[machine].is_dismissed = true;
+        self.update_free(machine);
+        if self.conditions.is_lifelike {
+            self.machines.leaving.insert(machine);
+        }
         for message in std::mem::take(&mut self.machines.all[machine].prefetched).into_iter().rev() {
             self.hand_back(message);
         }
         let held = self.machines.all[machine].running.len() as u64;
         self.score.interrupted += if self.is_scored() { held } else { 0 };
-        let in_service = self.machines.all[machine].in_service;
-        let interruption = |&(_, began): &(usize, f64)| Interruption { in_service, began, at: self.now, cause };
-        self.score.interruptions.extend(self.machines.all[machine].running.iter().map(interruption));
         self.sample.has_interrupted |= held > 0;
         let is_scale_in = cause == Cause::ScaleIn && !self.is_resized_by_hand;
         grace.inspect(|grace| self.events.add(self.now + grace, Event::GraceEnds { machine, is_scale_in }));
-        self.machines.pay_off(machine, self.now, self.conditions);
+        self.pay_off(machine);
     }
 
     /// Its messages start again elsewhere.
@@ -52,37 +84,17 @@ impl World<'_> {
             if self.conditions.is_lifelike { self.orphan(message, began) } else { self.hand_back(message) }
         }
         self.delete_if_due(machine);
-        self.machines.pay_off(machine, self.now, self.conditions);
+        self.pay_off(machine);
     }
 
     pub(super) fn suffer(&mut self, incident: Incident) {
         let mut up = self.machines.fleet.iter().copied().filter(|&id| self.machines.all[id].ready <= self.now);
-        let is_calm = self.machines.change.is_none();
+
         match (incident, up.clone().next(), up.next_back()) {
             (Incident::Death, Some(oldest), _) => self.kill(oldest),
             (Incident::Rot, _, Some(newest)) => self.machines.all[newest].is_rotten = true,
-            (Incident::Protection(seconds), Some(oldest), _) => _ = self.protect(&[oldest], seconds.into()),
-            (Incident::Deployment, ..) if is_calm => self.begin(Change::Deployment { before: self.machines.all.len() }),
-            (Incident::Unhealthy, Some(old), _) if is_calm => {
-                self.kill(old);
-                let new = self.launch(Side::First, self.conditions.startup);
-                self.begin(Change::Unhealthy { old, new });
-            }
-            // It waits until a worker is up, or until AWS has ended its last change.
-            (
-                Incident::Death | Incident::Rot | Incident::Protection(_) | Incident::Deployment | Incident::Unhealthy,
-                ..,
-            ) => self.events.add(self.now + 1.0, Event::Incident(incident)),
-            (Incident::ZoneLost, ..) => {
-                self.machines.zone_back_at = self.now + ZONE_OUTAGE;
-                self.reclaim(
-                    self.machines.fleet.iter().copied().filter(|&id| self.machines.all[id].zone == 0).collect(),
-                );
-            }
-            (Incident::Quietening(seconds), ..) => {
-                self.machines.fleet.clone().into_iter().for_each(|id| self.quieten(id));
-                self.events.add(self.now + f64::from(seconds), Event::Restart);
-            }
+            // It waits until a worker is up.
+            (Incident::Death | Incident::Rot, ..) => self.events.add(self.now + 1.0, Event::Incident(incident)),
             (Incident::HalfReclaimed, ..) => self.reclaim(self.machines.fleet.iter().copied().step_by(2).collect()),
             (Incident::AllReclaimed, ..) => self.reclaim(self.machines.fleet.iter().copied().collect()),
             (Incident::Refresh, ..) => self.replace_some(self.machines.all.len()),
@@ -95,7 +107,7 @@ impl World<'_> {
         }
     }
 
-    fn kill(&mut self, id: usize) {
+    pub(super) fn kill(&mut self, id: usize) {
         let (machine, now) = (&mut self.machines.all[id], self.now);
         machine.is_dead = true;
         let (running, prefetched) = (std::mem::take(&mut machine.running), std::mem::take(&mut machine.prefetched));
@@ -104,25 +116,10 @@ impl World<'_> {
             self.orphan(message, began);
         }
         self.delete_if_due(id);
-        self.machines.update_free(id, now, self.conditions);
+        self.update_free(id);
     }
 
-    fn begin(&mut self, change: Change) {
-        self.machines.change = Some((change, self.now));
-        self.reconcile();
-    }
-
-    /// The script gives up on one that is still busy.
-    pub(super) fn restart_the_quiet(&mut self) {
-        for id in self.machines.fleet.clone() {
-            let machine = &self.machines.all[id];
-            if machine.process.is_quiet(self.now) && machine.holds() == 0 {
-                self.machines.restart(id, self.now, self.conditions);
-            }
-        }
-    }
-
-    fn reclaim(&mut self, machines: Vec<usize>) {
+    pub(super) fn reclaim(&mut self, machines: Vec<usize>) {
         for machine in machines {
             self.remove(machine, Cause::Mishap);
             self.cut_off(machine, false);

@@ -3,6 +3,7 @@
 use super::{Event, FINISHED, PURGED, World};
 use crate::simulate::conditions::within;
 use crate::simulate::dice::{Draws, Throw};
+use crate::simulate::machines::Machines;
 
 /// Where no dead-letter count is set, poison is given up on after this many receipts.
 const POISON_ATTEMPTS: u8 = 5;
@@ -17,7 +18,7 @@ impl World<'_> {
         let mishaps = &self.conditions.mishaps;
         while !within(mishaps.pause, self.now)
             && let Some(place) = self.queues.iter().position(|queue| !queue.takeable.is_empty())
-            && let Some(machine) = self.machines.next_free(self.conditions)
+            && let Some(machine) = self.next_free()
         {
             for _ in 0..mishaps.batch.unwrap_or(1) {
                 let Some(message) = self.queues[place].receive() else { break };
@@ -25,6 +26,31 @@ impl World<'_> {
                 self.machines.all[machine].prefetched.push_back(message);
             }
             self.fill_slots(machine);
+        }
+    }
+
+    /// The machine that gets the next message: by preference one that can start it.
+    fn next_free(&mut self) -> Option<usize> {
+        let Machines { all, free, turn, .. } = &mut self.machines;
+        let skip = if self.conditions.is_rough && !free.is_empty() { self.random.usize(..free.len()) } else { 0 };
+        let mut free = free.range(*turn..).skip(skip).chain(&*free).copied();
+        let id = free.clone().find(|&id| all[id].running.len() < all[id].slots(self.conditions)).or(free.next())?;
+        if self.conditions.is_lifelike {
+            *turn = id + 1;
+        }
+        Some(id)
+    }
+
+    pub(super) fn update_free(&mut self, id: usize) {
+        let (machine, now, mishaps) = (&self.machines.all[id], self.now, &self.conditions.mishaps);
+        let asks_below =
+            if mishaps.batch.is_some() { 1 } else { machine.slots(self.conditions) * (1 + mishaps.prefetch) };
+        let is_taking =
+            machine.ready <= now && !machine.is_dead && !machine.process.is_quiet(now) && !machine.is_dismissed;
+        if is_taking && machine.holds() < asks_below {
+            self.machines.free.insert(id);
+        } else {
+            self.machines.free.remove(&id);
         }
     }
 
@@ -39,7 +65,7 @@ impl World<'_> {
                 None => self.finishes.add(self.now - self.lag + self.takes(id, message), (id, message)),
             }
         }
-        self.machines.update_free(id, self.now, self.conditions);
+        self.update_free(id);
     }
 
     /// The seconds after which an attempt that starts now is broken off, if it is.
@@ -55,7 +81,7 @@ impl World<'_> {
     fn takes(&self, machine: usize, message: usize) -> f64 {
         let (mishaps, machine) = (&self.conditions.mishaps, &self.machines.all[machine]);
         let cold = mishaps.warm_up.filter(|&(lasts, _)| self.now < machine.ready + lasts).map_or(1.0, |(_, by)| by);
-        let at_once = (machine.holds() / machine.weight).min(self.conditions.concurrency) as f64;
+        let at_once = machine.holds().min(self.conditions.concurrency) as f64;
         let crowded = mishaps.cores.map_or(1.0, |cores| (at_once / cores).max(1.0));
         let hung = mishaps.hang.filter(|_| within(mishaps.hang, self.now)).map_or(0.0, |(_, to)| to - self.now);
         hung + self.messages[message].duration * cold * crowded
@@ -73,7 +99,7 @@ impl World<'_> {
         self.machines.all[machine].last_finished = self.now;
         self.fill_slots(machine);
         self.end_if_done(machine);
-        self.machines.pay_off(machine, self.now, self.conditions);
+        self.pay_off(machine);
         Some(began)
     }
 

@@ -6,16 +6,16 @@ mod jobs;
 mod orders;
 mod rule;
 mod scheduler;
-mod supply;
+
 mod tally;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::borrow::Cow;
 
 use self::agenda::Agenda;
 pub use self::rule::{Instruction, Rule, View};
-pub use self::scheduler::Change;
+use self::scheduler::Scheduler;
 use super::conditions::{Conditions, Incident};
 use super::dice::{Draws, Throw};
 use super::machines::Machines;
@@ -47,13 +47,12 @@ enum Event {
         machine: usize,
         is_scale_in: bool,
     },
-    HookEnds(usize),
+    /// One of a [`Scheduler`]'s own, by its number.
+    Scheduled(usize),
     /// A process hears that it is to take no more.
     Hears(usize),
     /// It ended a moment ago.
     Ended(usize),
-    /// A script starts every quiet process again.
-    Restart,
     Incident(Incident),
     /// The next step of a refresh, which replaces the machines before this place.
     Replace(usize),
@@ -69,13 +68,11 @@ struct World<'a> {
     now: f64,
     /// When the queues' counts are next written down.
     next_record: f64,
-    /// A scale-in is under way.
-    is_lowered: bool,
     /// While a person's change is carried out. What that kills is not the rule's doing.
     is_resized_by_hand: bool,
     /// Since when either fleet has had more workers than it should.
     surplus_since: f64,
-    /// When AWS next looks at a change that is under way.
+    /// When AWS next looks at the fleets.
     next_look: f64,
     /// Of the trace.
     sent: usize,
@@ -84,6 +81,9 @@ struct World<'a> {
     receipts: Vec<u8>,
     queues: Vec<ModelQueue>,
     machines: Machines,
+    scheduler: Option<&'a dyn Scheduler>,
+    /// For what is rough.
+    random: fastrand::Rng,
     events: Agenda<Event>,
     /// Machine and message, by the clock of work, which runs slow while there is crowding.
     finishes: Agenda<(usize, usize)>,
@@ -95,23 +95,7 @@ struct World<'a> {
 }
 
 pub fn run(messages: &[Message], conditions: &Conditions, rule: &mut dyn Rule) -> (Score, Vec<Sample>) {
-    let mut world = World::new(messages, conditions);
-    let (mut now, mut samples) = (conditions.phase, Vec::new());
-    let end = conditions.end.unwrap_or(f64::MAX);
-    while now < end {
-        world.run_to(now);
-        let view = world.view();
-        let (waiting, in_flight) = (view.waiting(), view.in_flight());
-        let instruction = rule.tick(&view);
-        world.obey(instruction);
-        samples.extend(world.take_sample(waiting + in_flight));
-        if conditions.end.is_none() && world.has_run_out(waiting, in_flight) {
-            return (world.close(), samples);
-        }
-        now += rule.period();
-    }
-    world.run_to(end);
-    (world.close(), samples)
+    World::new(messages, conditions).run(rule)
 }
 
 /// Those that a message sends have their places from the start, so that each has the same luck under any rule.
@@ -137,7 +121,8 @@ impl<'a> World<'a> {
             messages,
             now: 0.0,
             next_record: 60.0,
-            is_lowered: false,
+            scheduler: None,
+            random: fastrand::Rng::with_seed(1),
             is_resized_by_hand: false,
             surplus_since: f64::MAX,
             next_look: 0.0,
@@ -152,7 +137,7 @@ impl<'a> World<'a> {
             sample: Sample::default(),
             score: Score { queues: scores.collect(), ..Score::default() },
         };
-        while world.machines.weight() < world.machines.desired.min(conditions.spot_at(0.0)) {
+        while world.machines.fleet.len() < world.machines.desired.min(conditions.spot_at(0.0)) {
             world.launch(Side::First, 0.0);
         }
         conditions.spot.iter().for_each(|&(from, _)| world.events.add(from, Event::Turn));
@@ -164,6 +149,25 @@ impl<'a> World<'a> {
             world.events.add(to, Event::Turn);
         }
         world
+    }
+
+    fn run(mut self, rule: &mut dyn Rule) -> (Score, Vec<Sample>) {
+        let (mut now, mut samples) = (self.conditions.phase, Vec::new());
+        let end = self.conditions.end.unwrap_or(f64::MAX);
+        while now < end {
+            self.run_to(now);
+            let view = self.view();
+            let (waiting, in_flight) = (view.waiting(), view.in_flight());
+            let instruction = rule.tick(&view);
+            self.obey(instruction);
+            samples.extend(self.take_sample(waiting + in_flight));
+            if self.conditions.end.is_none() && self.has_run_out(waiting, in_flight) {
+                return (self.close(), samples);
+            }
+            now += rule.period();
+        }
+        self.run_to(end);
+        (self.close(), samples)
     }
 
     fn view(&self) -> View<'_> {
@@ -248,7 +252,7 @@ impl<'a> World<'a> {
     fn play(&mut self, event: Event) {
         match event {
             Event::Failure { machine, message } => self.fail(machine, message),
-            Event::Boot(machine) => self.machines.update_free(machine, self.now, self.conditions),
+            Event::Boot(machine) => self.update_free(machine),
             Event::Retry(message) => {
                 self.queue_of(message).parked -= 1;
                 self.come_back(message);
@@ -260,12 +264,10 @@ impl<'a> World<'a> {
             Event::GraceEnds { machine, is_scale_in } => self.cut_off(machine, is_scale_in),
             Event::Incident(incident) => self.suffer(incident),
             Event::Replace(before) => self.replace_some(before),
-            Event::HookEnds(machine) => {
-                self.machines.hooked.get(&machine).copied().inspect(|&cause| self.remove(machine, cause));
-            }
+            Event::Scheduled(event) => _ = self.scheduler.inspect(|scheduler| scheduler.play(self, event)),
             Event::Hears(machine) => self.hear(machine),
             Event::Ended(machine) => self.follow_the_end(machine),
-            Event::Restart => self.restart_the_quiet(),
+
             Event::Turn => self.reconcile(),
         }
     }

@@ -1,8 +1,8 @@
 //! A rule's instruction, carried out in the order in which the function makes its calls.
 
+use super::fleet::Cause;
 use super::{Event, Instruction, World};
-use crate::model::{Departures, Note, NoteKind, Side};
-use crate::simulate::score::Cause;
+use crate::model::{Departures, Note, NoteKind, Side, WorkerState};
 
 /// The seconds that a supervisor takes to start a process again.
 const RESTART: f64 = 2.0;
@@ -39,7 +39,7 @@ impl World<'_> {
         let may_shrink = order.sheds || (is_protected && !is_off);
         if may_shrink || !lowers {
             match side {
-                Side::First => (self.machines.desired, self.is_lowered) = (size, self.is_lowered || lowers),
+                Side::First => self.machines.desired = size,
                 Side::Fallback => self.machines.fallback_desired = size,
             }
         }
@@ -74,7 +74,7 @@ impl World<'_> {
     }
 
     pub(super) fn hear(&mut self, id: usize) {
-        self.machines.update_free(id, self.now, self.conditions);
+        self.update_free(id);
         self.end_if_done(id);
     }
 
@@ -83,7 +83,9 @@ impl World<'_> {
         let is_done = machine.process.is_quiet(self.now) && machine.holds() == 0 && !machine.process.has_ended;
         if platform.manners.ends && is_done {
             machine.process.has_ended = true;
-            self.machines.note_the_end(id, self.now);
+            if machine.process.note.is_some() {
+                self.machines.ended.push(self.machines.worker(id, WorkerState::Ended(self.now)));
+            }
             // A service notices a moment later, and so after a change of size that is made at once.
             self.events.add(self.now + RESTART, Event::Ended(id));
         }
@@ -92,7 +94,7 @@ impl World<'_> {
     pub(super) fn follow_the_end(&mut self, id: usize) {
         let platform = &self.conditions.platform;
         if platform.manners.is_restarted && self.machines.is_member(id) {
-            self.machines.restart(id, self.now, self.conditions);
+            self.restart(id);
         } else if platform.is_service {
             self.remove(id, Cause::Mishap);
             self.reconcile();

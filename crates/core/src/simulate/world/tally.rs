@@ -1,6 +1,7 @@
 //! Keeping the score.
 
 use super::{FINISHED, PURGED, World};
+use crate::model::Side;
 use crate::simulate::score::{Sample, Score};
 use crate::simulate::trace::Message;
 
@@ -29,6 +30,24 @@ impl World<'_> {
         })
     }
 
+    /// Ends its bill, if it has left the fleet and holds nothing.
+    pub(super) fn pay_off(&mut self, id: usize) {
+        let machine = &self.machines.all[id];
+        if machine.is_dismissed && machine.running.is_empty() {
+            self.machines.leaving.remove(&id);
+            self.bill(id);
+        }
+    }
+
+    fn bill(&mut self, id: usize) {
+        let machine = &mut self.machines.all[id];
+        if !std::mem::replace(&mut machine.is_paid_off, true) {
+            let minutes = (self.now - machine.launched.max(self.conditions.scored_from)).max(0.0) / 60.0;
+            self.score.instance_minutes += minutes;
+            self.score.fallback_minutes += if machine.side == Side::Fallback { minutes } else { 0.0 };
+        }
+    }
+
     /// Nobody can be blamed for poison, for what was purged, or for what those would have sent.
     fn is_owed(&self, message: usize) -> bool {
         let is_sound = |message| !self.is_poison(message) && self.receipts[message] != PURGED;
@@ -39,9 +58,11 @@ impl World<'_> {
     }
 
     pub(super) fn close(mut self) -> Score {
+        for id in &(&self.machines.fleet | &self.machines.fallback) | &self.machines.leaving {
+            self.bill(id);
+        }
         let (conditions, mut score) = (self.conditions, std::mem::take(&mut self.score));
         score.final_capacity = self.machines.everyone().count() as u32;
-        self.machines.pay_all(self.now, conditions);
         for (place, message) in self.messages.iter().enumerate().filter(|&(place, _)| self.is_owed(place)) {
             let queue = &mut score.queues[usize::from(message.queue)];
             queue.messages += 1;
@@ -58,8 +79,7 @@ impl World<'_> {
             on_time: score.queues.iter().map(|queue| queue.on_time).fold(1.0, f64::min),
             worst_seconds: score.queues.iter().map(|queue| queue.worst_seconds).fold(0.0, f64::max),
             impossible: score.impossible / score.queues.iter().map(|queue| queue.messages).sum::<u64>().max(1) as f64,
-            instance_minutes: self.machines.minutes,
-            fallback_minutes: self.machines.fallback_minutes,
+
             ..score
         }
     }

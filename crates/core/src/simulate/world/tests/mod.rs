@@ -1,5 +1,6 @@
 //! Each mishap, under a rule that only follows a script.
 
+pub mod aws;
 mod fleet;
 mod jobs;
 mod sight;
