@@ -1,6 +1,6 @@
 //! How long jobs took: a mean for each minute, and one log-normal spread around it.
 
-use super::traffic::{SLICE, Traffic};
+use super::traffic::{SLICE, Traffic, middle, sum};
 
 /// A mean is taken over at least this many completions and minutes, since the count in flight is only a sample.
 const STRETCH: (f64, usize) = (200.0, 30);
@@ -61,12 +61,13 @@ impl Jobs {
     fn likely_age(&self, traffic: &Traffic, waits: &[f64], minute: usize) -> f64 {
         let now = traffic.counted_at(minute);
         let earliest = now - 2.0 * traffic.ages[minute] - 10.0 * self.means[minute];
-        let unfinished = ((earliest / SLICE) as usize..(now / SLICE).round() as usize).map(|slice| {
-            let arrival = (slice as f64 + 0.5) * SLICE;
-            let began = arrival + waits[slice];
-            (now - arrival, traffic.arrived[(arrival / 60.0) as usize] * (1.0 - self.within(began, now - began)))
-        });
-        let unfinished: Vec<_> = unfinished.collect();
+        let unfinished: Vec<_> = ((earliest / SLICE) as usize..(now / SLICE).round() as usize)
+            .map(|slice| {
+                let arrival = middle(slice);
+                let began = arrival + waits[slice];
+                (now - arrival, traffic.arrived[(arrival / 60.0) as usize] * (1.0 - self.within(began, now - began)))
+            })
+            .collect();
         let share_older = 1.0 - 0.5f64.powf(1.0 / (traffic.waiting[minute] + traffic.running[minute]));
         let mut older = share_older * unfinished.iter().map(|(_, count)| count).sum::<f64>();
         let oldest = unfinished.into_iter().find(|(_, count)| {
@@ -89,13 +90,13 @@ impl Traffic {
     }
 
     pub fn in_flight_minutes(&self) -> f64 {
-        self.running.iter().sum()
+        sum(&self.running)
     }
 }
 
 /// For each minute, whether it is in a stall. What is in flight then says nothing of a job's usual length.
 fn stalls(traffic: &Traffic) -> Vec<bool> {
-    let pace = traffic.completed.iter().sum::<f64>() / traffic.running.iter().sum::<f64>();
+    let pace = sum(&traffic.completed) / sum(&traffic.running);
     let minutes: Vec<_> = traffic.completed.iter().zip(&traffic.running).collect();
     let runs = minutes.chunk_by(|a, b| *a.0 == 0.0 && *b.0 == 0.0).flat_map(|run| {
         let expected = pace * run.iter().map(|minute| minute.1).sum::<f64>();
@@ -111,7 +112,7 @@ fn means(traffic: &Traffic) -> Vec<(f64, bool)> {
     for to in 1..=minutes {
         completed += traffic.completed[to - 1];
         if to == minutes || (completed >= STRETCH.0 && to - from >= STRETCH.1 && minutes - to >= STRETCH.1) {
-            let [received, running] = [&traffic.received, &traffic.running].map(|it| it[from..to].iter().sum::<f64>());
+            let (received, running) = (sum(&traffic.received[from..to]), sum(&traffic.running[from..to]));
             let ended = received - traffic.running[to - 1];
             let is_sound =
                 completed > 0.0 && running > 0.0 && completed >= SOUND * ended && !stalls[from..to].contains(&true);
@@ -128,7 +129,7 @@ fn means(traffic: &Traffic) -> Vec<(f64, bool)> {
 }
 
 fn stated_spread(traffic: &Traffic, means: &[f64]) -> f64 {
-    let mean = means.iter().sum::<f64>() / means.len() as f64;
+    let mean = sum(means) / means.len() as f64;
     let from_longest = |longest: f64| RARE - (RARE * RARE - 2.0 * (longest / mean).ln()).max(0.0).sqrt();
     traffic.longest.map_or(USUAL_SPREAD, from_longest).clamp(SPREADS[0], SPREADS[SPREADS.len() - 1])
 }

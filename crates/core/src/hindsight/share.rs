@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::jobs::Jobs;
-use super::traffic::{SLICE, Traffic};
+use super::traffic::{SLICE, Traffic, middle};
 
 /// The workers' own count stands for the queue if it has this share of the completions. Their clocks cut the minutes
 /// differently, so the two never quite agree.
@@ -84,7 +84,7 @@ fn prompt(traffic: &Traffic, latency: f64) -> Vec<f64> {
     let waits = traffic.waits();
     let (jobs, mut prompt) = (Jobs::of(traffic, &waits), vec![0.0; traffic.arrived.len()]);
     for (slice, wait) in waits.into_iter().enumerate() {
-        let arrival = (slice as f64 + 0.5) * SLICE;
+        let arrival = middle(slice);
         let (minute, began) = ((arrival / 60.0) as usize, arrival + wait);
         if traffic.troubled.get((began / 60.0) as usize) == Some(&0.0) {
             prompt[minute] += traffic.arrived[minute] * SLICE / 60.0 * jobs.within(began, latency - wait);

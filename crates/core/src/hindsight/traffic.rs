@@ -6,7 +6,7 @@ use crate::model::{Points, Queue, Time, value_at};
 pub(super) const SLICE: f64 = 10.0;
 
 /// What CloudWatch has of one queue. What nobody recorded is empty.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Recorded {
     pub arrived: Points,
     /// Of the oldest message: with a `flow`, the oldest unfinished one, and otherwise the oldest that waits.
@@ -19,7 +19,7 @@ pub struct Recorded {
 }
 
 /// What SQS records beside arrivals.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Flow {
     pub received: Points,
     pub completed: Points,
@@ -29,7 +29,7 @@ pub struct Flow {
 }
 
 /// A value for every minute. Times are in seconds from `start`.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Traffic {
     pub(super) start: Time,
     pub(super) has_flow: bool,
@@ -105,7 +105,6 @@ impl Traffic {
     /// For the messages of each slice, the seconds until a worker took them, first in and first out. Infinite for those
     /// that still wait at the end.
     pub(super) fn waits(&self) -> Vec<f64> {
-        let middle = |slice: usize| (slice as f64 + 0.5) * SLICE;
         let level = |levels: &[f64], at: f64| between(levels, at / 60.0 - self.phase);
         // How far the workers are past the message that arrived at `arrival`; negative while it waits.
         let lead = |arrival: f64, at: f64| match self.has_flow {
@@ -154,6 +153,15 @@ impl Traffic {
         // The counts are too rough to show lateness that the age does not.
         (self.waiting[last] + self.running[last] - recent).max(least.unwrap_or(0.0)) * least.unwrap_or(1.0)
     }
+}
+
+/// In seconds.
+pub(super) fn middle(slice: usize) -> f64 {
+    (slice as f64 + 0.5) * SLICE
+}
+
+pub(super) fn sum(values: &[f64]) -> f64 {
+    values.iter().sum()
 }
 
 fn running_total(values: &[f64]) -> Vec<f64> {

@@ -1,6 +1,7 @@
 //! Numbers and lengths of time as spreadsheets write them.
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 
 use crate::model::Seconds;
 
@@ -37,7 +38,7 @@ fn is_number(digits: &str) -> bool {
 pub fn seconds(cell: &str, usual: Notation) -> Result<Option<f64>> {
     let plain =
         |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0).map(f64::abs);
-    if let [hours, minutes, rest] = cell.split(':').collect::<Vec<_>>()[..] {
+    if let Some([hours, minutes, rest]) = cell.split(':').collect_array() {
         let clock = || Some(plain(hours)? * 3600.0 + plain(minutes)? * 60.0 + plain(&rest.replace(',', "."))?);
         return Ok(clock());
     }

@@ -17,25 +17,22 @@ impl Experiment<'_> {
             ..self.scaler.clone()
         };
         let startup = self.conditions.fallback.map_or(self.conditions.startup, |it| it.startup);
-        let conditions = Conditions { startup, fallback: None, ..self.conditions.clone() };
-        let on_demand = Experiment { scaler: &dear, conditions, ..*self };
+        let on_demand = Conditions { startup, fallback: None, ..self.conditions.clone() };
         // Only the last hours of any history are the scaler's, so one queue length does for the rest.
         let length = self.queue_length.unwrap_or((self.recipe_target() / 2.0).max(1.0));
+        let run = |rule, scaler: &Scaler, conditions: &Conditions| {
+            let experiment = Experiment { scaler, conditions: conditions.clone(), ..*self };
+            Trial { rule, ..experiment.configured(trace, length, &progress) }
+        };
         // A budget changes what the scaler runs, and must not change what Spot has.
-        let unlimited = Scaler { budget: None, ..dear.clone() };
-        let unlimited = Experiment { scaler: &unlimited, conditions: on_demand.conditions.clone(), ..*self };
-        let most = unlimited.configured(trace, length, &progress).score.peak;
-        let on_demand = on_demand.configured(trace, length, &progress);
-
-        let conditions = Conditions { spot: supply.limits(most), ..self.conditions.clone() };
-        let both = Experiment { conditions: conditions.clone(), ..*self };
+        let most = run("", &Scaler { budget: None, ..dear.clone() }, &on_demand).score.peak;
+        let both = Conditions { spot: supply.limits(most), ..self.conditions.clone() };
         let cheap = Scaler { fallback: None, ..self.scaler.clone() };
-        let spot = Experiment { scaler: &cheap, conditions: Conditions { fallback: None, ..conditions }, ..*self };
         [
-            Trial { rule: "on-demand", ..on_demand },
-            Trial { rule: "spot", ..spot.configured(trace, length, &progress) },
-            Trial { rule: "both", ..both.configured(trace, length, &progress) },
-            both.best_keda(trace, &progress),
+            run("on-demand", &dear, &on_demand),
+            run("spot", &cheap, &Conditions { fallback: None, ..both.clone() }),
+            run("both", self.scaler, &both),
+            Experiment { conditions: both, ..*self }.best_keda(trace, &progress),
         ]
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use csv::{ReaderBuilder, StringRecord, Trim};
+use csv::{Position, ReaderBuilder, StringRecord, Trim};
 
 use super::cell::{self, Notation};
 use super::date;
@@ -71,7 +71,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// Without empty rows and comments. The space tells a comment from a spreadsheet's `#N/A`.
-    pub fn rows(&self) -> impl Iterator<Item = csv::Result<StringRecord>> {
+    fn rows(&self) -> impl Iterator<Item = csv::Result<StringRecord>> {
         let is_filler = |row: &StringRecord| row.iter().all(str::is_empty) || row[0].starts_with("# ");
         let below = records(self.text, self.separator).skip(self.header_row + 1);
         below.filter(move |row| !row.as_ref().is_ok_and(is_filler))
@@ -87,6 +87,33 @@ impl<'a> Sheet<'a> {
             notation: found.unwrap_or(Notation::Unknown { doubts_points }),
             slashed: date::slashed_format(self.rows().flatten().filter_map(|row| Some(shown(row.get(self.times)?)))),
         }
+    }
+
+    /// What `read` makes of each row, in order of time, and at least one. `heading` names their times in errors, and `what`
+    /// the entries.
+    pub fn entries<T>(
+        &self,
+        (heading, what): (&str, &str),
+        most: usize,
+        read: impl Fn(&StringRecord) -> Result<T>,
+        time: impl Fn(&T) -> f64,
+    ) -> Result<Vec<T>> {
+        let mut entries = Vec::new();
+        for row in self.rows() {
+            let row = row?;
+            ensure!(entries.len() < most, "it has more than the limit of {most} {what}");
+            entries.push(read(&row).with_context(|| format!("line {}", row.position().map_or(0, Position::line)))?);
+        }
+        entries.sort_by(|a, b| time(a).total_cmp(&time(b)));
+        ensure!(!entries.is_empty(), "it has no {what} below its header");
+        let (first, last) = (time(&entries[0]), time(&entries[entries.len() - 1]));
+        let has_fractions = entries.iter().any(|entry| time(entry).fract() > 0.0);
+        ensure!(
+            !(DAY_NUMBERS.contains(&first) && last - first <= LONGEST_SPAN / DAY && has_fractions),
+            "{heading}s such as {first} look like a spreadsheet's day numbers, not seconds. Format the column as dates \
+             (2026-03-01 09:30:00), or count seconds from the first {heading}"
+        );
+        Ok(entries)
     }
 
     /// A row's cells in these columns, where they are filled.
@@ -118,21 +145,6 @@ impl Style {
         ensure!(time < 1e11, "the {heading} {cell:?} is too large for seconds; is it in milliseconds?");
         Ok(time)
     }
-}
-
-/// `times` are in order.
-pub fn refuse_day_numbers(heading: &str, mut times: impl DoubleEndedIterator<Item = f64> + Clone) -> Result<()> {
-    let Some((first, last)) = times.clone().next().zip(times.clone().next_back()) else { return Ok(()) };
-    ensure!(
-        !(DAY_NUMBERS.contains(&first) && last - first <= LONGEST_SPAN / DAY && times.any(|time| time.fract() > 0.0)),
-        "{heading}s such as {first} look like a spreadsheet's day numbers, not seconds. Format the column as dates \
-         (2026-03-01 09:30:00), or count seconds from the first {heading}"
-    );
-    Ok(())
-}
-
-pub fn line(row: &StringRecord) -> String {
-    format!("line {}", row.position().map_or(0, |position| position.line()))
 }
 
 pub fn shown(cell: &str) -> String {

@@ -67,17 +67,19 @@ pub fn seems_empty(view: &View, place: usize) -> bool {
 
 fn totals(source: &Source, place: usize, view: &View) -> Totals {
     let layout = if let Source::Redis(Redis { layout, .. }) = source { Some(layout) } else { None };
-    let is_shared = view.queues.len() > 1 && matches!(layout, Some(Layout::Sidekiq | Layout::Resque | Layout::Rq));
+    let counts_by_server = matches!(layout, Some(Layout::Sidekiq | Layout::Resque | Layout::Rq));
+    let is_shared = view.queues.len() > 1 && counts_by_server;
+    let own = &view.queues[place];
     let covered = if is_shared { view.queues } else { &view.queues[place..=place] };
     let (completed, failed, held) =
         covered.iter().fold((0, 0, 0), |sum, q| (sum.0 + q.completed, sum.1 + q.failed, sum.2 + q.held + q.orphaned));
     let counts_arrivals = matches!(source, Source::Rabbitmq(_)) || matches!(layout, Some(Layout::Stream { .. }));
     Totals {
-        arrived: counts_arrivals.then_some(view.queues[place].arrived),
-        received: counts_arrivals.then_some(view.queues[place].received),
-        failed: matches!(layout, Some(Layout::Sidekiq | Layout::Resque | Layout::Rq)).then_some(failed),
+        arrived: counts_arrivals.then_some(own.arrived),
+        received: counts_arrivals.then_some(own.received),
+        failed: counts_by_server.then_some(failed),
         completed: Some(completed),
-        shared_with: is_shared.then(|| held - view.queues[place].held - view.queues[place].orphaned),
+        shared_with: is_shared.then(|| held - own.held - own.orphaned),
         epoch: if layout == Some(&Layout::Rq) {
             view.machines.everyone().fold(0, |hash: u64, id| hash.wrapping_mul(31).wrapping_add(id as u64 + 1))
         } else {

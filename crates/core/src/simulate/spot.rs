@@ -1,7 +1,6 @@
 //! How many workers the first fleet can have, where it is on Spot: from a CSV file, or drawn from a seed.
 
 use anyhow::{Context, Result, ensure};
-use csv::StringRecord;
 
 use super::cell;
 use super::dice::{Dice, Draws, Throw};
@@ -38,20 +37,13 @@ impl Supply {
         let (workers, share) = (sheet.column("worker"), sheet.column("share"));
         let amounts = workers.xor(share).with_context(|| format!("it needs either `workers` or `share`; {START}"))?;
         let style = sheet.style(Some(amounts));
-        let step = |row: &StringRecord| -> Result<_> {
+        let step = |row: &_| {
             let [time, amount] = sheet.cells(row, [Some(sheet.times), Some(amounts)])?.map(Option::unwrap_or_default);
             let read = if share.is_some() { share_in } else { workers_in };
             Ok((style.time("time", time)?, read(amount, style)?))
         };
-        let mut steps = Vec::new();
-        for row in sheet.rows() {
-            let row = row?;
-            ensure!(steps.len() < MOST_ROWS, "it has more than the limit of {MOST_ROWS} rows");
-            steps.push(step(&row).with_context(|| sheet::line(&row))?);
-        }
-        steps.sort_by(|a, b| a.0.total_cmp(&b.0));
-        sheet::refuse_day_numbers("time", steps.iter().map(|step| step.0))?;
-        let (first, last) = (steps.first().context("it has no rows below its header")?.0, steps[steps.len() - 1].0);
+        let mut steps = sheet.entries(("time", "rows"), MOST_ROWS, step, |step| step.0)?;
+        let (first, last) = (steps[0].0, steps[steps.len() - 1].0);
         let origin = if first > LONGEST_SPAN { trace.origin.unwrap_or(first) } else { 0.0 };
         ensure!(
             origin <= last && first - origin <= trace.last_arrival().max(HOUR),

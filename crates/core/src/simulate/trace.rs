@@ -1,7 +1,7 @@
 //! Messages to simulate: from a CSV file, or a burst.
 
 use anyhow::{Context, Result, bail, ensure};
-use csv::StringRecord;
+use itertools::Itertools;
 
 use super::cell;
 use super::sheet::{self, LONGEST_SPAN, Sheet, Style, shown};
@@ -55,19 +55,22 @@ pub fn read(path: &str, queues: Queues) -> Result<Trace> {
 }
 
 pub fn parse(text: &str, queues: Queues) -> Result<Trace> {
-    let sheet = Sheet::find(text, &["arrival"]);
-    let table = Table::of(
-        sheet.context("no header names an `arrival` column; start the file with the line `arrival,duration`")?,
-    );
-    let mut messages = Vec::new();
-    for row in table.sheet.rows() {
-        let row = row?;
-        ensure!(messages.len() < MOST_MESSAGES, "it has more than the limit of {MOST_MESSAGES} messages");
-        messages.push(table.message(&row, queues).with_context(|| sheet::line(&row))?);
-    }
-    messages.sort_by(|a, b| a.arrival.total_cmp(&b.arrival));
-    let first = messages.first().context("it has no messages below its header")?.arrival;
-    sheet::refuse_day_numbers("arrival", messages.iter().map(|message| message.arrival))?;
+    let sheet = Sheet::find(text, &["arrival"])
+        .context("no header names an `arrival` column; start the file with the line `arrival,duration`")?;
+    let durations = sheet.column("duration");
+    let columns = [Some(sheet.times), durations, sheet.column("queue"), sheet.column("enqueued")];
+    let style = sheet.style(durations);
+    // A heading that starts like `duration`, but is in no known unit.
+    let is_unclear =
+        |heading: &String| durations.is_none() && strsim::jaro_winkler(&heading.to_lowercase(), "duration") > 0.85;
+    let unclear = sheet.header.iter().map(shown).find(is_unclear);
+    let read = |row: &_| match &unclear {
+        Some(heading) => bail!("the heading {heading:?} is unclear; name it `duration`, and give it in seconds"),
+        None => message(sheet.cells(row, columns)?, style, queues),
+    };
+    let mut messages = sheet.entries(("arrival", "messages"), MOST_MESSAGES, read, |message| message.arrival)?;
+    let first = messages[0].arrival;
+
     // So large a time is a date. The run then starts on the minute before the first arrival.
     let origin = (first > LONGEST_SPAN).then(|| minute_of(first));
     messages.iter_mut().for_each(|message| message.arrival -= origin.unwrap_or(0.0));
@@ -80,44 +83,18 @@ pub fn parse(text: &str, queues: Queues) -> Result<Trace> {
     Ok(Trace { messages, origin })
 }
 
-struct Table<'a> {
-    sheet: Sheet<'a>,
-    style: Style,
-    /// Of the arrival, the duration, the queue and the enqueued time.
-    columns: [Option<usize>; 4],
-    /// A heading that starts like `duration`, but is in no known unit.
-    unclear: Option<String>,
-}
-
-impl<'a> Table<'a> {
-    fn of(sheet: Sheet<'a>) -> Self {
-        let duration = sheet.column("duration");
-        let unclear = sheet
-            .header
-            .iter()
-            .map(shown)
-            .find(|heading| duration.is_none() && strsim::jaro_winkler(&heading.to_lowercase(), "duration") > 0.85);
-        let columns = [Some(sheet.times), duration, sheet.column("queue"), sheet.column("enqueued")];
-        Self { style: sheet.style(duration), sheet, columns, unclear }
-    }
-
-    fn message(&self, row: &StringRecord, queues: Queues) -> Result<Message> {
-        if let Some(heading) = &self.unclear {
-            bail!("the heading {heading:?} is unclear; name it `duration`, and give it in seconds");
-        }
-        let [arrival, duration, queue, enqueued] = self.sheet.cells(row, self.columns)?;
-        let arrival = self.style.time("arrival", arrival.unwrap_or_default())?;
-        let enqueued = enqueued.map_or(Ok(arrival), |cell| self.style.time("enqueued time", cell))?;
-        ensure!(enqueued <= arrival, "it is enqueued after its arrival, which is when it falls due");
-        let queue = place(queue, queues)?;
-        let duration = match duration {
-            None => queues[queue].1.context("it has no duration; add one, or set `duration` in the scaler")?,
-            Some(cell) => cell::seconds(cell, self.style.notation)?
-                .with_context(|| format!("the duration {cell:?} is not seconds from 0 up"))?,
-        };
-        ensure!(duration <= DAY, "a duration of {} is more than the limit of a day", Seconds(duration));
-        Ok(Message { arrival, duration, notice: (arrival - enqueued) as f32, queue: queue as u16, group: 0 })
-    }
+fn message([arrival, duration, queue, enqueued]: [Option<&str>; 4], style: Style, queues: Queues) -> Result<Message> {
+    let arrival = style.time("arrival", arrival.unwrap_or_default())?;
+    let enqueued = enqueued.map_or(Ok(arrival), |cell| style.time("enqueued time", cell))?;
+    ensure!(enqueued <= arrival, "it is enqueued after its arrival, which is when it falls due");
+    let queue = place(queue, queues)?;
+    let duration = match duration {
+        None => queues[queue].1.context("it has no duration; add one, or set `duration` in the scaler")?,
+        Some(cell) => cell::seconds(cell, style.notation)?
+            .with_context(|| format!("the duration {cell:?} is not seconds from 0 up"))?,
+    };
+    ensure!(duration <= DAY, "a duration of {} is more than the limit of a day", Seconds(duration));
+    Ok(Message { arrival, duration, notice: (arrival - enqueued) as f32, queue: queue as u16, group: 0 })
 }
 
 /// A scaler with one queue takes every message, and a message that names no queue goes to the first.
@@ -125,7 +102,6 @@ fn place(name: Option<&str>, queues: Queues) -> Result<usize> {
     let Some(name) = name.filter(|_| queues.len() > 1) else { return Ok(0) };
     let exact = queues.iter().position(|(known, _)| *known == name);
     exact.or_else(|| queues.iter().position(|(known, _)| known.eq_ignore_ascii_case(name))).with_context(|| {
-        let known: Vec<_> = queues.iter().map(|(known, _)| *known).collect();
-        format!("the queue {name:?} is not one of the scaler's: {}", known.join(", "))
+        format!("the queue {name:?} is not one of the scaler's: {}", queues.iter().map(|(known, _)| known).join(", "))
     })
 }
