@@ -1,13 +1,15 @@
 //! `estimate`: the report that each scaler would have had, with today's policies where no size was recorded.
 
+use std::process::ExitCode;
+
 use anyhow::{Context, Result, ensure};
 use aws_sdk_cloudwatch::types::MetricAlarm;
 use clap::Args;
 use tokio::sync::OnceCell;
 
+use super::Account;
 use super::init::today::{self, Today, signal};
 use super::report::ReportCommand;
-use super::{Account, Verdict};
 use crate::config;
 use crate::fleet::policy::{self, Metrics};
 use crate::hindsight::Rival;
@@ -33,7 +35,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         ensure!(self.price.is_none_or(|price| (0.0..1e9).contains(&price)), "--price must be a number from 0 up");
         let alarms = OnceCell::new();
         let compare = async |services: &Services, scaler: &mut Scaler, recording: &Recording| {

@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
 use super::output::{print, progress};
-use super::{Account, ConfigFlag, Verdict};
+use super::{Account, ConfigFlag, success_if};
 use crate::config::Config;
 use crate::config::holds::{self, Found, HoldLookup};
 use crate::io::aws::Aws;
@@ -57,7 +58,7 @@ pub struct HoldCommand {
 }
 
 impl HoldCommand {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         // A mistake in one scaler must not stand in the way of holding the others.
         let config =
             if self.all { self.config.load_whole(account).await?.0 } else { self.config.load(account).await? };
@@ -94,7 +95,7 @@ impl HoldCommand {
         if let Err(error) = clear_ended(&aws, &config, &path, now).await {
             eprintln!("note: holds that have ended were not cleared: {error}");
         }
-        Ok(Verdict::fine_if(errors.is_empty()))
+        Ok(success_if(errors.is_empty()))
     }
 
     fn hold(&self, now: f64) -> Result<Option<Hold>> {

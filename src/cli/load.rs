@@ -1,10 +1,12 @@
+use std::process::ExitCode;
+
 use anyhow::Result;
 use aws_sdk_sqs::types::SendMessageBatchRequestEntry as Entry;
 use clap::Args;
 use serde_json::json;
 
 use super::output::{print, progress};
-use super::{Account, Verdict};
+use super::{Account, success_if};
 use crate::io::aws::Explain;
 use crate::io::clock::{self, each};
 use crate::model::{Failure, Seconds, Sqs, SqsAddress};
@@ -29,7 +31,7 @@ pub struct Load {
 }
 
 impl Load {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         let services = account.services().await?;
         let source = Sqs { queue: self.queue.clone(), role: None, external_id: None };
         let aws = services.aws.for_queue(&source).await;
@@ -62,7 +64,7 @@ impl Load {
             self.duration,
             self.queue.name
         ))?;
-        Ok(Verdict::fine_if(sent.inspect_err(|failure| eprintln!("error: {failure}")).is_ok()))
+        Ok(success_if(sent.inspect_err(|failure| eprintln!("error: {failure}")).is_ok()))
     }
 
     /// On a FIFO queue each message is its own group, so that all can run at once.

@@ -5,7 +5,7 @@ mod config_flag;
 mod doctor;
 mod estimate;
 mod explain;
-mod guard;
+
 mod hold;
 mod init;
 mod load;
@@ -26,6 +26,7 @@ use self::account::Account;
 use self::config_flag::ConfigFlag;
 use self::output::{print, print_json};
 use crate::config::Config;
+use crate::guard;
 use crate::io::clock;
 use crate::model::{DAY, Seconds, Time, minute_of};
 
@@ -64,7 +65,7 @@ enum Command {
     Explain(explain::Explain),
     Report(report::ReportCommand),
     Hold(hold::HoldCommand),
-    Guard(guard::Guard),
+    Guard(guard::Flags),
     Target(target::Target),
     Load(load::Load),
     /// Print the configuration's JSON Schema, for editors
@@ -84,24 +85,16 @@ fn last_span(span: Seconds) -> Result<(Time, Time)> {
     Ok((minute_of(end - span.0), end))
 }
 
-/// Whether every scaler and check passed. An `Err` beside it is bad usage.
-enum Verdict {
-    Fine,
-    Failed,
-    /// Of a worker.
-    Status(u8),
+/// Whether every scaler and check passed. An `Err` in its place is bad usage.
+fn success_if(is_fine: bool) -> ExitCode {
+    u8::from(!is_fine).into()
 }
 
 /// Runs the command in the process's arguments.
 pub async fn command_line() -> ExitCode {
-    ExitCode::from(match execute().await {
-        Ok(Verdict::Fine) => 0,
-        Ok(Verdict::Failed) => 1,
-        Ok(Verdict::Status(status)) => status,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            2
-        }
+    execute().await.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
     })
 }
 
@@ -111,7 +104,7 @@ fn with_whole_examples(command: clap::Command) -> clap::Command {
     command.help_template(format!("{{about}}\n\n{{usage-heading}} {{usage}}\n\n{{all-args}}\n\n{examples}"))
 }
 
-async fn execute() -> Result<Verdict> {
+async fn execute() -> Result<ExitCode> {
     let parser = with_whole_examples(CommandLine::command()).mut_subcommands(with_whole_examples);
     let CommandLine { command, ref account } = CommandLine::from_arg_matches(&parser.get_matches())?;
     match command {
@@ -121,7 +114,7 @@ async fn execute() -> Result<Verdict> {
         Command::Report(report) => return report.execute(account).await,
         Command::Estimate(estimate) => return estimate.execute(account).await,
         Command::Hold(hold) => return hold.execute(account).await,
-        Command::Guard(guard) => return guard.execute(account).await,
+        Command::Guard(flags) => return guard::run(account.connect().await, flags).await.map(ExitCode::from),
         Command::Init(init) => return init.execute(account).await,
         Command::Load(load) => return load.execute(account).await,
         Command::Simulate(simulate) => simulate.execute(account).await?,
@@ -135,11 +128,5 @@ async fn execute() -> Result<Verdict> {
             print(String::from_utf8(script)?)?;
         }
     }
-    Ok(Verdict::Fine)
-}
-
-impl Verdict {
-    fn fine_if(is_fine: bool) -> Self {
-        if is_fine { Self::Fine } else { Self::Failed }
-    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,5 +1,7 @@
 //! `report`, and what `estimate` shares with it.
 
+use std::process::ExitCode;
+
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::tz::TimeZone;
@@ -7,7 +9,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::output::{print, print_json, progress, table};
-use super::{Account, ConfigFlag, Verdict};
+use super::{Account, ConfigFlag, success_if};
 use crate::config;
 use crate::deploy::cost;
 use crate::io::Services;
@@ -44,7 +46,7 @@ pub struct ReportCommand {
 }
 
 impl ReportCommand {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         let compare = async |services: &Services, scaler: &mut Scaler, recording: &Recording| {
             let before = match scaler.shadow || self.baseline.is_some() {
                 false => review::read_before(services, scaler, recording.from, recording.to).await?,
@@ -61,7 +63,7 @@ impl ReportCommand {
         account: &Account,
         is_estimate: bool,
         compare: impl AsyncFn(&Services, &mut Scaler, &Recording) -> Result<BaselineInputs>,
-    ) -> Result<Verdict> {
+    ) -> Result<ExitCode> {
         let (from, to) = self.span()?;
         let (config, services) = (self.config.load(account).await?, account.services().await?);
         let own_cost = cost::monthly(&config).usd / cost::HOURS / config.entries.len() as f64;
@@ -100,7 +102,7 @@ impl ReportCommand {
         } else {
             print(format!("{span}\n\n{}", describe(&reviews, is_estimate)))?;
         }
-        Ok(Verdict::fine_if(unread.is_empty()))
+        Ok(success_if(unread.is_empty()))
     }
 
     fn span(&self) -> Result<(Time, Time)> {

@@ -1,4 +1,5 @@
 use std::pin::pin;
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
@@ -6,7 +7,7 @@ use futures_util::future::select;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::{print, print_json, table};
-use super::{Account, ConfigFlag, Verdict};
+use super::{Account, ConfigFlag, success_if};
 
 use crate::control::hosts::Step;
 use crate::model::{Action, brief};
@@ -35,7 +36,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         let (config, _) = self.config.load_whole(account).await?;
         if self.repeats {
             // As in the function, a mistake in one scaler does not keep the others from running.
@@ -46,7 +47,7 @@ impl Run {
             let (services, origin) = (account.services().await?, self.config.origin(&None)?);
             let function = Function::start(services, origin, self.config.scaler, self.dry_run);
             Box::pin(function.repeat(select(pin!(terminate.recv()), pin!(tokio::signal::ctrl_c())))).await;
-            return Ok(Verdict::Fine);
+            return Ok(ExitCode::SUCCESS);
         }
         let config = self.config.chosen(config)?;
         let report = Engine::new(account.services().await?).tick(&config, LONGEST, self.dry_run).await;
@@ -54,7 +55,7 @@ impl Run {
         for (name, failure) in report.failures() {
             eprintln!("error: {name}: {failure}");
         }
-        Ok(Verdict::fine_if(report.failures().next().is_none()))
+        Ok(success_if(report.failures().next().is_none()))
     }
 }
 

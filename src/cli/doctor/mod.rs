@@ -12,13 +12,15 @@ mod settings;
 mod unlisted;
 mod wiring;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
 
 use self::finding::{Finding, Severity};
 use super::output::{print, print_json, table};
-use super::{Account, ConfigFlag, Verdict};
+use super::{Account, ConfigFlag, success_if};
 use crate::deploy::cost::{self, Bill};
 
 /// Check permissions and wiring, and state the monthly cost
@@ -43,7 +45,7 @@ pub struct Doctor {
 }
 
 impl Doctor {
-    pub async fn execute(mut self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(mut self, account: &Account) -> Result<ExitCode> {
         self.config.is_offline = self.offline;
         let (config, function) = self.config.load_whole(account).await?;
         let config = self.config.chosen(config)?;
@@ -73,7 +75,7 @@ impl Doctor {
             print(if self.cost { describe(&bill) } else { total })?;
         }
         let is_error = |finding: &Finding| finding.severity == Severity::Error;
-        Ok(Verdict::fine_if(!findings.iter().any(is_error)))
+        Ok(success_if(!findings.iter().any(is_error)))
     }
 }
 

@@ -4,13 +4,15 @@ mod server;
 mod survey;
 pub mod today;
 
+use std::process::ExitCode;
+
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 
 use self::draft::Drafted;
 use self::survey::Pair;
 use super::output::print;
-use super::{Account, Verdict};
+use super::{Account, success_if};
 use crate::config::Config;
 use crate::io::Services;
 use crate::io::clock::each;
@@ -54,7 +56,7 @@ struct Findings {
 }
 
 impl Init {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         let (services, fleet) =
             (account.services().await?, self.asg.map(Fleet::Asg).or(self.ecs_service.map(Fleet::EcsService)));
         let (read, way_out) = match self.url {
@@ -73,13 +75,13 @@ impl Init {
         };
         let Ok(Findings { drafted, left_out, has_failed }) = read.inspect_err(|failure| eprintln!("error: {failure}"))
         else {
-            return Ok(Verdict::Failed);
+            return Ok(ExitCode::FAILURE);
         };
         let latency = self.latency.map(|latency| latency.0);
         let (text, notes) = draft::write(services.aws.account().await, &drafted, &left_out, latency);
         notes.iter().for_each(|note| eprintln!("note: {note}"));
         if drafted.is_empty() && has_failed {
-            return Ok(Verdict::Failed);
+            return Ok(ExitCode::FAILURE);
         }
         ensure!(!drafted.is_empty(), way_out);
         let checked = Config::parse("the draft", &text).and_then(Config::strict).map_err(|problem| problem.unplaced());
@@ -89,7 +91,7 @@ impl Init {
             "Scalers drafted: {}. Each is in shadow. Check each line marked `guess`, and then run `doctor`.",
             drafted.len()
         );
-        Ok(Verdict::fine_if(!has_failed))
+        Ok(success_if(!has_failed))
     }
 }
 

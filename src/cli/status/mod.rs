@@ -7,6 +7,8 @@ mod standing;
 mod text;
 mod tick;
 
+use std::process::ExitCode;
+
 use anyhow::Result;
 use clap::Args;
 use serde_json::json;
@@ -15,7 +17,7 @@ use self::log::Log;
 use self::standing::{SILENCE, Standing, State};
 use self::tick::{Subject, Tick};
 use super::output::{print, print_json};
-use super::{Account, ConfigFlag, Verdict};
+use super::{Account, ConfigFlag, success_if};
 use crate::io::clock;
 use crate::model::HOUR;
 
@@ -36,7 +38,7 @@ pub struct Status {
 }
 
 impl Status {
-    pub async fn execute(self, account: &Account) -> Result<Verdict> {
+    pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         let (config, function) = self.config.load_whole(account).await?;
         let chosen = self.config.scaler.as_deref();
         let config = if let Some(name) = chosen { config.only(name)? } else { config };
@@ -73,6 +75,6 @@ impl Status {
             print(text::describe(&standings, &notes, services.aws.region()))?;
         }
         let works = |standing: &Standing| matches!(standing.state, State::Ok | State::Trouble);
-        Ok(Verdict::fine_if(standings.iter().all(works) && config.rejected.is_empty()))
+        Ok(success_if(standings.iter().all(works) && config.rejected.is_empty()))
     }
 }
