@@ -8,11 +8,6 @@ pub struct Platform {
     pub is_service: bool,
     /// Each worker runs under `guard`, and is protected while it holds a message.
     pub is_guarded: bool,
-    pub manners: Manners,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Manners {
     /// A worker hears an order after this many seconds, and shows that after as many again.
     pub beat: f64,
     /// Its process ends once it has heard and holds nothing, and a service's task with it.
@@ -25,7 +20,7 @@ impl Platform {
     pub fn of(scaler: &Scaler) -> Self {
         Self {
             is_service: scaler.fleet().is_some_and(Fleet::picks_whom_to_stop),
-            manners: Manners { ends: scaler.exit() == Some(Exit::Shutdown), ..Manners::default() },
+            ends: scaler.exit() == Some(Exit::Shutdown),
             ..Self::default()
         }
     }

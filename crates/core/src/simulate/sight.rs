@@ -175,7 +175,7 @@ fn workers(scaler: &Scaler, view: &View, origin: Time) -> Vec<Worker> {
         let state = match all[id].process.hears {
             _ if leaving.contains(&id) => WorkerState::Quiet,
             Some(at) if now < at => WorkerState::Signalled,
-            Some(at) if now >= at + view.conditions.platform.manners.beat => WorkerState::Quiet,
+            Some(at) if now >= at + view.conditions.platform.beat => WorkerState::Quiet,
             _ => WorkerState::Taking,
         };
         view.machines.worker(id, state)

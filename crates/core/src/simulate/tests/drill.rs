@@ -8,7 +8,7 @@ use crate::config::tests::scaler_on;
 use crate::model::{Departures, Exit, HOUR, Hold, HoldKind, Scaler};
 use crate::simulate::configured::Configured;
 use crate::simulate::dice::Draws;
-use crate::simulate::platform::{Manners, Platform};
+use crate::simulate::platform::Platform;
 
 use crate::simulate::trace::Message;
 use crate::simulate::world::tests::aws::{Aws, Cause, Incident, Interruption, Settings};
@@ -67,11 +67,10 @@ fn draw(luck: &mut Rng, is_guarded: bool) -> Drill {
     let platform = Platform {
         is_service,
         is_guarded: false,
-        manners: Manners {
-            beat: if is_told { luck.between(1.0, 10.0) } else { 0.0 },
-            ends,
-            is_restarted: ends && luck.chance(0.3),
-        },
+
+        beat: if is_told { luck.between(1.0, 10.0) } else { 0.0 },
+        ends,
+        is_restarted: ends && luck.chance(0.3),
     };
     let mut incidents = vec![Incident::Deployment, Incident::Deployment, Incident::Unhealthy, Incident::ZoneLost];
     incidents.push(Incident::Protection(luck.u32(900..2400)));
@@ -225,7 +224,7 @@ impl Function<'_> {
             self.sound_ticks.iter().any(|&tick| from < tick && tick < at - self.drill.aws.hook.min(LONGEST_JOB + 20.0))
         };
         let was_shed = |from: f64| self.shed_at.iter().any(|&tick| (from..=at).contains(&tick));
-        let heeds = self.drill.scaler.exit() != Some(Exit::WhileIdle) && !platform.manners.is_restarted;
+        let heeds = self.drill.scaler.exit() != Some(Exit::WhileIdle) && !platform.is_restarted;
         match cause {
             Cause::Mishap => true,
             Cause::ScaleIn => was_shed(at - 120.0),

@@ -68,7 +68,7 @@ impl World<'_> {
     }
 
     pub(super) fn quieten(&mut self, id: usize) {
-        let hears = self.now + self.conditions.platform.manners.beat;
+        let hears = self.now + self.conditions.platform.beat;
         self.machines.all[id].process.hears.get_or_insert(hears);
         if hears > self.now { self.events.add(hears, Event::Hears(id)) } else { self.hear(id) }
     }
@@ -81,7 +81,7 @@ impl World<'_> {
     pub(super) fn end_if_done(&mut self, id: usize) {
         let (platform, machine) = (&self.conditions.platform, &mut self.machines.all[id]);
         let is_done = machine.process.is_quiet(self.now) && machine.holds() == 0 && !machine.process.has_ended;
-        if platform.manners.ends && is_done {
+        if platform.ends && is_done {
             machine.process.has_ended = true;
             if machine.process.note.is_some() {
                 self.machines.ended.push(self.machines.worker(id, WorkerState::Ended(self.now)));
@@ -93,7 +93,7 @@ impl World<'_> {
 
     pub(super) fn follow_the_end(&mut self, id: usize) {
         let platform = &self.conditions.platform;
-        if platform.manners.is_restarted && self.machines.is_member(id) {
+        if platform.is_restarted && self.machines.is_member(id) {
             self.restart(id);
         } else if platform.is_service {
             self.remove(id, Cause::Mishap);
