@@ -1,7 +1,10 @@
 //! The checks that read the account.
 
+use itertools::Itertools;
+
 use super::finding::{Finding, Findings};
-use super::{alarms, deployed, guard, meanings, queues, scale_in, unlisted, wiring};
+use super::{Reads, alarms, deployed, guard, meanings, queues, scale_in, unlisted, wiring};
+use crate::cli::status::tick::Subject;
 use crate::config::Config;
 use crate::fleet::{Inspection, asg, policy};
 use crate::io::aws::Aws;
@@ -24,22 +27,20 @@ pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Ve
     let round = Round::new(services, &engine.connections, deadline);
     let fleets = Inspection::new(services, &config.scalers, clock::now(), deadline);
 
-    let scalers = config.scalers.iter().map(|scaler| (Some(scaler), &scaler.metric.series));
-    let clusters = config.clusters.iter().map(|cluster| (None, &cluster.series));
-    let gauges = config.gauges.iter().map(|gauge| (None, &gauge.series));
+    let reads = &Reads { aws: &services.aws, round, fleets };
     let outcomes = report.scalers.iter().take(config.scalers.len()).chain(&report.clusters).chain(&report.gauges);
-    let entries = scalers.chain(clusters).chain(gauges).zip(outcomes);
-    let found = each(entries, async |((scaler, series), outcome)| {
+    let entries = Subject::all_in(config).into_iter().zip(outcomes);
+    let found = each(entries, async |(Subject { scaler, series, .. }, outcome)| {
         let mut findings = Findings::about(&outcome.name);
         from_dry_run(outcome, &mut findings);
-        check_published(&services.aws, series, &mut findings).await;
+        check_published(reads.aws, series, &mut findings).await;
         if let Some(scaler) = scaler {
             // Even if the read failed: it may have timed out for want of an index.
-            queues::check_indexes(&round, scaler, &mut findings).await;
+            queues::check_indexes(reads, scaler, &mut findings).await;
             if outcome.counts.is_some() {
-                queues::check(&round, &fleets, scaler, &mut findings).await;
+                queues::check(reads, scaler, &mut findings).await;
             }
-            let reads = (services, &round, &fleets);
+
             if outcome.fleet.is_some() {
                 check_fleet(reads, config, scaler, &mut findings).await;
             }
@@ -52,9 +53,9 @@ pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Ve
         }
         findings.found
     });
-    let mut found: Vec<_> = found.await.into_iter().flatten().collect();
-    found.extend(unlisted::check(&round, services, config).await);
-    found.extend(alarms::check(&services.aws, config).await);
+    let mut found = found.await.into_iter().concat();
+    found.extend(unlisted::check(&reads.round, services, config).await);
+    found.extend(alarms::check(reads.aws, config).await);
     if !is_deployed {
         found.extend(deployed::check(services, config).await);
     }
@@ -85,7 +86,7 @@ fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
     }
 }
 
-async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings<'_>) {
+async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings) {
     let now = clock::now();
     if findings
         .keep(aws.minutes(series, Statistic::Maximum, now - QUIET, now).await)
@@ -108,13 +109,8 @@ fn of_fallback_alone(scaler: &Scaler) -> Option<Scaler> {
     })
 }
 
-async fn check_fleet(
-    reads: (&Services, &Round<'_>, &Inspection<'_>),
-    config: &Config,
-    scaler: &Scaler,
-    findings: &mut Findings<'_>,
-) {
-    let (aws, Some(fleet)) = (&reads.0.aws, scaler.fleet()) else { return };
+async fn check_fleet(reads: &Reads<'_>, config: &Config, scaler: &Scaler, findings: &mut Findings) {
+    let (aws, Some(fleet)) = (reads.aws, scaler.fleet()) else { return };
     let policies = findings.keep(policy::list(aws, fleet, None).await);
     let are_suspended = match fleet {
         Fleet::Asg(group) => check_group(aws, scaler, group, findings).await,
@@ -129,7 +125,7 @@ async fn check_fleet(
 }
 
 /// Returns whether its policies are suspended.
-async fn check_group(aws: &Aws, scaler: &Scaler, name: &str, findings: &mut Findings<'_>) -> Result<bool> {
+async fn check_group(aws: &Aws, scaler: &Scaler, name: &str, findings: &mut Findings) -> Result<bool> {
     let group = asg::describe_one(aws, name).await?;
     let state = asg::state(name, &group)?;
     wiring::check_bounds(scaler, state.min, state.max, findings);
@@ -140,7 +136,7 @@ async fn check_group(aws: &Aws, scaler: &Scaler, name: &str, findings: &mut Find
 }
 
 /// Returns whether its policies are suspended.
-async fn check_service(aws: &Aws, scaler: &Scaler, service: &EcsService, findings: &mut Findings<'_>) -> Result<bool> {
+async fn check_service(aws: &Aws, scaler: &Scaler, service: &EcsService, findings: &mut Findings) -> Result<bool> {
     let target = policy::scalable_target(aws, service).await?;
     let (bounds, suspended) = target.map(|target| (target.bounds, target.suspended)).unwrap_or_default();
     if scaler.is_tracked() && !scaler.shadow && suspended.contains(&true) {

@@ -1,9 +1,9 @@
 //! Whether a function that runs these scalers has the file's settings.
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use serde_json::{Value, json};
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
 
 use super::finding::{Finding, Findings};
 use crate::config::{Config, Entry};
@@ -65,7 +65,7 @@ fn differences(ours: &Config, theirs: &Config) -> Vec<String> {
 
 /// The keys whose deployed value would change the file's `meaning`. `5m` for `300` does not.
 fn changed_keys(ours: &Value, theirs: &Value, meaning: impl Fn(&Value) -> String) -> Vec<String> {
-    let keys: BTreeSet<_> = [ours, theirs].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys()).collect();
+    let keys = [ours, theirs].into_iter().filter_map(Value::as_object).flat_map(Map::keys).sorted().dedup();
     let usual = meaning(ours);
     let matters = |key: &&String| {
         let mut swapped = ours.clone();
@@ -79,5 +79,5 @@ fn changed_keys(ours: &Value, theirs: &Value, meaning: impl Fn(&Value) -> String
         "sources" | "new_relic" => format!("`{key}` is not the same"),
         _ => format!("`{key}` is {} there, and {} in the file", shown(&theirs[key]), shown(&ours[key])),
     };
-    keys.into_iter().filter(matters).map(describe).collect()
+    keys.filter(matters).map(describe).collect()
 }

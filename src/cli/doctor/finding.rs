@@ -27,26 +27,26 @@ pub struct Finding {
 }
 
 /// The findings about one scaler, cluster or gauge.
-pub struct Findings<'a> {
-    name: &'a str,
+pub struct Findings {
+    name: String,
     pub found: Vec<Finding>,
 }
 
-impl<'a> Findings<'a> {
-    pub fn about(name: &'a str) -> Self {
-        Self { name, found: Vec::new() }
+impl Findings {
+    pub fn about(name: &str) -> Self {
+        Self { name: name.to_owned(), found: Vec::new() }
     }
 
-    pub fn error(&mut self, code: &'static str, text: impl Into<String>, fix: impl Into<String>) {
-        self.add(Severity::Error, code, text.into(), fix.into());
+    pub fn error(&mut self, code: &'static str, text: impl ToString, fix: impl ToString) {
+        self.add(Severity::Error, code, text, fix);
     }
 
-    pub fn warning(&mut self, code: &'static str, text: impl Into<String>, fix: impl Into<String>) {
-        self.add(Severity::Warning, code, text.into(), fix.into());
+    pub fn warning(&mut self, code: &'static str, text: impl ToString, fix: impl ToString) {
+        self.add(Severity::Warning, code, text, fix);
     }
 
-    pub fn note(&mut self, code: &'static str, text: impl Into<String>) {
-        self.add(Severity::Note, code, text.into(), String::new());
+    pub fn note(&mut self, code: &'static str, text: impl ToString) {
+        self.add(Severity::Note, code, text, "");
     }
 
     /// The value, or else the failure becomes a finding, once.
@@ -60,8 +60,14 @@ impl<'a> Findings<'a> {
         }
     }
 
-    fn add(&mut self, severity: Severity, code: &'static str, text: String, fix: String) {
-        self.found.push(Finding { severity, code, name: self.name.to_owned(), text, fix });
+    fn add(&mut self, severity: Severity, code: &'static str, text: impl ToString, fix: impl ToString) {
+        self.found.push(Finding {
+            severity,
+            code,
+            name: self.name.clone(),
+            text: text.to_string(),
+            fix: fix.to_string(),
+        });
     }
 }
 

@@ -1,15 +1,15 @@
 //! Whether a fleet runs under `guard`, and whether that does its jobs any good.
 
 use aws_sdk_ecs::types::ContainerDefinition;
-use futures_util::future::OptionFuture;
 
+use super::Reads;
 use super::finding::Findings;
 use crate::control::scale_in::measured;
-use crate::fleet::{Inspection, KnownMembers, asg, safeguards};
+use crate::fleet::{KnownMembers, asg, safeguards};
 use crate::io::aws::{Aws, Explain, Quota};
-use crate::io::{Services, clock};
+use crate::io::clock;
 use crate::model::{Fleet, GUARD_HOOK, HOUR, Result, SHORT_JOB, ScaleIn, Scaler, Seconds};
-use crate::source::{ReadOptions, Round, sqs};
+use crate::source::{ReadOptions, sqs};
 
 pub const GUARDED: &str = "guarded";
 pub const UNGUARDED: &str = "unguarded";
@@ -22,17 +22,12 @@ const READ_ITS_LOG: &str = "Unless a second look differs, `guard` is not running
 const USUAL_STOP_TIMEOUT: i32 = 30;
 
 /// Returns whether the fleet is set up for `guard`. Where that keeps no job safe, a warning says so.
-pub async fn check(
-    reads: (&Services, &Round<'_>, &Inspection<'_>),
-    scaler: &Scaler,
-    fleet: &Fleet,
-    findings: &mut Findings<'_>,
-) -> bool {
+pub async fn check(reads: &Reads<'_>, scaler: &Scaler, fleet: &Fleet, findings: &mut Findings) -> bool {
     if !scaler.guard && !has_sqs(scaler) {
         return false;
     }
     let checked = match fleet {
-        Fleet::EcsTasks(tasks) => check_tasks(&reads.0.aws, scaler, &tasks.task_definition.0, findings).await,
+        Fleet::EcsTasks(tasks) => check_tasks(reads.aws, scaler, &tasks.task_definition.0, findings).await,
         Fleet::Asg(_) | Fleet::EcsService(_) => check_protection(reads, scaler, fleet, findings).await,
     };
     checked.unwrap_or_else(|failure| {
@@ -43,7 +38,7 @@ pub async fn check(
 }
 
 /// Nothing protects a standalone task, so all that `guard` has is the time after the stop signal.
-async fn check_tasks(aws: &Aws, scaler: &Scaler, definition: &str, findings: &mut Findings<'_>) -> Result<bool> {
+async fn check_tasks(aws: &Aws, scaler: &Scaler, definition: &str, findings: &mut Findings) -> Result<bool> {
     let containers = safeguards::containers(aws, definition).await?;
     let Some(guard) = containers.iter().find(|container| runs_guard(container)) else {
         findings.note(UNGUARDED, "The task definition does not run `guard`. An image's own entry point is not seen.");
@@ -67,19 +62,16 @@ async fn check_tasks(aws: &Aws, scaler: &Scaler, definition: &str, findings: &mu
     Ok(true)
 }
 
-async fn check_protection(
-    (services, round, fleets): (&Services, &Round<'_>, &Inspection<'_>),
-    scaler: &Scaler,
-    fleet: &Fleet,
-    findings: &mut Findings<'_>,
-) -> Result<bool> {
-    let aws = &services.aws;
+async fn check_protection(reads: &Reads<'_>, scaler: &Scaler, fleet: &Fleet, findings: &mut Findings) -> Result<bool> {
+    let Reads { aws, round, fleets } = reads;
     let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
     let (is_set_up, protected) = match fleet {
         Fleet::Asg(group) => (has_hook(aws, group).await?, reading.protected),
         _ => {
-            let containers = OptionFuture::from(reading.definition.as_ref().map(|it| safeguards::containers(aws, it)));
-            let runs_guard = containers.await.transpose()?.iter().flatten().any(runs_guard);
+            let runs_guard = match &reading.definition {
+                Some(definition) => safeguards::containers(aws, definition).await?.iter().any(runs_guard),
+                None => false,
+            };
             (runs_guard, safeguards::protected_tasks(aws, fleet).await?)
         }
     };

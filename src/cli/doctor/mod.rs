@@ -13,6 +13,7 @@ mod unlisted;
 mod wiring;
 
 use std::process::ExitCode;
+use std::rc::Rc;
 
 use anyhow::Result;
 use clap::Args;
@@ -22,6 +23,9 @@ use self::finding::{Finding, Severity};
 use super::output::{print, print_json, table};
 use super::{Account, ConfigFlag, success_if};
 use crate::deploy::cost::{self, Bill};
+use crate::fleet::Inspection;
+use crate::io::aws::Aws;
+use crate::source::Round;
 
 /// Check permissions and wiring, and state the monthly cost
 #[derive(Args)]
@@ -42,6 +46,13 @@ pub struct Doctor {
     /// Print the findings and the cost as JSON
     #[arg(long)]
     json: bool,
+}
+
+/// One look at the account, which the checks share.
+struct Reads<'a> {
+    aws: &'a Rc<Aws>,
+    round: Round<'a>,
+    fleets: Inspection<'a>,
 }
 
 impl Doctor {
@@ -74,8 +85,7 @@ impl Doctor {
             let total = format!("It costs about {:.2} USD in 30 days. --cost shows how.", bill.usd);
             print(if self.cost { describe(&bill) } else { total })?;
         }
-        let is_error = |finding: &Finding| finding.severity == Severity::Error;
-        Ok(success_if(!findings.iter().any(is_error)))
+        Ok(success_if(findings.iter().all(|finding| finding.severity != Severity::Error)))
     }
 }
 

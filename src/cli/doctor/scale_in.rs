@@ -1,11 +1,12 @@
 //! Whether scale-in can cost a job, and what it costs to keep that from happening.
 
+use super::Reads;
 use super::finding::{Finding, Findings};
 use crate::control::scale_in::{Risk, cost_of_spare, measured};
-use crate::fleet::{Inspection, KnownMembers, safeguards};
-use crate::io::{Services, clock};
+use crate::fleet::{KnownMembers, safeguards};
+use crate::io::clock;
 use crate::model::{Fleet, HOUR, Queue, Result, Safeguards, ScaleIn, Scaler, whole_workers};
-use crate::source::{ReadOptions, Round, sqs};
+use crate::source::{ReadOptions, sqs};
 
 pub const ASSUMED: &str = "scale_in_assumed";
 
@@ -36,11 +37,11 @@ fn say(risk: Risk, scaler: &Scaler, is_guarded: bool, spare: u32, findings: &mut
 
 /// With `has_guard`, whatever is wrong with it has been said.
 pub async fn check(
-    (services, round, fleets): (&Services, &Round<'_>, &Inspection<'_>),
+    reads: &Reads<'_>,
     scaler: &Scaler,
     fleet: &Fleet,
     has_guard: bool,
-    findings: &mut Findings<'_>,
+    findings: &mut Findings,
 ) -> Result<()> {
     let is_gradual = scaler.scale_in == ScaleIn::Gradual && scaler.can_keep_workers() && scaler.slow_job().is_some();
     if scaler.scale_in != ScaleIn::WhenSafe && !is_gradual {
@@ -48,13 +49,14 @@ pub async fn check(
     }
     let (mut job, mut messages, mut running) = (Some(0.0_f64), 0.0, 0.0);
     for queue in &scaler.queues {
-        job = job.zip(slow_job(services, round, scaler, queue).await?).map(|(a, b)| a.max(b));
+        job = job.zip(slow_job(reads, scaler, queue).await?).map(|(a, b)| a.max(b));
         // A queue that cannot be read is a finding of its own.
-        let counts = round.read(&queue.source, ReadOptions::of(scaler)).await.map(|it| it.counts).unwrap_or_default();
+        let counts =
+            reads.round.read(&queue.source, ReadOptions::of(scaler)).await.map(|it| it.counts).unwrap_or_default();
         (messages, running) = (messages + counts.total(&scaler.counted), running + counts.running.floor());
     }
-    let reading = fleets.read(fleet, &mut KnownMembers::default()).await?;
-    let safeguards = safeguards::read(&services.aws, fleet, &reading).await?;
+    let reading = reads.fleets.read(fleet, &mut KnownMembers::default()).await?;
+    let safeguards = safeguards::read(reads.aws, fleet, &reading).await?;
     let risk = Risk::of(scaler, safeguards, job, running / scaler.slots);
     if !is_gradual {
         let spare = reading.state.serving.saturating_sub(whole_workers(messages / scaler.slots).max(scaler.bounds.min));
@@ -66,11 +68,11 @@ pub async fn check(
     Ok(())
 }
 
-async fn slow_job(services: &Services, round: &Round<'_>, scaler: &Scaler, queue: &Queue) -> Result<Option<f64>> {
+async fn slow_job(reads: &Reads<'_>, scaler: &Scaler, queue: &Queue) -> Result<Option<f64>> {
     let now = clock::now();
     Ok(queue.slow_job(match queue.source.sqs() {
         _ if queue.slowest().is_some() => None,
-        Some(queue) => measured(None, &sqs::history(&services.aws, queue, now - HOUR, now).await?),
-        None => measured(round.read(&queue.source, ReadOptions::of(scaler)).await?.timing, &[]),
+        Some(queue) => measured(None, &sqs::history(reads.aws, queue, now - HOUR, now).await?),
+        None => measured(reads.round.read(&queue.source, ReadOptions::of(scaler)).await?.timing, &[]),
     }))
 }

@@ -55,9 +55,9 @@ fn check_budget(scaler: &Scaler, findings: &mut Findings) {
 }
 
 fn check_promises(scaler: &Scaler, findings: &mut Findings) {
-    let times = scaler.queues.iter().filter_map(|queue| queue.latency.zip(queue.slowest()));
-    if let Some((latency, slowest)) =
-        times.filter(|_| scaler.fleet().is_some()).find(|(latency, slowest)| slowest >= latency)
+    let mut times = scaler.queues.iter().filter_map(|queue| queue.latency.zip(queue.slowest()));
+    if scaler.fleet().is_some()
+        && let Some((latency, slowest)) = times.find(|(latency, slowest)| slowest >= latency)
     {
         let text = format!("A message may take {}, and the promise is {}.", Seconds(slowest), Seconds(latency));
         return findings.error(CANNOT_BE_MET, text, "Raise `latency`.");

@@ -1,5 +1,7 @@
 //! Jobs that wait beside the configured queues, in one that no scaler lists.
 
+use itertools::Itertools;
+
 use super::finding::{Finding, Findings};
 use crate::config::Config;
 use crate::io::Services;
@@ -39,7 +41,7 @@ pub async fn check(round: &Round<'_>, services: &Services, config: &Config) -> V
         }
         findings.found
     });
-    found.await.into_iter().flatten().collect()
+    found.await.into_iter().concat()
 }
 
 /// Two references may lead to one server.
@@ -52,7 +54,7 @@ async fn identify(services: &Services, source: &Source) -> Option<String> {
     Some(format!("{} {} {framework}", url.authority(), url.path().trim_start_matches(['/', '0'])))
 }
 
-async fn check_store(round: &Round<'_>, store: &Store<'_>, findings: &mut Findings<'_>) -> Result<()> {
+async fn check_store(round: &Round<'_>, store: &Store<'_>, findings: &mut Findings) -> Result<()> {
     let mut others = siblings(round, store.sources[0]).await?;
     others.retain(|other| !store.sources.iter().any(|source| covers(source, other.name())));
     if others.len() > MOST_QUEUES {

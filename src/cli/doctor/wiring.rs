@@ -1,5 +1,7 @@
 //! Whether a fleet and its policies fit their scaler. Nothing here reads.
 
+use std::fmt::Debug;
+
 use super::finding::Findings;
 use crate::config::Config;
 use crate::fleet::policy::{Policy, Watch};
@@ -73,38 +75,43 @@ fn check_someone_scales(
 /// Each field that differs, with the policy's value and the scaler's.
 fn differences(scaler: &Scaler, policy: &Policy, watch: &Watch) -> Vec<(&'static str, String, String)> {
     let (theirs, ours) = (&watch.series, &scaler.metric.series);
-    let both = |theirs: &dyn std::fmt::Debug, ours: &dyn std::fmt::Debug| (format!("{theirs:?}"), format!("{ours:?}"));
-    let mut fields = vec![
-        ("namespace", both(&theirs.namespace, &ours.namespace)),
-        ("metric name", both(&theirs.name, &ours.name)),
-        ("set of dimensions", both(&theirs.dimensions, &ours.dimensions)),
-        ("unit", both(&watch.unit.as_deref().unwrap_or("Count"), &"Count")),
-        ("period", both(&(watch.period as u32), &(policy_period(scaler.fleet(), scaler.interval) as u32))),
-    ];
+    let mut found = Vec::new();
+    let mut compare = |field, theirs: &dyn Debug, ours: &dyn Debug| {
+        found.push((field, format!("{theirs:?}"), format!("{ours:?}")));
+    };
+    compare("namespace", &theirs.namespace, &ours.namespace);
+    compare("metric name", &theirs.name, &ours.name);
+    compare("set of dimensions", &theirs.dimensions, &ours.dimensions);
+    compare("unit", &watch.unit.as_deref().unwrap_or("Count"), &"Count");
+    compare("period", &(watch.period as u32), &(policy_period(scaler.fleet(), scaler.interval) as u32));
     // The others survive a duplicate tick, and several ticks in one period.
     if matches!(watch.statistic.as_str(), "Sum" | "SampleCount") {
-        fields.push(("statistic", both(&watch.statistic, &"Average")));
+        compare("statistic", &watch.statistic, &"Average");
     }
     match (&scaler.mode, policy.target.zip(scaler.metric.target)) {
-        (Mode::Retarget { retarget, .. }, _) => fields.push(("name", both(&policy.name, &retarget.policy))),
+        (Mode::Retarget { retarget, .. }, _) => compare("name", &policy.name, &retarget.policy),
         // Half a percent allows for a target that was typed in rounded.
         (_, Some((theirs, ours))) if (theirs / ours - 1.0).abs() > 0.005 => {
-            fields.push(("target", (theirs.to_string(), ours.to_string())));
+            found.push(("target", theirs.to_string(), ours.to_string()));
         }
         _ => {}
     }
-    fields.into_iter().filter(|(_, (theirs, ours))| theirs != ours).map(|(field, (a, b))| (field, a, b)).collect()
+    found.retain(|(_, theirs, ours)| theirs != ours);
+    found
 }
 
 /// `min` and `max` are the fleet's own.
 pub fn check_bounds(scaler: &Scaler, min: u32, max: Option<u32>, findings: &mut Findings) {
     let lowest = min.max(scaler.bounds.min);
-    if let Some(highest) = max.into_iter().chain(scaler.bounds.max).min().filter(|&highest| highest <= lowest) {
+    if let Some(highest) = max.into_iter().chain(scaler.bounds.max).min()
+        && highest <= lowest
+    {
         let text = format!("The minimum is {lowest} and the maximum is {highest}, so the fleet cannot scale.");
         findings.error("no_room", text, "Raise the maximum, or lower the minimum.");
     }
-    if let Some((theirs, ours)) =
-        max.zip(scaler.bounds.max).filter(|(theirs, ours)| theirs > ours && scaler.is_tracked())
+    if let Some((theirs, ours)) = max.zip(scaler.bounds.max)
+        && theirs > ours
+        && scaler.is_tracked()
     {
         let text = format!(
             "The fleet's own maximum is {theirs}. `max: {ours}` only lowers the metric, so the policy can exceed it."
@@ -124,17 +131,16 @@ pub fn check_passed_bounds(scaler: &Scaler, theirs: Bounds, findings: &mut Findi
         _ => return,
     };
     let highest = ours.max.into_iter().chain(scaler.schedules.iter().filter_map(|schedule| schedule.max)).max();
-    let above = highest.zip(theirs.max).filter(|(ours, theirs)| ours > theirs);
-    let above =
-        above.map(|(ours, theirs)| format!("It may ask for {ours} workers, but the fleet's own maximum is {theirs}."));
-    let below = (ours.min < theirs.min)
-        .then(|| format!("It may go down to {}, but the fleet's own minimum is {}.", ours.min, theirs.min));
-    for text in above.into_iter().chain(below) {
-        findings.warning(
-            "passes_bounds",
-            text,
-            "Make the two agree: a group keeps to its own bounds, and a service does not.",
-        );
+    let fix = "Make the two agree: a group keeps to its own bounds, and a service does not.";
+    if let Some((ours, theirs)) = highest.zip(theirs.max)
+        && ours > theirs
+    {
+        let text = format!("It may ask for {ours} workers, but the fleet's own maximum is {theirs}.");
+        findings.warning("passes_bounds", text, fix);
+    }
+    if ours.min < theirs.min {
+        let text = format!("It may go down to {}, but the fleet's own minimum is {}.", ours.min, theirs.min);
+        findings.warning("passes_bounds", text, fix);
     }
 }
 

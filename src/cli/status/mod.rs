@@ -5,7 +5,7 @@ mod log;
 mod metrics;
 mod standing;
 mod text;
-mod tick;
+pub mod tick;
 
 use std::process::ExitCode;
 
@@ -15,7 +15,7 @@ use serde_json::json;
 
 use self::log::Log;
 use self::standing::{SILENCE, Standing, State};
-use self::tick::{Subject, Tick};
+use self::tick::Subject;
 use super::output::{print, print_json};
 use super::{Account, ConfigFlag, success_if};
 use crate::io::clock;
@@ -63,7 +63,7 @@ impl Status {
         let mut notes = log.notes();
         notes.extend(unread.map(|failure| format!("The metrics cannot be read. {failure}")));
         notes.extend(config.rejected.iter().map(|(name, problem)| format!("{name} is left out: {problem}")));
-        if standings.iter().any(|standing| standing.last.is_some_and(|tick: &Tick| !tick.is_logged)) {
+        if standings.iter().any(|standing| standing.last.is_some_and(|tick| !tick.is_logged)) {
             notes.push(metrics::CAVEAT.to_owned());
         }
         let version = standings.iter().find_map(|standing| standing.last?.version.as_ref());
