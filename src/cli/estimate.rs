@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use aws_sdk_cloudwatch::types::MetricAlarm;
 use clap::Args;
+use itertools::Itertools;
 use tokio::sync::OnceCell;
 
 use super::Account;
@@ -65,21 +66,19 @@ impl Estimate {
 /// The fleet's policies as the simulator runs them, and how they were read.
 fn rival(today: &Today, alarms: &[MetricAlarm]) -> Result<(Rival, Vec<String>)> {
     ensure!(!today.has_moving_bounds, "its scheduled actions do not set minimums at fixed times of the same days.");
-    let schedules = today.schedules.iter().map(|keys| config::schedule(keys)).collect::<Result<Vec<_>>>()?;
+    let schedules: Vec<_> = today.schedules.iter().map(|keys| config::schedule(keys)).try_collect()?;
     let (mut policies, mut guessed) = (Vec::new(), Vec::new());
     for policy in today.policies.iter().filter(|policy| policy.enabled) {
-        let tracking =
-            policy.target.map(|target| (policy.metrics.clone(), Policy::Tracking(Tracking::new(target, 60.0))));
-        ensure!(
-            tracking.is_some() || !policy.steps.is_empty(),
-            "the policy {:?} has no target and no steps.",
-            policy.name
-        );
-        let alarms = policy.alarms(alarms).filter(|alarm| tracking.is_none() && alarm.actions_enabled != Some(false));
-        let stepping: Vec<_> =
-            alarms.map(|alarm| (Metrics::of(alarm), Policy::Stepping(steps(today, policy, alarm)))).collect();
-        for (metrics, model) in tracking.into_iter().chain(stepping) {
-            let names = Vec::from_iter(metrics.series.iter().map(|series| series.name.as_str())).join(" and ");
+        let models = match policy.target {
+            Some(target) => vec![(policy.metrics.clone(), Policy::Tracking(Tracking::new(target, 60.0)))],
+            None if policy.steps.is_empty() => bail!("the policy {:?} has no target and no steps.", policy.name),
+            None => {
+                let alarms = policy.alarms(alarms).filter(|alarm| alarm.actions_enabled != Some(false));
+                alarms.map(|alarm| (Metrics::of(alarm), Policy::Stepping(steps(today, policy, alarm)))).collect()
+            }
+        };
+        for (metrics, model) in models {
+            let names = metrics.series.iter().map(|series| &series.name).join(" and ");
             let signal = signal(&metrics)
                 .with_context(|| format!("a policy follows {names}, which the replay does not have."))?;
             let what = match signal {

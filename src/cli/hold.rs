@@ -122,7 +122,7 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
         let name = &scaler.name;
         let written = async {
             let parameter = check_can_hold(config, scaler)?;
-            aws.put_parameter(&parameter, &holds::render(&BTreeMap::from([(name.clone(), hold.clone())]))).await?;
+            aws.put_parameter(&parameter, &holds::render(&[(name.clone(), hold.clone())].into())).await?;
             anyhow::Ok(parameter)
         };
         match written.await {

@@ -47,13 +47,12 @@ impl Load {
                     aws.sqs().send_message_batch().set_queue_url(url.clone()).set_entries(Some(batch.to_vec()));
                 let reply = request.send().await.explain(CALL, &self.queue.name)?;
                 bar.inc(reply.successful().len() as u64);
-                let refusal = reply
-                    .failed()
-                    .first()
-                    .map(|failed| Failure::new(CALL, &self.queue.name, failed.code(), "Send the rest again"));
-                refusal.map_or(Ok(()), Err)
+                match reply.failed().first() {
+                    Some(failed) => Err(Failure::new(CALL, &self.queue.name, failed.code(), "Send the rest again")),
+                    None => Ok(()),
+                }
             });
-            batches.await.into_iter().collect::<Result<(), Failure>>()
+            batches.await.into_iter().collect::<Result<(), _>>()
         };
         let sent = sent.await;
         bar.finish_and_clear();

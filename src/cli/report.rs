@@ -84,11 +84,13 @@ impl ReportCommand {
         bar.finish_and_clear();
         let (mut reviews, mut unread) = (Vec::new(), Vec::new());
         for (Scaler { name, .. }, result) in config.scalers.iter().zip(results) {
-            reviews.extend(
-                result
-                    .inspect_err(|error| eprintln!("error: {name}: {error}"))
-                    .inspect_err(|_| unread.push(name.as_str())),
-            );
+            match result {
+                Ok(review) => reviews.push(review),
+                Err(error) => {
+                    eprintln!("error: {name}: {error}");
+                    unread.push(name.as_str());
+                }
+            }
         }
 
         let span = format!("From {} to {} UTC", words::clock(from), words::clock(to));
@@ -127,7 +129,7 @@ fn moment(text: &str) -> Result<Time, &'static str> {
 fn describe(reviews: &[Review], is_estimate: bool) -> String {
     let mut rows = words::table(reviews, is_estimate);
     let mut text = table(rows.remove(0), rows);
-    for (headline, scope) in Total::of(reviews).iter().map(|total| words::total(total, reviews.len())) {
+    for (headline, scope) in words::totals(reviews) {
         text += &format!("\n\n{headline}. {scope}");
     }
     let findings = reviews.iter().filter(|_| !is_estimate).map(|review| {

@@ -11,6 +11,7 @@ use super::{Account, ConfigFlag, success_if};
 
 use crate::control::hosts::Step;
 use crate::model::{Action, brief};
+use crate::review::words::or_dash;
 use crate::tick::function::Function;
 use crate::tick::{Engine, LONGEST, Outcome, Report};
 
@@ -73,7 +74,7 @@ fn describe(report: &Report) -> String {
 }
 
 fn row(outcome: &Outcome) -> [String; 8] {
-    let cell = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), |number| brief(number).to_string());
+    let cell = |number: Option<f64>| or_dash(number.map(brief));
     let plan = outcome.plan.as_ref();
     let fallback = plan.and_then(|plan| plan.fallback.as_ref()).filter(|order| order.action.is_some());
     let otherwise = match outcome.step {
@@ -97,11 +98,11 @@ fn row(outcome: &Outcome) -> [String; 8] {
     [
         outcome.name.clone(),
         cell(outcome.counts.map(|counts| counts.waiting.floor())),
-        cell(outcome.counts.and_then(|counts| counts.running.number()).map(|running| running as f64)),
-        cell(outcome.fleet.map(|fleet| (fleet.serving + outcome.fallback_fleet.map_or(0, |it| it.serving)).into())),
+        or_dash(outcome.counts.and_then(|counts| counts.running.number())),
+        or_dash(outcome.fleet.map(|fleet| fleet.serving + outcome.fallback_fleet.map_or(0, |it| it.serving))),
         cell(outcome.value()),
         cell(plan.and_then(|plan| plan.target)),
-        cell(plan.and_then(|plan| plan.wanted).map(f64::from)),
+        or_dash(plan.and_then(|plan| plan.wanted)),
         action,
     ]
 }

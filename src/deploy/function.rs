@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::iam::{self, Scope};
 use super::settings::Delivery;
-pub(super) use super::template::deployed_size;
-use super::template::{SPLIT, Template, merged, notify};
+
+use super::template::{SPLIT, Template, deployed_size, merged, notify};
 use crate::config::Config;
 
 /// A managed policy holds 6,144 characters and a role ten of them, one being for the VPC.

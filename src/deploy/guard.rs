@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::function::{POLICY_CHARACTERS, deployed_size};
+use super::function::POLICY_CHARACTERS;
 use super::iam::{self, Scope};
-use super::template::{Template, logical_id};
+use super::template::{Template, deployed_size, logical_id};
 use crate::config::Config;
 use crate::model::{Fleet, GUARD_HOOK, Scaler};
 

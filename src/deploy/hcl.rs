@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 use crate::model::is_word;
 
 /// A block's header, and its attributes and blocks. Values are expressions.
@@ -30,7 +32,7 @@ impl Block {
 impl fmt::Display for Block {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let parts = [pairs(&self.attributes)].into_iter().chain(self.blocks.iter().map(Self::to_string));
-        let body = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
+        let body = parts.filter(|part| !part.is_empty()).join("\n\n");
         write!(out, "{} {}", self.header, enclosed("{", &body, "}"))
     }
 }
@@ -42,17 +44,17 @@ fn enclosed(open: &str, body: &str, close: &str) -> String {
 
 /// The equals signs of neighbouring one-line values are aligned.
 fn pairs(pairs: &[(String, String)]) -> String {
-    let runs = pairs.chunk_by(|a, b| !a.1.contains('\n') && !b.1.contains('\n')).flat_map(|run| {
+    let mut runs = pairs.chunk_by(|a, b| !a.1.contains('\n') && !b.1.contains('\n')).flat_map(|run| {
         let width = run.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
         run.iter().map(move |(name, value)| format!("{name:width$} = {value}"))
     });
-    runs.collect::<Vec<_>>().join("\n")
+    runs.join("\n")
 }
 
 pub fn object(entries: impl Iterator<Item = (String, String)>) -> String {
     let is_bare = |key: &str| key.starts_with(|c: char| c.is_ascii_uppercase()) && is_word(key, "_");
     let entries = entries.map(|(key, value)| (if is_bare(&key) { key } else { string(&key) }, value));
-    enclosed("{", &pairs(&entries.collect::<Vec<_>>()), "}")
+    enclosed("{", &pairs(&entries.collect_vec()), "}")
 }
 
 pub fn list(items: Vec<String>) -> String {

@@ -9,7 +9,9 @@ use crate::model::{ALERT, ALERT_DIMENSIONS, Extra, Scaler, is_plain_name};
 
 pub fn add(template: &mut Template, config: &Config) {
     let watched = config.scalers.iter().filter(|scaler| scaler.health);
-    watched.clone().for_each(|scaler| add_health_alarm(template, scaler));
+    for scaler in watched.clone() {
+        add_health_alarm(template, scaler);
+    }
     if watched.count() > 0 {
         add_trouble_alarm(template, &config.namespace);
     }

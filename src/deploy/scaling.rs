@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::template::{Template, logical_id, merged, metric};
@@ -30,8 +31,8 @@ pub fn services(config: &Config) -> Vec<(&EcsService, String)> {
         .gauges
         .iter()
         .filter_map(|gauge| Some((&gauge.scales.as_ref()?.service, logical_id("AddTasks", &gauge.name))));
-    let mut listed = BTreeSet::new();
-    of_scalers.chain(of_gauges).filter(|(service, _)| listed.insert(service.resource_id())).collect()
+
+    of_scalers.chain(of_gauges).unique_by(|(service, _)| service.resource_id()).collect()
 }
 
 /// `registered` has the services that someone else has registered.

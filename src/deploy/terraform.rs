@@ -108,13 +108,13 @@ pub fn render(template: &Template) -> Result<String> {
         blocks.push(variable(id, definition));
     }
     for (id, resource) in &template.resources {
-        Translator(template).resource(id, resource, &mut blocks)?;
+        template.translate(id, resource, &mut blocks)?;
     }
     // The other outputs are names that only CloudFormation chooses.
     for (id, output) in template.outputs.iter().filter(|(_, output)| output["Value"].get("Ref").is_some()) {
         let block = Block::new(format!("output \"{}\"", snake(id)));
         let block = block.set("description", hcl::string(text(&output["Description"])));
-        blocks.push(block.set("value", Translator(template).expression(&output["Value"])));
+        blocks.push(block.set("value", template.expression(&output["Value"])));
     }
     let blocks: String = blocks.iter().map(|block| format!("{block}\n\n")).collect();
     Ok(format!("{PREAMBLE}\n\n{blocks}{AROUND_THE_FUNCTION}"))
@@ -170,21 +170,19 @@ fn resource(kind: &str, name: &str) -> Block {
 /// For IAM and dashboards, whose names all regions of an account share.
 const GLOBAL_NAME: &str = r#""${var.name}-${local.region}""#;
 
-struct Translator<'a>(&'a Template);
-
-impl Translator<'_> {
+impl Template {
     /// A resource's row in [`TYPES`].
     fn kind(&self, id: &str) -> Option<(&str, &str, &str, bool)> {
-        let kind = &self.0.resources.get(id)?["Type"];
+        let kind = &self.resources.get(id)?["Type"];
         TYPES.into_iter().find(|(theirs, ..)| kind == theirs)
     }
 
     /// Adds its block to `blocks`, after those that only Terraform needs for it.
-    fn resource(&self, id: &str, definition: &Value, blocks: &mut Vec<Block>) -> Result<()> {
+    fn translate(&self, id: &str, definition: &Value, blocks: &mut Vec<Block>) -> Result<()> {
         let Some((_, kind, _, takes_tags)) = self.kind(id) else { bail!("{id} has no form in Terraform") };
         let (name, properties) = (snake(id), &definition["Properties"]);
         let (block, own_name) = (resource(kind, &name), format!("\"${{var.name}}-{}\"", name.replace('_', "-")));
-        let retargeted = self.0.retargeted.get(id);
+        let retargeted = self.retargeted.get(id);
         let named = |key, name: &str| self.properties(kind, resource(kind, &snake(id)).set(key, name), properties);
         let mut block = match kind {
             "aws_iam_role" => self.role(block, properties, blocks),

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::{Review, Total, words};
+use super::{Review, words};
 use crate::chart::{self, Chart};
 use crate::model::{Points, value_at};
 
@@ -16,7 +16,7 @@ pub fn page(reviews: &[Review], unread: &[&str], span: &str, is_estimate: bool) 
         p { (span) }
         @for name in unread { p.missed { "The records of " (name) " could not be read, so it is left out." } }
         section {
-            @for (headline, text) in Total::of(reviews).iter().map(|total| words::total(total, reviews.len())) {
+            @for (headline, text) in words::totals(reviews) {
                 (card("", &headline, &text))
             }
             (card("", &format!("{kept} of {} promises were kept", reviews.len()), &format!("This judges the fleets as they really ran. {missed} were missed, and {unknown} are unknown.")))

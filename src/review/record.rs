@@ -151,7 +151,8 @@ impl Reader<'_> {
             let minutes = self.minutes(&series, Statistic::Maximum).await?.len();
             if let Some(code) = series.dimensions.get("Reason").filter(|_| minutes > 0) {
                 // Several queues may have it at once.
-                troubles.entry(code.clone()).and_modify(|most| *most = minutes.max(*most)).or_insert(minutes);
+                let most = troubles.entry(code.clone()).or_default();
+                *most = minutes.max(*most);
             }
         }
         Ok(troubles)

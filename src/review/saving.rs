@@ -110,9 +110,11 @@ impl Review {
             guesses.extend((!traffic.shows_jobs()).then(|| text.to_owned()));
         }
         let held = self.worker_minutes.filter(|_| self.policy.is_none()).map(|minutes| brief(in_flight / minutes));
-        guesses.extend(held.filter(|&held| held > 1.1 * scaler.slots).map(|held| {
-            format!("Each worker held {held} messages on average, which is more than `concurrency`. So the replay runs too many workers.")
-        }));
+        if let Some(held) = held
+            && held > 1.1 * scaler.slots
+        {
+            guesses.push(format!("Each worker held {held} messages on average, which is more than `concurrency`. So the replay runs too many workers."));
+        }
         guesses
     }
 }

@@ -106,7 +106,8 @@ impl Spending {
             *days.entry(date(at)).or_default() += rate.money.unwrap_or(0.0) / 60.0;
         }
         for &(at, spent) in &recording.spent {
-            days.entry(date(at)).and_modify(|sum| *sum = spent.max(*sum)).or_insert(spent);
+            let sum = days.entry(date(at)).or_insert(spent);
+            *sum = spent.max(*sum);
         }
         Self { per_day: budget.per_day, days }
     }

@@ -1,6 +1,6 @@
 //! The sentences that the text and the page share.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use super::promise::Outcome;
 use super::saving::Total;
@@ -40,19 +40,25 @@ pub fn gain(money: f64, is_predicted: bool) -> String {
     }
 }
 
-/// A headline, and what it covers.
-pub fn total(total: &Total, of: usize) -> (String, String) {
-    let Total { scalers, baseline_money, money, predicted } = *total;
-    let share = (baseline_money > 0.0)
-        .then(|| format!("That is {:.0} % of {baseline_money:.2} USD. ", 100.0 * money.abs() / baseline_money));
-    (
-        gain(money, predicted),
-        format!("{}Scalers covered: {scalers} of {of}, net of their own cost.", share.unwrap_or_default()),
-    )
+/// For each total, a headline and what it covers.
+pub fn totals(reviews: &[Review]) -> impl Iterator<Item = (String, String)> {
+    Total::of(reviews).into_iter().map(|Total { scalers, baseline_money, money, predicted }| {
+        let mut scope = format!("Scalers covered: {scalers} of {}, net of their own cost.", reviews.len());
+        if baseline_money > 0.0 {
+            scope =
+                format!("That is {:.0} % of {baseline_money:.2} USD. {scope}", 100.0 * money.abs() / baseline_money);
+        }
+        (gain(money, predicted), scope)
+    })
+}
+
+/// What is unknown is a dash.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
 }
 
 pub fn cell(number: Option<f64>, decimals: usize) -> String {
-    number.map_or("-".to_owned(), |number| format!("{number:.decimals$}"))
+    or_dash(number.map(|number| format!("{number:.decimals$}")))
 }
 
 /// With its header. An estimate sets today beside the replay.
@@ -62,9 +68,10 @@ pub fn table(reviews: &[Review], is_estimate: bool) -> Vec<Vec<String>> {
         false => "NAME,PROMISE,ON TIME,WORKER-MINUTES,PEAK,COST,SAVING",
     };
     let rows = reviews.iter().map(|review| {
-        let (share, saving) = (|share: Option<f64>| share.map_or("-".to_owned(), percent), review.saving.as_ref());
+        let saving = review.saving.as_ref();
         let of_saving = |number: fn(&Saving) -> Option<f64>, decimals| cell(saving.and_then(number), decimals);
-        let (on_time, gain) = (share(review.messages.map(|it| it.tally.on_time)), of_saving(|it| it.money, 2));
+        let (on_time, gain) =
+            (or_dash(review.messages.map(|it| percent(it.tally.on_time))), of_saving(|it| it.money, 2));
         if !is_estimate {
             let name = format!("{}{}", review.name, if review.is_shadow { " (shadow)" } else { "" });
             let (minutes, peak, money) = (cell(review.worker_minutes, 0), cell(review.peak, 0), cell(review.money, 2));
@@ -82,7 +89,7 @@ pub fn table(reviews: &[Review], is_estimate: bool) -> Vec<Vec<String>> {
             on_time,
             of_saving(|it| Some(it.baseline_workers), 1),
             of_saving(|it| it.baseline_money, 2),
-            share(after.map(|it| it.on_time)),
+            or_dash(after.map(|it| percent(it.on_time))),
             of_saving(|it| Some(it.workers), 1),
             cell(after.and_then(|it| it.money), 2),
             gain,
@@ -95,7 +102,7 @@ pub fn table(reviews: &[Review], is_estimate: bool) -> Vec<Vec<String>> {
 pub fn notes(reviews: &[Review]) -> [(&'static str, Vec<String>); 2] {
     let gather = |of: fn(&Review) -> &Vec<String>| {
         let mut lines = Vec::new();
-        for sentence in reviews.iter().flat_map(of).collect::<BTreeSet<_>>() {
+        for sentence in reviews.iter().flat_map(of).sorted().dedup() {
             let names = Vec::from_iter(reviews.iter().filter(|it| of(it).contains(sentence)).map(|it| &*it.name));
             lines.push(if names.len() == reviews.len() {
                 sentence.clone()
@@ -119,14 +126,12 @@ pub fn saving(saving: &Saving) -> String {
     let ran = if saving.predicted { "By replay it would run" } else { "It ran" };
     let sizes = format!("{ran} {workers:.1} workers on average, against {baseline}.");
     let sizes = format!("{sizes} That covers {:.1} hours.", saving.minutes as f64 / 60.0);
-    saving.workers_money.zip(saving.baseline_money).map_or_else(
-        || format!("{sizes} Give each fleet a `price` to see that in money."),
-        |(ours, theirs)| {
-            format!(
-                "{sizes} It comes to {ours:.2} USD for workers and {scaler_money:.2} for the scaler, against {theirs:.2}."
-            )
-        },
-    )
+    match saving.workers_money.zip(saving.baseline_money) {
+        Some((ours, theirs)) => format!(
+            "{sizes} It comes to {ours:.2} USD for workers and {scaler_money:.2} for the scaler, against {theirs:.2}."
+        ),
+        None => format!("{sizes} Give each fleet a `price` to see that in money."),
+    }
 }
 
 /// What is worth saying after the verdict and the saving.
@@ -160,22 +165,22 @@ pub fn details(review: &Review) -> Vec<String> {
         let (reached, all) = (days.values().filter(|spent| *spent >= per_day).count(), days.len());
         Some(format!("The dearest day, {date}, cost {most:.2} of a budget of {per_day}. {reached} of {all} days reached the budget."))
     }));
-    lines.extend(Some(review.unsafe_removals).filter(|&workers| workers > 0.0).map(|workers| {
-        format!("{workers} workers were removed while jobs may have been on them. A killed job may not count as late.")
-    }));
+    if review.unsafe_removals > 0.0 {
+        lines.push(format!(
+            "{} workers were removed while jobs may have been on them. A killed job may not count as late.",
+            review.unsafe_removals
+        ));
+    }
     lines
         .extend((review.held_minutes > 0).then(|| format!("A hold was in force for {} minutes.", review.held_minutes)));
-    let unhealthy = review.unhealthy_minutes.filter(|&minutes| minutes > 0);
-    let causes = review.troubles.iter().map(|(code, minutes)| format!("`{code}` for {minutes}"));
-    let causes = causes.reduce(|all, next| format!("{all}, {next}"));
-    let causes = causes.as_deref().unwrap_or("no cause was found. That needs cloudwatch:ListMetrics, within two weeks");
-    lines.extend(unhealthy.map(|minutes| format!("Unhealthy for {minutes} minutes: {causes}.")));
-
-    let mut spells = Vec::from_iter(&review.late_spells);
-    spells.sort_by_key(|spell| std::cmp::Reverse(spell.minutes));
-    let shorter = spells.split_off(spells.len().min(MOST_SPELLS)).len();
-    spells.sort_by_key(|spell| spell.from);
-    lines.extend(spells.iter().map(|spell| {
+    if let Some(minutes @ 1..) = review.unhealthy_minutes {
+        let causes = review.troubles.iter().map(|(code, minutes)| format!("`{code}` for {minutes}")).join(", ");
+        let no_cause = "no cause was found. That needs cloudwatch:ListMetrics, within two weeks";
+        lines.push(format!("Unhealthy for {minutes} minutes: {}.", if causes.is_empty() { no_cause } else { &causes }));
+    }
+    let longest = review.late_spells.iter().sorted_by_key(|spell| std::cmp::Reverse(spell.minutes)).take(MOST_SPELLS);
+    let shorter = review.late_spells.len() - longest.len();
+    lines.extend(longest.sorted_by_key(|spell| spell.from).map(|spell| {
         let (from, worst) = (clock(spell.from.as_second() as f64), Seconds(spell.worst_seconds));
         format!("Late from {from} for {} min: {}, up to {worst}.", spell.minutes, spell.queue)
     }));

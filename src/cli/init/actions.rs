@@ -3,6 +3,7 @@
 use std::fmt;
 
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
+use itertools::Itertools;
 
 use crate::cli::output::quoted;
 use crate::io::aws::{Aws, Explain, Quota};
@@ -62,10 +63,8 @@ pub async fn read(aws: &Aws, fleet: &Fleet) -> Result<Vec<Action>> {
 /// From a service's `cron(…)`, which adds a year and numbers the days of the week from another day.
 fn five_fields(schedule: &str) -> Option<String> {
     let fields = schedule.strip_prefix("cron(")?.strip_suffix(')')?.replace('?', "*");
-    let [minute, hour, day, month, weekday, "*"] = fields.split_whitespace().collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let is_alike = !weekday.contains(|c: char| c.is_ascii_digit()) && !day.contains(char::is_alphabetic);
+    let [minute, hour, day, month, weekday, year] = fields.split_whitespace().collect_array()?;
+    let is_alike = year == "*" && !weekday.contains(|c: char| c.is_ascii_digit()) && !day.contains(char::is_alphabetic);
     is_alike.then(|| format!("{minute} {hour} {day} {month} {weekday}"))
 }
 
@@ -81,8 +80,8 @@ pub fn as_schedules(actions: &[Action], now: Bounds) -> Option<(Bounds, Vec<Stri
     }
     // A maximum stays until another action sets one, also from the day before.
     let max_at = |place: usize| {
-        let earlier = timed[..=place].iter().rev().chain(timed.iter().rev());
-        earlier.filter_map(|(.., action)| action.max).next().or(now.max)
+        let mut earlier = timed[..=place].iter().rev().chain(timed.iter().rev());
+        earlier.find_map(|(.., action)| action.max).or(now.max)
     };
     let bounds: Vec<_> = timed.iter().enumerate().map(|(place, it)| Bounds { min: it.1, max: max_at(place) }).collect();
     let usual = *bounds.iter().rev().min_by_key(|bounds| bounds.min)?;
@@ -105,9 +104,7 @@ pub fn as_schedules(actions: &[Action], now: Bounds) -> Option<(Bounds, Vec<Stri
 impl Action {
     /// The minute of the day, and the fields that choose the days.
     fn timing(&self) -> Option<(u32, String)> {
-        let [minute, hour, day, month, weekday] = self.cron.as_ref()?.split_whitespace().collect::<Vec<_>>()[..] else {
-            return None;
-        };
+        let [minute, hour, day, month, weekday] = self.cron.as_ref()?.split_whitespace().collect_array()?;
         let (minute, hour) = (minute.parse::<u8>().ok()?, hour.parse::<u8>().ok()?);
         Some((u32::from(hour) * 60 + u32::from(minute), format!("{day} {month} {weekday}")))
     }

@@ -160,10 +160,11 @@ fn scaler(
     let names = Vec::from_iter(today.policies.iter().map(|policy| &policy.name));
     let sized_by = if names.is_empty() { String::new() } else { format!("sized today by {names:?}") };
     let needs_spares = queues.iter().any(|queue| !is_too_slow(queue) && promise < from_zero(queue.seconds()));
-    let (as_now, has_schedules) = match (today.has_moving_bounds, today.schedules.is_empty()) {
-        (true, _) => ("guess: scheduled actions change it", false),
-        (_, true) => ("as it is now", false),
-        _ => ("outside the schedules", true),
+    let has_schedules = !today.schedules.is_empty();
+    let as_now = match (today.has_moving_bounds, has_schedules) {
+        (true, _) => "guess: scheduled actions change it",
+        (_, true) => "outside the schedules",
+        _ => "as it is now",
     };
     // A maximum of 0 only switches the fleet off for a while.
     let max = today.bounds.max.filter(|&max| max > 0 || has_schedules);

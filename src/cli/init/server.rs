@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde_json::json;
 use url::Url;
 
@@ -54,20 +55,20 @@ pub async fn survey(services: &Services, server: Server, fleet: Option<&Fleet>) 
         let title = if layout.is_empty() { kind } else { layout };
         let mut queues = Vec::new();
         for name in names.iter().take(MOST_QUEUES) {
-            let own = [("layout", layout.to_owned())].into_iter().chain(name.clone().map(|name| ("queue", name)));
-            let own: Vec<_> =
-                own.chain(keys.iter().cloned()).filter(|(key, value)| *key != "layout" || !value.is_empty()).collect();
+            let mut own = Vec::new();
+            own.extend((!layout.is_empty()).then(|| ("layout", layout.to_owned())));
+            own.extend(name.clone().map(|name| ("queue", name)));
+            own.extend(keys.clone());
             let source = source(kind, &server, &own)?;
             let sample = measure(&round, &source).await.inspect_err(|failure| {
                 notes.extend(Some(failure.to_string()).filter(|note| !notes.contains(note)));
             });
-            let keys: Vec<_> =
-                login.iter().chain(&own).map(|(key, value)| format!("{key}: {}", quoted(value))).collect();
+            let keys = login.iter().chain(&own).map(|(key, value)| format!("{key}: {}", quoted(value))).join(", ");
             let name = name.as_deref().unwrap_or(layout).to_owned();
             queues.push(Queue {
                 name,
                 kind,
-                keys: keys.join(", "),
+                keys,
                 sample: sample.ok().flatten(),
                 can_drain: source.offers().exit.is_some(),
             });
@@ -116,8 +117,13 @@ async fn on_redis(round: &Round<'_>, source: &Redis) -> Result<Vec<Store>> {
             names.extend(process.queues.into_iter().filter(|name| !name.contains('*')));
             *hosts.entry(process.hostname).or_default() += process.concurrency;
         }
-        let usual = [("resque", "resque:"), ("rq", "rq:"), ("bullmq", "bull:")].into_iter().find(|it| it.0 == layout);
-        let keys = (prefix != usual.map_or("", |it| it.1)).then(|| ("prefix", prefix.to_owned()));
+        let usual = match layout {
+            "resque" => "resque:",
+            "rq" => "rq:",
+            "bullmq" => "bull:",
+            _ => "",
+        };
+        let keys = (prefix != usual).then(|| ("prefix", prefix.to_owned()));
         let cut = (!is_all).then(|| "Only a million keys were searched, so there may be more queues.".to_owned());
         let idle =
             (layout == "laravel").then(|| "Laravel keeps no key for an empty queue, so add any such.".to_owned());

@@ -26,11 +26,16 @@ pub struct Pair {
 
 /// A value of a dimension that a policy or its alarm watches.
 struct Watched {
+    dimension: String,
     value: String,
-    /// The dimension is named after queues.
-    is_queue: bool,
     /// Where the alarm names one.
     account: Option<String>,
+}
+
+impl Watched {
+    fn is_queue(&self) -> bool {
+        self.dimension.to_lowercase().contains("queue")
+    }
 }
 
 /// Those that have this queue and this fleet, where either is given.
@@ -45,7 +50,8 @@ pub async fn pairs(aws: &Aws, queue: Option<&SqsAddress>, fleet: Option<&Fleet>)
     let mut pairs = BTreeMap::new();
     for (fleet, policy) in policies? {
         let pair = pairs.entry(fleet.to_string()).or_insert(Pair { fleet, queues: Vec::new(), notes: Vec::new() });
-        for Watched { value, is_queue, account } in watched(&policy, &alarms) {
+        for watched in watched(&policy, &alarms) {
+            let (is_queue, Watched { value, account, .. }) = (watched.is_queue(), watched);
             let other = account.filter(|account| Some(account.as_str()) != own_account);
             if other.is_none() && queues.contains(value.as_str()) {
                 let queue = value.parse().ok().filter(|queue| !pair.queues.contains(queue));
@@ -93,17 +99,16 @@ fn watched(policy: &Policy, alarms: &[MetricAlarm]) -> Vec<Watched> {
         Metrics::of(alarm).series.into_iter().zip(queries.map(|query| query.account_id.clone()).chain([None]))
     });
     let series = policy.metrics.series.iter().map(|series| (series.clone(), None)).chain(of_alarms);
-    let dimensions: Vec<_> = series
-        .flat_map(|(series, account)| {
-            series.dimensions.into_iter().map(move |(name, value)| (name, value, account.clone()))
+    let all = series.flat_map(|(series, account)| {
+        series.dimensions.into_iter().map(move |(dimension, value)| Watched {
+            dimension,
+            value,
+            account: account.clone(),
         })
-        .collect();
-    let names_queue = |name: &str| name.to_lowercase().contains("queue");
-    let is_queue = dimensions.iter().any(|(name, ..)| names_queue(name));
-    let names_fleet = |name: &str| ["AutoScalingGroupName", "ClusterName", "ServiceName"].contains(&name);
-    let kept =
-        dimensions.into_iter().filter(|(name, ..)| if is_queue { names_queue(name) } else { !names_fleet(name) });
-    kept.map(|(_, value, account)| Watched { value, is_queue, account }).collect()
+    });
+    let (queues, mut others): (Vec<_>, Vec<_>) = all.partition(Watched::is_queue);
+    others.retain(|it| !["AutoScalingGroupName", "ClusterName", "ServiceName"].contains(&it.dimension.as_str()));
+    if queues.is_empty() { others } else { queues }
 }
 
 pub async fn measure(services: &Services, pair: &Pair) -> Result<Drafted> {

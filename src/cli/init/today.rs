@@ -1,5 +1,7 @@
 //! How a fleet is sized today: its bounds, its policies and its scheduled actions.
 
+use itertools::Itertools;
+
 use super::actions;
 use crate::fleet::policy::{self, Metrics, Policy};
 use crate::fleet::{FleetReading, Inspection, KnownMembers, asg, safeguards};
@@ -44,7 +46,7 @@ pub async fn read(services: &Services, fleet: &Fleet) -> Result<Today> {
     match actions::read(aws, fleet).await {
         Ok(actions) if actions.is_empty() => {}
         Ok(actions) => {
-            let listed = actions.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
+            let listed = actions.iter().join("; ");
             notes.push(match actions::as_schedules(&actions, bounds) {
                 Some(carried) => {
                     (bounds, schedules) = carried;

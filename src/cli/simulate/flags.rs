@@ -132,8 +132,8 @@ fn span(text: &str) -> Result<(f64, f64), String> {
 }
 
 /// As a share.
-fn percentage(text: &str) -> Result<f64, String> {
+fn percentage(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches(['%', ' ']).replace(',', ".").parse::<f64>().ok();
     let share = percent.map(|percent| percent / 100.0).filter(|share| (0.0..1.0).contains(share));
-    share.ok_or_else(|| "expected a percentage below 100, such as 5%".to_owned())
+    share.ok_or("expected a percentage below 100, such as 5%")
 }

@@ -2,8 +2,9 @@ mod flags;
 mod html;
 mod results;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
+use itertools::Itertools;
 use serde_json::json;
 
 use self::flags::{SpotFlags, WorldFlags};
@@ -72,9 +73,9 @@ impl Simulate {
         let queues: Vec<_> =
             scaler.iter().flat_map(|s| &s.queues).map(|queue| (queue.source.name(), queue.duration)).collect();
         let burst = |duration| {
-            let (count, origin) = (self.burst.unwrap_or(BURST), None);
+            let count = self.burst.unwrap_or(BURST);
             let name = format!("{count} messages of {} at once", Seconds(duration));
-            self.compare(&name, scaler.as_ref(), &Trace { messages: trace::burst(count, duration)?, origin })
+            self.compare(&name, scaler.as_ref(), &Trace { messages: trace::burst(count, duration)?, origin: None })
         };
         let results = match (&self.trace, self.from_cloudwatch.zip(scaler.as_ref())) {
             (Some(path), _) => {
@@ -112,10 +113,8 @@ impl Simulate {
 
     async fn scaler(&self, account: &Account) -> Result<Scaler> {
         let mut scalers = self.config.load(account).await?.scalers;
-        if scalers.len() != 1 {
-            let names: Vec<_> = scalers.iter().map(|scaler| scaler.name.as_str()).collect();
-            bail!("choose one scaler with --scaler; the configuration has: {}", names.join(", "));
-        }
+        let names = scalers.iter().map(|scaler| &scaler.name).join(", ");
+        ensure!(scalers.len() == 1, "choose one scaler with --scaler; the configuration has: {names}");
         let mut scaler = scalers.remove(0);
         if let Mode::Steps { steps, .. } = &mut scaler.mode
             && let Steps::Live { base, .. } = *steps

@@ -1,11 +1,12 @@
 //! A simulation's results as a table, JSON or a page.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::cli::output::{print, print_json, table};
 use crate::review::Review;
-use crate::review::words::cell;
+use crate::review::words::{cell, or_dash};
 use crate::simulate::{Trial, percent};
 
 pub const NOTE: &str = "AWS's policy is modelled from its documentation, not measured.";
@@ -53,8 +54,8 @@ impl Results {
         header.extend(self.trials.iter().any(|trial| trial.money.is_some()).then_some("COST"));
         let labels = self.trials.iter().map(Trial::label).chain(["actual".to_owned()]);
         let rows = labels.zip(self.rules()).map(|(label, rule)| {
-            let on_time = rule["on_time"].as_f64().map_or("-".to_owned(), percent);
-            let worst = rule["worst_seconds"].as_f64().map_or("-".to_owned(), |worst| format!("{worst:.0} s"));
+            let on_time = or_dash(rule["on_time"].as_f64().map(percent));
+            let worst = or_dash(rule["worst_seconds"].as_f64().map(|worst| format!("{worst:.0} s")));
             let figures = [("instance_minutes", 1), ("peak", 0), ("launches", 0), ("interrupted", 0), ("money", 2)];
             let figures = figures.map(|(key, decimals)| cell(rule[key].as_f64(), decimals));
             Vec::from_iter([label, on_time, worst].into_iter().chain(figures).take(header.len()))
@@ -67,8 +68,7 @@ impl Results {
         let mut notes = Vec::new();
         for Trial { rule, score, codes, .. } in &self.trials {
             if score.queues.len() > 1 {
-                let queues: Vec<_> =
-                    score.queues.iter().map(|queue| format!("{} {}", queue.queue, percent(queue.on_time))).collect();
+                let mut queues = score.queues.iter().map(|queue| format!("{} {}", queue.queue, percent(queue.on_time)));
                 notes.push(format!("{rule}, by queue: {}.", queues.join(", ")));
             }
             notes.extend((score.fallback_minutes > 0.0).then(|| {
@@ -80,9 +80,14 @@ impl Results {
             notes.extend(
                 (score.lost > 0).then(|| format!("{rule} lost {} running jobs, which started again.", score.lost)),
             );
-            notes.extend(codes.iter().filter(|codes| !codes.is_empty()).map(|codes| {
-                format!("{rule} raised {}. `backlog-scaler explain CODE` says what to do.", codes.join(", "))
-            }));
+            if let Some(codes) = codes
+                && !codes.is_empty()
+            {
+                notes.push(format!(
+                    "{rule} raised {}. `backlog-scaler explain CODE` says what to do.",
+                    codes.join(", ")
+                ));
+            }
         }
         let impossible = 100.0 * self.trials[0].score.impossible;
         notes.extend((impossible > 0.0).then(|| {

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
+
 use super::tick::Tick;
 use crate::model::{Code, Explanation};
 
@@ -14,14 +16,12 @@ const UNEXPLAINED: &str = "It is unhealthy, and only the function's log says why
 
 pub fn after(tick: &Tick) -> Vec<&'static str> {
     static EXPLANATIONS: LazyLock<Vec<Explanation>> = LazyLock::new(Explanation::of::<Code>);
-    let mut steps = Vec::from_iter(tick.has_failed.then_some(FAILED));
-    steps.extend((tick.is_unhealthy && !tick.is_logged).then_some(UNEXPLAINED));
     // Any other trouble is the likelier cause of lateness. Unsafe removals are told of by the hour.
     let is_explained = tick.troubles().any(|code| code != Code::Late);
-    for code in tick.known_codes().filter(|&code| (code != Code::Late || !is_explained) && code != Code::UnsafeRemoval)
-    {
-        let step = EXPLANATIONS.iter().find(|it| it.code == code.name()).map(|it| it.advice.as_str());
-        steps.extend(step.filter(|step| !step.is_empty() && !steps.contains(step)));
-    }
+    let codes = tick.known_codes().filter(|&code| (code != Code::Late || !is_explained) && code != Code::UnsafeRemoval);
+    let advice = codes.filter_map(|code| EXPLANATIONS.iter().find(|it| it.code == code.name()));
+    let mut steps = Vec::from_iter(tick.has_failed.then_some(FAILED));
+    steps.extend((tick.is_unhealthy && !tick.is_logged).then_some(UNEXPLAINED));
+    steps.extend(advice.map(|it| it.advice.as_str()).filter(|step| !step.is_empty()).unique());
     steps
 }

@@ -9,7 +9,7 @@ use super::tick::{Subject, Tick};
 use crate::config::Config;
 use crate::io::Services;
 use crate::io::aws::lambda::Function;
-use crate::model::{Failure, Time};
+use crate::model::{Failure, Time, is_word};
 use crate::tick::Origin;
 
 pub struct Log<'a> {
@@ -133,7 +133,7 @@ async fn candidates(services: &Services, config: &Config) -> Result<Vec<Function
 
 /// Only a plain name goes into a pattern, whose syntax has no sure way to quote.
 fn pattern(scaler: Option<&str>) -> String {
-    match scaler.filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))) {
+    match scaler.filter(|name| is_word(name, "-_.")) {
         Some(name) => format!(r#"{{ ($.name = "{name}") || ($.name = "holds") || ($.kind = "configuration") }}"#),
         None => r#"{ $.kind = "*" }"#.to_owned(),
     }

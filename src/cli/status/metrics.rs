@@ -34,9 +34,11 @@ pub async fn read(aws: &Aws, mut subjects: Vec<&mut Subject<'_>>, from: Time, to
         let record: HashMap<_, _> = asked.into_iter().map(|(figure, _)| figure).zip(&mut answers).collect();
         let own = record.iter().filter(|(figure, _)| matches!(figure, Figure::Value | Figure::Own(_)));
         let minutes: BTreeSet<_> = own.flat_map(|(_, points)| points).map(|&(start, _)| start as u64).collect();
-        let new = minutes.into_iter().map(|start| start as f64).filter(|&start| !subject.has_ticked_since(start));
-        let ticks: Vec<_> = new.map(|start| tick(subject.scaler, &record, start)).collect();
-        ticks.into_iter().for_each(|tick| subject.add(tick));
+        for start in minutes.into_iter().map(|start| start as f64) {
+            if !subject.has_ticked_since(start) {
+                subject.add(tick(subject.scaler, &record, start));
+            }
+        }
     }
     Ok(())
 }

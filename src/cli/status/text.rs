@@ -1,9 +1,12 @@
 //! The standings for a terminal.
 
+use itertools::Itertools;
+
 use super::standing::{Standing, State};
 use super::tick::Tick;
 use crate::cli::output::table_with_text;
 use crate::model::{Code, Time, brief, timestamp};
+use crate::review::words::or_dash;
 
 /// JSON has them all.
 const MOST_CHANGES: usize = 20;
@@ -18,9 +21,7 @@ pub fn describe(standings: &[Standing], notes: &[String], region: &str) -> Strin
             "{name}: in the last hour, {unsafe_removals} workers were removed while jobs may have been on them."
         ));
     }
-    for standing in standings {
-        parts.extend(standing.changes.as_ref().map(|changes| details(standing, changes)).into_iter().flatten());
-    }
+    parts.extend(standings.iter().flat_map(details));
     let wants_look = |it: &Standing| it.changes.is_none() && matches!(it.state, State::Trouble | State::Failed);
     if standings.iter().any(wants_look) {
         parts.push("Add --scaler NAME to see why, and what to do.".to_owned());
@@ -32,10 +33,8 @@ pub fn describe(standings: &[Standing], notes: &[String], region: &str) -> Strin
 
 /// What needs attention goes first.
 fn overview(standings: &[Standing]) -> String {
-    let mut standings: Vec<_> = standings.iter().collect();
-    standings.sort_by_key(|standing| standing.state == State::Ok);
-    let rows = standings.into_iter().map(|standing| {
-        let ticked = standing.seconds_ago.map_or("-".to_owned(), |ago| format!("{} ago", length(ago as f64)));
+    let rows = standings.iter().sorted_by_key(|standing| standing.state == State::Ok).map(|standing| {
+        let ticked = or_dash(standing.seconds_ago.map(|ago| length(ago as f64) + " ago"));
         let state = match standing.state {
             State::Ok => "ok".to_owned(),
             state => format!("{state:?}").to_uppercase(),
@@ -61,8 +60,8 @@ fn silence(standings: &[Standing], region: &str) -> Option<String> {
     Some(if first.changes.is_some() { what } else { format!("{what} {}", first.next.join(" ")) })
 }
 
-fn details(standing: &Standing, changes: &[&Tick]) -> Vec<String> {
-    let last = standing.last;
+fn details(standing: &Standing) -> Vec<String> {
+    let Standing { last, changes: Some(changes), .. } = standing else { return Vec::new() };
     let shown = &changes[changes.len().saturating_sub(MOST_CHANGES)..];
     let rows = shown.iter().map(|tick| [vec![clock(tick.at)], figures(tick), vec![reason(tick)]].concat());
     let table = table_with_text([&["UTC"][..], &FIGURES, &["REASON"]].concat(), rows, 1);
@@ -85,14 +84,13 @@ fn details(standing: &Standing, changes: &[&Tick]) -> Vec<String> {
 }
 
 fn figures(tick: &Tick) -> Vec<String> {
-    let count = |count: Option<u64>| count.map_or("-".to_owned(), |count| count.to_string());
-    let both = |first, fallback: Option<u64>| count(first) + &fallback.map(|n| format!("+{n}")).unwrap_or_default();
+    let both = |first, fallback: Option<u64>| or_dash(first) + &fallback.map(|n| format!("+{n}")).unwrap_or_default();
     let age = match (tick.age.or(tick.oldest_seconds), tick.promise) {
         (Some(age), Some(promise)) => format!("{}/{}", length(age), length(promise)),
-        (age, _) => age.map_or("-".to_owned(), length),
+        (age, _) => or_dash(age.map(length)),
     };
     let (workers, wanted) = (both(tick.workers, tick.fallback_workers), both(tick.wanted, tick.fallback_wanted));
-    vec![count(tick.waiting), count(tick.running), age, workers, wanted]
+    vec![or_dash(tick.waiting), or_dash(tick.running), age, workers, wanted]
 }
 
 /// The code that decided the size, and then whatever else a reader must know.
@@ -116,16 +114,11 @@ fn reason(tick: &Tick) -> String {
                     | Code::CannotShrink
             )
     };
-    for code in tick.known_codes().filter(matters) {
-        let word = match &tick.queue {
-            Some(queue) if code == Code::Late && tick.age > tick.promise => format!("late ({queue})"),
-            _ => code.name(),
-        };
-        if !words.contains(&word) {
-            words.push(word);
-        }
-    }
-    words.join(", ") + &tick.hold.as_ref().map(|hold| format!("; {hold}")).unwrap_or_default()
+    words.extend(tick.known_codes().filter(matters).map(|code| match &tick.queue {
+        Some(queue) if code == Code::Late && tick.age > tick.promise => format!("late ({queue})"),
+        _ => code.name(),
+    }));
+    words.iter().unique().join(", ") + &tick.hold.as_ref().map(|hold| format!("; {hold}")).unwrap_or_default()
 }
 
 fn spending(tick: &Tick, budget: Option<f64>) -> Option<String> {

@@ -47,7 +47,7 @@ impl<'a> Subject<'a> {
 }
 
 /// As the function logs it. The metrics hold a part of it. What is absent is unknown.
-#[derive(Debug, Clone, Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Tick {
     #[serde(skip_deserializing, serialize_with = "as_timestamp")]
