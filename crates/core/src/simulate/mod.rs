@@ -131,8 +131,8 @@ impl Experiment<'_> {
     /// Runs the scaler alone, or these policies in its place.
     pub fn run_one(&self, trace: &Trace, policies: Option<Policies>) -> Trial {
         match policies {
-            Some(mut policies) => self.trial("policies", trace, &mut policies, &|| {}),
-            None => self.configured(trace, 1.0, &|| {}),
+            Some(mut policies) => self.trial("policies", trace, &mut policies),
+            None => self.configured(trace, 1.0),
         }
     }
 
@@ -142,20 +142,23 @@ impl Experiment<'_> {
         let progress = || progress(runs);
         let keda = self.best_keda(trace, &progress);
         let length = keda.queue_length.unwrap_or(1.0);
-        let recipe = self.after_keda("recipe", trace, length, &mut Policies::recipe(self.recipe_target()), &progress);
-        [self.configured(trace, length, &progress), recipe, keda]
+        let recipe = self.after_keda("recipe", trace, length, &mut Policies::recipe(self.recipe_target()));
+        progress();
+        let configured = self.configured(trace, length);
+        progress();
+        [configured, recipe, keda]
     }
 
-    fn trial(&self, rule: &'static str, trace: &Trace, controller: &mut dyn Rule, progress: &dyn Fn()) -> Trial {
+    fn trial(&self, rule: &'static str, trace: &Trace, controller: &mut dyn Rule) -> Trial {
         let (score, samples) = world::run(&trace.messages, &self.conditions, controller);
-        progress();
         Trial { rule, queue_length: None, money: score.money(self.scaler), score, codes: None, samples }
     }
 
     fn best_keda(&self, trace: &Trace, progress: &dyn Fn()) -> Trial {
-        let keda = |&length: &f64| Trial {
-            queue_length: Some(length),
-            ..self.trial("keda", trace, &mut Keda::new(length), progress)
+        let keda = |&length: &f64| {
+            let trial = self.trial("keda", trace, &mut Keda::new(length));
+            progress();
+            Trial { queue_length: Some(length), ..trial }
         };
         let merit = |Trial { score, money, .. }: &Trial| {
             (score.on_time.min(GOOD_ENOUGH), -money.unwrap_or(0.0), -score.instance_minutes)
@@ -166,21 +169,14 @@ impl Experiment<'_> {
     }
 
     /// KEDA's rule, with this queue length, makes the history.
-    fn after_keda(
-        &self,
-        rule: &'static str,
-        trace: &Trace,
-        length: f64,
-        then: &mut dyn Rule,
-        progress: &dyn Fn(),
-    ) -> Trial {
+    fn after_keda(&self, rule: &'static str, trace: &Trace, length: f64, then: &mut dyn Rule) -> Trial {
         let at = self.conditions.scored_from - TAKEOVER;
-        self.trial(rule, trace, &mut Handover { first: Some(Keda::new(length)), at, then }, progress)
+        self.trial(rule, trace, &mut Handover { first: Some(Keda::new(length)), at, then })
     }
 
-    fn configured(&self, trace: &Trace, length: f64, progress: &dyn Fn()) -> Trial {
+    fn configured(&self, trace: &Trace, length: f64) -> Trial {
         let mut ours = Configured::new(self.scaler, trace.origin.unwrap_or(0.0), self.forget_every);
-        let trial = self.after_keda("configured", trace, length, &mut ours, progress);
+        let trial = self.after_keda("configured", trace, length, &mut ours);
         Trial { codes: Some(ours.troubles()), ..trial }
     }
 

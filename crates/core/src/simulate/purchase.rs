@@ -21,8 +21,9 @@ impl Experiment<'_> {
         // Only the last hours of any history are the scaler's, so one queue length does for the rest.
         let length = self.queue_length.unwrap_or((self.recipe_target() / 2.0).max(1.0));
         let run = |rule, scaler: &Scaler, conditions: &Conditions| {
-            let experiment = Experiment { scaler, conditions: conditions.clone(), ..*self };
-            Trial { rule, ..experiment.configured(trace, length, &progress) }
+            let trial = Experiment { scaler, conditions: conditions.clone(), ..*self }.configured(trace, length);
+            progress();
+            Trial { rule, ..trial }
         };
         // A budget changes what the scaler runs, and must not change what Spot has.
         let most = run("", &Scaler { budget: None, ..dear.clone() }, &on_demand).score.peak;

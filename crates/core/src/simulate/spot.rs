@@ -49,7 +49,9 @@ impl Supply {
             origin <= last && first - origin <= trace.last_arrival().max(HOUR),
             "none of its times is within the run; give the messages' dates, or seconds from 0"
         );
-        steps.iter_mut().for_each(|step| step.0 -= origin);
+        for step in &mut steps {
+            step.0 -= origin;
+        }
         Ok(Self(steps))
     }
 

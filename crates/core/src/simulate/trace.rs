@@ -73,7 +73,9 @@ pub fn parse(text: &str, queues: Queues) -> Result<Trace> {
 
     // So large a time is a date. The run then starts on the minute before the first arrival.
     let origin = (first > LONGEST_SPAN).then(|| minute_of(first));
-    messages.iter_mut().for_each(|message| message.arrival -= origin.unwrap_or(0.0));
+    for message in &mut messages {
+        message.arrival -= origin.unwrap_or(0.0);
+    }
     let span = messages[messages.len() - 1].arrival;
     ensure!(
         span <= LONGEST_SPAN,

@@ -132,7 +132,9 @@ impl World<'_> {
         let fleet = &self.machines.fleet;
         let old: Vec<_> = fleet.range(..before).copied().take(fleet.len().div_ceil(5)).collect();
         if !old.is_empty() {
-            old.into_iter().for_each(|machine| self.remove(machine, Cause::Mishap));
+            for machine in old {
+                self.remove(machine, Cause::Mishap);
+            }
             self.obey(Instruction::default());
             self.events.add(self.now + REFRESH_STEP, Event::Replace(before));
         }

@@ -48,6 +48,7 @@ enum Event {
         is_scale_in: bool,
     },
     /// One of a [`Scheduler`]'s own, by its number.
+    #[cfg_attr(not(test), expect(dead_code))]
     Scheduled(usize),
     /// A process hears that it is to take no more.
     Hears(usize),
@@ -140,7 +141,9 @@ impl<'a> World<'a> {
         while world.machines.fleet.len() < world.machines.desired.min(conditions.spot_at(0.0)) {
             world.launch(Side::First, 0.0);
         }
-        conditions.spot.iter().for_each(|&(from, _)| world.events.add(from, Event::Turn));
+        for &(from, _) in &conditions.spot {
+            world.events.add(from, Event::Turn);
+        }
         for &(at, incident) in &mishaps.incidents {
             world.events.add(at, Event::Incident(incident));
         }

@@ -16,10 +16,14 @@ impl World<'_> {
     }
 
     fn carry_out(&mut self, side: Side, order: &Instruction) {
-        order.release.iter().for_each(|&id| self.machines.all[id].protected_until = 0.0);
+        for &id in &order.release {
+            self.machines.all[id].protected_until = 0.0;
+        }
         let is_protected = self.protect(&order.protect, Departures::LEASE);
         self.machines.ended.retain(|worker| !order.forget.contains(&worker.id));
-        order.found.iter().for_each(|&id| self.note(id, NoteKind::Found));
+        for &id in &order.found {
+            self.note(id, NoteKind::Found);
+        }
         for &id in &order.quieten {
             self.note(id, NoteKind::Told);
             self.quieten(id);
@@ -44,7 +48,9 @@ impl World<'_> {
             }
         }
         if may_shrink && !(is_service && lowers) {
-            order.remove.iter().for_each(|&id| self.remove(id, Cause::ScaleIn));
+            for &id in &order.remove {
+                self.remove(id, Cause::ScaleIn);
+            }
         }
     }
 
@@ -59,7 +65,9 @@ impl World<'_> {
             self.score.refusals += 1;
             return false;
         }
-        ids.iter().for_each(|&id| machines.all[id].protected_until = now + seconds);
+        for &id in ids {
+            machines.all[id].protected_until = now + seconds;
+        }
         true
     }
 
