@@ -42,17 +42,15 @@ impl Account {
     /// The only way from a command to AWS.
     pub async fn connect(&self) -> Result<Rc<Aws>, Failure> {
         let aws = self.clients.get_or_try_init(|| Box::pin(self.new_clients())).await?;
-        let Some(required) = self.required.get() else { return Ok(Rc::clone(aws)) };
-        match aws.identify().await? {
-            found if found == required => Ok(Rc::clone(aws)),
-            found => Err(Failure {
-                what: format!(
-                    "the credentials are for account {found}, but the configuration's `account` is {required}."
-                ),
-                fix: "Choose others with --profile or AWS_PROFILE.".to_owned(),
-                denied: true,
-            }),
+        if let Some(required) = self.required.get()
+            && let found = aws.identify().await?
+            && found != required
+        {
+            let what =
+                format!("the credentials are for account {found}, but the configuration's `account` is {required}.");
+            return Err(Failure { what, fix: "Choose others with --profile or AWS_PROFILE.".to_owned(), denied: true });
         }
+        Ok(Rc::clone(aws))
     }
 
     pub async fn services(&self) -> Result<Services> {

@@ -26,10 +26,12 @@ impl Explain {
             }
         };
         let reasons = Explanation::of::<Code>();
-        reasons
-            .iter()
-            .for_each(|it| add("a reason in the log and in `status`", (&it.code[..], &it.meaning, &it.advice)));
-        FINDINGS.iter().for_each(|&finding| add("a finding of `doctor`", finding));
+        for it in &reasons {
+            add("a reason in the log and in `status`", (&it.code[..], &it.meaning, &it.advice));
+        }
+        for &finding in FINDINGS {
+            add("a finding of `doctor`", finding);
+        }
         ensure!(!text.is_empty(), "there is no code {wanted:?}; {}", suggestion(&wanted, &known));
         print(text.trim_end())
     }

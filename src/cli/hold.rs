@@ -90,7 +90,9 @@ impl HoldCommand {
                 held => held.iter().map(|(name, how)| format!("{name} is {how}")).collect(),
             },
         };
-        errors.iter().for_each(|error| eprintln!("error: {error}"));
+        for error in &errors {
+            eprintln!("error: {error}");
+        }
         lines.into_iter().try_for_each(print)?;
         if let Err(error) = clear_ended(&aws, &config, &path, now).await {
             eprintln!("note: holds that have ended were not cleared: {error}");

@@ -33,7 +33,7 @@ pub struct Load {
 impl Load {
     pub async fn execute(self, account: &Account) -> Result<ExitCode> {
         let services = account.services().await?;
-        let source = Sqs { queue: self.queue.clone(), role: None, external_id: None };
+        let source = Sqs { queue: self.queue.clone(), ..Sqs::default() };
         let aws = services.aws.for_queue(&source).await;
         let started = clock::now();
         let entries: Vec<_> =

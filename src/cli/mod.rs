@@ -19,7 +19,7 @@ mod target;
 
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::account::Account;
@@ -27,8 +27,6 @@ use self::config_flag::ConfigFlag;
 use self::output::{print, print_json};
 use crate::config::Config;
 use crate::guard;
-use crate::io::clock;
-use crate::model::{DAY, Seconds, Time, minute_of};
 
 const EXAMPLES: &str = "Examples:
   backlog-scaler simulate                                  AWS's two published tests; needs no account
@@ -75,14 +73,6 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
-}
-
-/// The whole minutes that lead up to now.
-fn last_span(span: Seconds) -> Result<(Time, Time)> {
-    ensure!(span.0 <= 14.0 * DAY, "CloudWatch keeps single minutes for two weeks; ask for 14 days or less");
-    ensure!(span.0 >= 60.0, "{span} is less than a minute; give it a unit, as in 24h");
-    let end = minute_of(clock::now());
-    Ok((minute_of(end - span.0), end))
 }
 
 /// Whether every scaler and check passed. An `Err` in its place is bad usage.

@@ -55,8 +55,12 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
     }
     let looks_for_holds = config.scalers.iter().any(|scaler| config.hold_parameter(scaler).is_some());
     let places = config.own_holds().into_iter().chain(config.shared_holds().map(str::to_owned));
-    places.filter(|_| looks_for_holds).for_each(|place| grants.parameter_or_path(&place));
-    config.clusters.iter().for_each(|cluster| grants.cluster(config, cluster));
+    for place in places.filter(|_| looks_for_holds) {
+        grants.parameter_or_path(&place);
+    }
+    for cluster in &config.clusters {
+        grants.cluster(config, cluster);
+    }
     if config.gauges.iter().any(|gauge| gauge.fallback.is_some()) {
         grants.anywhere(READ_METRICS);
     }
@@ -65,7 +69,9 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
             grants.parameter(name);
         }
     }
-    parameters.iter().for_each(|place| grants.parameter_or_path(place));
+    if let Some(place) = parameters {
+        grants.parameter_or_path(place);
+    }
     grants.into_statements()
 }
 
@@ -73,8 +79,12 @@ pub fn statements(config: &Config, scope: Scope, parameters: Option<&str>) -> Ve
 pub fn of_guard(config: &Config, scalers: &[&Scaler], scope: Scope) -> Vec<Value> {
     let mut grants = Grants::to_publish(config, scope);
     for scaler in scalers {
-        scaler.sources().filter_map(Source::sqs).for_each(|queue| grants.guarded_queue(queue));
-        scaler.fleets().for_each(|fleet| grants.guarded_fleet(fleet));
+        for queue in scaler.sources().filter_map(Source::sqs) {
+            grants.guarded_queue(queue);
+        }
+        for fleet in scaler.fleets() {
+            grants.guarded_fleet(fleet);
+        }
     }
     grants.into_statements()
 }

@@ -85,7 +85,9 @@ pub fn add(template: &mut Template, config: &Config, mut registered: BTreeSet<St
             }
         }
     }
-    config.clusters.iter().filter(|cluster| !cluster.shadow).for_each(|cluster| add_cluster(template, cluster));
+    for cluster in config.clusters.iter().filter(|cluster| !cluster.shadow) {
+        add_cluster(template, cluster);
+    }
     for (gauge, scales) in config.gauges.iter().filter_map(|gauge| Some((gauge, gauge.scales.as_ref()?))) {
         if registered.insert(scales.service.resource_id()) {
             register(template, &scales.service, scales.min, scales.max.into());

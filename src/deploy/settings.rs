@@ -63,7 +63,9 @@ pub fn add(template: &mut Template, config: &Config, kept_in: Option<&str>) -> R
     };
 
     let mut whole = header.clone();
-    config.entries.iter().for_each(|entry| add_to(&mut whole, entry));
+    for entry in &config.entries {
+        add_to(&mut whole, entry);
+    }
     let text = yaml(&whole)?;
     if deployed_size(&text) <= MOST_IN_ENVIRONMENT {
         variables.insert("CONFIG".to_owned(), text.into());

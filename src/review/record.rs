@@ -105,7 +105,9 @@ impl Reader<'_> {
     async fn workers(&self) -> Result<[Points; 2]> {
         let mut minutes = BTreeMap::<i64, [f64; 2]>::new();
         let mut note = |points: Points, write: &dyn Fn(&mut [f64; 2], f64)| {
-            points.into_iter().for_each(|(at, workers)| write(minutes.entry(at as i64).or_default(), workers));
+            for (at, workers) in points {
+                write(minutes.entry(at as i64).or_default(), workers);
+            }
         };
         note(self.own(Extra::Workers, Statistic::Average).await?, &|sizes, both| sizes[0] = both);
         note(self.own(Extra::Fallback, Statistic::Average).await?, &|sizes, own| {

@@ -59,7 +59,9 @@ impl Review {
         if replays {
             let replay = |rival| {
                 let Prediction { workers, on_time, mut sizes } = predict(scaler, &recording.traffic, span, rival)?;
-                sizes.iter_mut().for_each(|size| size.0 += span.0 - recording.from);
+                for size in &mut sizes {
+                    size.0 += span.0 - recording.from;
+                }
                 let rate = Rate::of(scaler, workers, 0.0);
                 let (worker_minutes, money) = (workers * minutes as f64, rate.money.map(|money| money * hours));
                 anyhow::Ok((rate, Predicted { worker_minutes, money, on_time, sizes }))
@@ -107,7 +109,9 @@ impl Review {
             in_flight += traffic.in_flight_minutes();
             let text =
                 "SQS's counts do not show how long jobs took, so `duration` stands in. Many retries can cause that.";
-            guesses.extend((!traffic.shows_jobs()).then(|| text.to_owned()));
+            if !traffic.shows_jobs() {
+                guesses.push(text.to_owned());
+            }
         }
         let held = self.worker_minutes.filter(|_| self.policy.is_none()).map(|minutes| brief(in_flight / minutes));
         if let Some(held) = held

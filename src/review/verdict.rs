@@ -119,7 +119,9 @@ impl Review {
         let (mut queues, mut late_spells, mut in_time) = (Vec::new(), Vec::new(), BTreeMap::new());
         for ((place, ages), messages) in recording.ages.iter().zip(outcomes) {
             let (queue, latency) = (&scaler.queues[*place].label, scaler.queues[*place].latency.unwrap_or(f64::MAX));
-            ages.iter().for_each(|&(start, age)| *in_time.entry(start as i64).or_insert(true) &= age <= latency);
+            for &(start, age) in ages {
+                *in_time.entry(start as i64).or_insert(true) &= age <= latency;
+            }
             late_spells.extend(spells(queue, ages, latency));
             let (on_time, worst_seconds) = (share(ages.iter().map(|&(_, age)| age <= latency)), highest(ages));
             queues.push(QueueReview {
@@ -195,7 +197,9 @@ impl Review {
                 Some((Method::Estimated, failed)) => Some(failed.map_or(FROM_AGES, |_| FROM_FLOW).to_owned()),
             });
         }
-        caveats.extend((self.recording.from < clock::now() - MINUTES_KEPT).then(|| COARSE.to_owned()));
+        if self.recording.from < clock::now() - MINUTES_KEPT {
+            caveats.push(COARSE.to_owned());
+        }
         if let Some(minutes) = missing(self.recording.workers.len()).filter(|_| scaler.fleet().is_some()) {
             caveats.push(format!("The fleet's size was not recorded for {minutes} minutes. AWS keeps a group's only with group metrics on."));
         }

@@ -171,8 +171,9 @@ pub fn details(review: &Review) -> Vec<String> {
             review.unsafe_removals
         ));
     }
-    lines
-        .extend((review.held_minutes > 0).then(|| format!("A hold was in force for {} minutes.", review.held_minutes)));
+    if review.held_minutes > 0 {
+        lines.push(format!("A hold was in force for {} minutes.", review.held_minutes));
+    }
     if let Some(minutes @ 1..) = review.unhealthy_minutes {
         let causes = review.troubles.iter().map(|(code, minutes)| format!("`{code}` for {minutes}")).join(", ");
         let no_cause = "no cause was found. That needs cloudwatch:ListMetrics, within two weeks";
@@ -184,6 +185,8 @@ pub fn details(review: &Review) -> Vec<String> {
         let (from, worst) = (clock(spell.from.as_second() as f64), Seconds(spell.worst_seconds));
         format!("Late from {from} for {} min: {}, up to {worst}.", spell.minutes, spell.queue)
     }));
-    lines.extend((shorter > 0).then(|| format!("{shorter} shorter spells are not listed.")));
+    if shorter > 0 {
+        lines.push(format!("{shorter} shorter spells are not listed."));
+    }
     lines
 }

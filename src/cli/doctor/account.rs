@@ -61,13 +61,17 @@ pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Ve
     }
     // After the scalers' own outcomes comes that of the holds, if they could not be read.
     let mut holds = Findings::about("holds");
-    report.scalers[config.scalers.len()..].iter().for_each(|outcome| from_dry_run(outcome, &mut holds));
+    for outcome in &report.scalers[config.scalers.len()..] {
+        from_dry_run(outcome, &mut holds);
+    }
     found.extend(holds.found);
     found
 }
 
 fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
-    outcome.errors.iter().for_each(|failure| findings.unreadable(failure.clone()));
+    for failure in &outcome.errors {
+        findings.unreadable(failure.clone());
+    }
     if let Some(min) = outcome.fallback_fleet.map(|fleet| fleet.min).filter(|&min| min > 0) {
         let text =
             format!("The fallback's own minimum is {min}, which is paid for even while the first fleet delivers.");

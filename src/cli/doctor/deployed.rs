@@ -44,7 +44,9 @@ fn differences(ours: &Config, theirs: &Config) -> Vec<String> {
     let shared = |it: &Config| json!({"namespace": it.namespace, "interval": it.interval, "holds": it.holds});
     let mut found = changed_keys(&shared(ours), &shared(theirs), Value::to_string);
     for Entry { name, .. } in theirs.entries.iter().filter(|_| ours.set_aside.is_empty()) {
-        found.extend(ours.entries.iter().all(|it| it.name != *name).then(|| format!("it also runs {name}")));
+        if ours.entries.iter().all(|it| it.name != *name) {
+            found.push(format!("it also runs {name}"));
+        }
     }
     for entry in &ours.entries {
         let Some(deployed) = theirs.entries.iter().find(|it| it.name == entry.name) else { continue };

@@ -21,7 +21,7 @@ pub fn check(scaler: &Scaler) -> Vec<Finding> {
         let text = "No policy can size standalone tasks, so nothing will act on this metric.";
         findings.warning("no_policy_possible", text, "Use `control: direct` or `steps`.");
     }
-    let is_capped = scaler.bounds.max.is_some() || matches!(scaler.mode, Mode::Steps { .. });
+    let is_capped = scaler.bounds.max.is_some() || scaler.mode.is_steps();
     for source in scaler.sources() {
         if source.sqs().is_some_and(|sqs| sqs.queue.is_fifo()) && scaler.fleet().is_some() && !is_capped {
             let text = format!("The {source} is FIFO: it feeds one worker for each message group, however deep it is.");
@@ -64,7 +64,9 @@ fn check_promises(scaler: &Scaler, findings: &mut Findings) {
     }
     match &scaler.mode {
         Mode::Direct { direct, .. } if direct.on_time.is_none() => {
-            direct.groups.iter().for_each(|group| check_time_to_boot(scaler, group, findings));
+            for group in &direct.groups {
+                check_time_to_boot(scaler, group, findings);
+            }
         }
         Mode::Publish { target: Some(target), promise: Some(promise), .. }
         | Mode::Retarget { retarget: Retarget { first_target: target, promise, .. }, .. } => {

@@ -79,7 +79,9 @@ impl Init {
         };
         let latency = self.latency.map(|latency| latency.0);
         let (text, notes) = draft::write(services.aws.account().await, &drafted, &left_out, latency);
-        notes.iter().for_each(|note| eprintln!("note: {note}"));
+        for note in &notes {
+            eprintln!("note: {note}");
+        }
         if drafted.is_empty() && has_failed {
             return Ok(ExitCode::FAILURE);
         }

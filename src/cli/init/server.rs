@@ -56,7 +56,9 @@ pub async fn survey(services: &Services, server: Server, fleet: Option<&Fleet>) 
         let mut queues = Vec::new();
         for name in names.iter().take(MOST_QUEUES) {
             let mut own = Vec::new();
-            own.extend((!layout.is_empty()).then(|| ("layout", layout.to_owned())));
+            if !layout.is_empty() {
+                own.push(("layout", layout.to_owned()));
+            }
             own.extend(name.clone().map(|name| ("queue", name)));
             own.extend(keys.clone());
             let source = source(kind, &server, &own)?;

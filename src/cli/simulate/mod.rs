@@ -10,10 +10,11 @@ use serde_json::json;
 use self::flags::{SpotFlags, WorldFlags};
 use self::results::Results;
 use super::output::progress;
-use super::{Account, ConfigFlag, last_span};
+use super::{Account, ConfigFlag};
 use crate::config::{Config, step_rule};
 use crate::hindsight::replay;
-use crate::model::{Mode, Scaler, Seconds, Steps};
+use crate::io::clock;
+use crate::model::{DAY, Mode, Scaler, Seconds, Steps, Time, minute_of};
 use crate::review::{self, Review};
 use crate::simulate::trace::{self, Trace};
 use crate::simulate::{self, Conditions, Experiment, USUAL_STARTUP};
@@ -181,4 +182,12 @@ impl Simulate {
         bar.finish_and_clear();
         Ok(Results { title, latency: latency.0, trials, actual: None })
     }
+}
+
+/// The whole minutes that lead up to now.
+fn last_span(span: Seconds) -> Result<(Time, Time)> {
+    ensure!(span.0 <= 14.0 * DAY, "CloudWatch keeps single minutes for two weeks; ask for 14 days or less");
+    ensure!(span.0 >= 60.0, "{span} is less than a minute; give it a unit, as in 24h");
+    let end = minute_of(clock::now());
+    Ok((minute_of(end - span.0), end))
 }

@@ -51,7 +51,9 @@ impl Results {
 
     fn describe(&self) -> String {
         let mut header = vec!["RULE", "ON TIME", "WORST", "INSTANCE-MINUTES", "PEAK", "LAUNCHES", "INTERRUPTED"];
-        header.extend(self.trials.iter().any(|trial| trial.money.is_some()).then_some("COST"));
+        if self.trials.iter().any(|trial| trial.money.is_some()) {
+            header.push("COST");
+        }
         let labels = self.trials.iter().map(Trial::label).chain(["actual".to_owned()]);
         let rows = labels.zip(self.rules()).map(|(label, rule)| {
             let on_time = or_dash(rule["on_time"].as_f64().map(percent));
@@ -71,15 +73,18 @@ impl Results {
                 let mut queues = score.queues.iter().map(|queue| format!("{} {}", queue.queue, percent(queue.on_time)));
                 notes.push(format!("{rule}, by queue: {}.", queues.join(", ")));
             }
-            notes.extend((score.fallback_minutes > 0.0).then(|| {
-                format!("{rule} bought {:.1} of its instance-minutes from the fallback.", score.fallback_minutes)
-            }));
-            notes.extend(
-                (score.stranded > 0).then(|| format!("{rule} never finished {} of the messages.", score.stranded)),
-            );
-            notes.extend(
-                (score.lost > 0).then(|| format!("{rule} lost {} running jobs, which started again.", score.lost)),
-            );
+            if score.fallback_minutes > 0.0 {
+                notes.push(format!(
+                    "{rule} bought {:.1} of its instance-minutes from the fallback.",
+                    score.fallback_minutes
+                ));
+            }
+            if score.stranded > 0 {
+                notes.push(format!("{rule} never finished {} of the messages.", score.stranded));
+            }
+            if score.lost > 0 {
+                notes.push(format!("{rule} lost {} running jobs, which started again.", score.lost));
+            }
             if let Some(codes) = codes
                 && !codes.is_empty()
             {
@@ -90,9 +95,9 @@ impl Results {
             }
         }
         let impossible = 100.0 * self.trials[0].score.impossible;
-        notes.extend((impossible > 0.0).then(|| {
-            format!("{impossible:.2} % of the messages take longer than their promise, so no fleet could finish them in time.")
-        }));
+        if impossible > 0.0 {
+            notes.push(format!("{impossible:.2} % of the messages take longer than their promise, so no fleet could finish them in time."));
+        }
         notes.extend(self.actual.as_ref().map(|actual| match actual.worker_minutes {
             Some(_) => "actual is what AWS recorded. Its share on time counts minutes, not messages.".to_owned(),
             None => "AWS recorded no size of the real fleet; a group needs its group metrics turned on.".to_owned(),

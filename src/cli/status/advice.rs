@@ -21,7 +21,9 @@ pub fn after(tick: &Tick) -> Vec<&'static str> {
     let codes = tick.known_codes().filter(|&code| (code != Code::Late || !is_explained) && code != Code::UnsafeRemoval);
     let advice = codes.filter_map(|code| EXPLANATIONS.iter().find(|it| it.code == code.name()));
     let mut steps = Vec::from_iter(tick.has_failed.then_some(FAILED));
-    steps.extend((tick.is_unhealthy && !tick.is_logged).then_some(UNEXPLAINED));
+    if tick.is_unhealthy && !tick.is_logged {
+        steps.push(UNEXPLAINED);
+    }
     steps.extend(advice.map(|it| it.advice.as_str()).filter(|step| !step.is_empty()).unique());
     steps
 }

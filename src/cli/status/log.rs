@@ -81,7 +81,9 @@ impl<'a> Log<'a> {
                 }
             }
         }
-        subjects.iter_mut().for_each(|subject| subject.ticks.sort_by(|a, b| a.at.total_cmp(&b.at)));
+        for subject in subjects.iter_mut() {
+            subject.ticks.sort_by(|a, b| a.at.total_cmp(&b.at));
+        }
     }
 
     fn take(&mut self, group: &str, at: Time, text: &str, subjects: &mut [Subject]) {

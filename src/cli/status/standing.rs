@@ -53,7 +53,9 @@ impl<'a> Standing<'a> {
             (_, Some(tick)) => advice::after(tick),
             (_, None) => vec![advice::UNSEEN],
         };
-        next.extend((subject.unsafe_removals > 0.0).then_some(advice::UNSAFE_REMOVALS));
+        if subject.unsafe_removals > 0.0 {
+            next.push(advice::UNSAFE_REMOVALS);
+        }
         let changed = subject.ticks.windows(2).filter(|pair| pair[1].differs_from(&pair[0])).map(|pair| &pair[1]);
         Self {
             kind: subject.kind,
