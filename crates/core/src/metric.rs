@@ -42,8 +42,8 @@ pub fn measure(
     let share = backlog / scaler.slots / divisor;
     let raw = if scaler.metric.round_up { share.ceil() } else { share };
     let each = if scaler.slots > 1.0 { format!(" of {} slots each", scaler.slots) } else { String::new() };
-    let shown = brief(raw);
-    reasons.push(Code::Backlog.because(format!("A backlog of {backlog} on {workers} workers{each} is {shown}.")));
+    let (shown, noun) = (brief(raw), if workers == 1 { "worker" } else { "workers" });
+    reasons.push(Code::Backlog.because(format!("A backlog of {backlog} on {workers} {noun}{each} is {shown}.")));
 
     let Some(target) = target else { return Measure { backlog, raw, value: raw, need: None } };
     let unguarded = whole_workers(raw * divisor / target);

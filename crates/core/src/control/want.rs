@@ -36,7 +36,7 @@ fn present_work(beliefs: &Beliefs) -> Term {
         let text = format!("New workers would be too late for the waiting messages, so the fleet stays at {workers}.");
         Term::new(workers, Code::TooLate, text)
     } else {
-        Term::new(workers, Code::Keep, format!("There is work for the {workers} workers."))
+        Term::new(workers, Code::Keep, format!("There is work for {workers} workers."))
     }
 }
 
