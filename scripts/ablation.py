@@ -17,7 +17,7 @@ CONTROL = Path("crates/core/src/control")
 SIZING = ("learn", "beliefs.rs", "want.rs", "backlog.rs", "cap.rs")
 
 # These are facts about AWS, stated limits and sizes of tables. They were not tuned.
-FIXED = {"REACH", "WILD", "LAG", "FRESH", "LAG_MINUTES", "HOLD", "GAP", "LONGEST_GAP", "GUARDS_BREAK"}
+FIXED = {"REACH", "HALF_STEP", "WILD", "LAG", "FRESH", "LAG_MINUTES", "HOLD", "GAP", "LONGEST_GAP", "GUARDS_BREAK"}
 
 # The factor by which a constant is moved. One below 1 is a share, so its odds are moved.
 FACTOR = 1.5

@@ -80,9 +80,7 @@ fn the_target_is_latency_over_the_measured_duration() {
     for per_minute in [120.0, 60.0] {
         aws.traffic(per_minute, 2.0).run(&retargeting(json!({"latency": 100, "duration": 3})));
     }
-    let learned = [targets_set(&aws), aws.values("Duration", "a")].concat();
-    let is_near = |(learned, truth): (&f64, f64)| (learned / truth - 1.0).abs() < 0.03;
-    assert!(learned.len() == 4 && learned.iter().zip([100.0, 50.0, 1.0, 2.0]).all(is_near), "{learned:?}");
+    assert_eq!((targets_set(&aws), aws.values("Duration", "a")), (vec![100.0, 50.0], vec![1.0, 2.0]));
 
     let from_workers = json!({"duration_from": {"metric": {"namespace": "Shop", "name": "Took"}}});
     aws.history("Took", 320.0).run(&retargeting(from_workers));
@@ -103,9 +101,9 @@ fn retargeting_sends_back_every_other_field() {
         "Action": "PutScalingPolicy", "Version": "2011-01-01", "AutoScalingGroupName": "a", "PolicyName": "p",
         "PolicyType": "TargetTrackingScaling", "EstimatedInstanceWarmup": "45", "Enabled": "false",
         "Namespace": "BacklogScaler", "MetricName": "BacklogPerInstance", "Statistic": "Maximum", "Unit": "Count", "Period": "10",
-        "Dimensions.member.1.Name": "Scaler", "Dimensions.member.1.Value": "a", "TargetValue": targets_set(&aws)[0].to_string(), "DisableScaleIn": "true",
+        "Dimensions.member.1.Name": "Scaler", "Dimensions.member.1.Value": "a", "TargetValue": "6.0", "DisableScaleIn": "true",
     });
-    assert_eq!((sent, targets_set(&aws)[0].round()), (expected, 6.0));
+    assert_eq!(sent, expected);
     assert_eq!(aws.backlog("a"), [10.5], "the busy guard leans on the policy's live target");
 }
 

@@ -58,15 +58,14 @@ fn the_target_halves_when_the_duration_doubles_and_nothing_else_changes() {
 
     for (completed, target) in [(24.0, 12.0), (12.0, 6.0)] {
         moto.aws.on("GetMetricStatistics", move |call| {
-            Some(call.datapoints(Some(if text(&call.input["MetricName"]).starts_with("NumberOf") {
-                completed
-            } else {
-                10.0
-            })))
+            Some(call.datapoints(match text(&call.input["MetricName"]).as_str() {
+                "ApproximateNumberOfMessagesNotVisible" => Some(10.0),
+                name => name.starts_with("NumberOf").then_some(completed),
+            }))
         });
-        Lambda::start(&moto.aws, &settings).invoke().unwrap();
+        let outcome = Lambda::start(&moto.aws, &settings).invoke().unwrap();
         expected[0]["TargetTrackingConfiguration"]["TargetValue"] = json!(target);
-        assert_eq!(policies(), expected);
+        assert_eq!(policies(), expected, "{outcome}");
     }
     assert_eq!(moto.aws.inputs("PutScalingPolicy").len(), 1);
 }

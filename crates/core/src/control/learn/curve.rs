@@ -10,6 +10,9 @@ const RATES: usize = 2 * REACH + 1;
 const RATE_STEP: f32 = 1.12;
 const CEILING_STEP: f64 = 1.2;
 
+/// The table tells a rate only to within this share.
+pub const HALF_STEP: f64 = 0.06;
+
 /// The chance that a first guess is wrong, and that a rate which was read back is.
 const WRONG_GUESS: f32 = 0.4;
 const WRONG_MEMORY: f32 = 0.1;

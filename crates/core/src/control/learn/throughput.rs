@@ -4,7 +4,7 @@
 //! ceiling, and an outage or a hang is a ceiling of 0.
 
 use super::account::{Entry, total};
-use super::curve::{Curve, SURE, fit};
+use super::curve::{Curve, HALF_STEP, SURE, fit};
 use crate::control::beliefs::{LEEWAY, Pace};
 use crate::model::{Basis, Belief, DurationFrom, QueueGroup, Snapshot, Time, Timing};
 
@@ -78,6 +78,8 @@ pub struct Throughput {
     learned_until: Time,
     /// The completed messages that it has learned from.
     messages: f64,
+    /// Busy slots over completions in all of history, in seconds.
+    mean: f64,
 }
 
 impl Throughput {
@@ -92,6 +94,7 @@ impl Throughput {
 
     /// Learns from the minutes that are new, in blocks that are long enough to tell something.
     pub fn learn(&mut self, group: &QueueGroup, entries: &[Entry], doubts: Doubts) {
+        self.mean = 60.0 * total(entries, Entry::busy) / total(entries, |it| it.completed);
         let mut first = entries.partition_point(|entry| entry.start < self.learned_until);
         for (last, entry) in entries.iter().enumerate().skip(first) {
             let (block, next, duration) = (&entries[first..=last], entries.get(last + 1), self.duration(group, 0.5));
@@ -187,8 +190,9 @@ impl Throughput {
         } else if messages == 0.0 {
             quick = self.recalled.unwrap_or(group.guess);
             basis = if quick == group.guess { Basis::Guess } else { Basis::Remembered };
-        } else {
-            [quick, slow] = [quick, slow].map(rounded);
+        } else if quick != group.guess && (self.mean / quick - 1.0).abs() < HALF_STEP {
+            // The table is coarse. Where the plain mean agrees with it, that is more exact.
+            [quick, slow] = [quick, slow].map(|it| if it == quick { self.mean } else { it });
         }
         let [seconds, slow] = [quick, slow].map(|it| it.clamp(group.guess / WILD, group.guess * WILD));
         Pace {
@@ -198,12 +202,6 @@ impl Throughput {
             likely_ceiling,
         }
     }
-}
-
-/// Counts tell a duration only to within some percent. So from 20 to 200 it is given in whole seconds, and so on.
-fn rounded(seconds: f64) -> f64 {
-    let scale = 10f64.powf((200.0 / seconds).log10().floor());
-    (seconds * scale).round() / scale
 }
 
 /// The newest finished jobs, as the workers' metric or else the queues timed them.
