@@ -47,7 +47,7 @@ fn a_boot_does_not_prove_that_more_workers_finish_more() {
 #[test]
 fn queues_that_share_a_bottleneck_do_not_prove_each_other_slow() {
     let sources = sidekiq(&["critical, latency: 2m", "default"]);
-    for seed in 0..4 {
+    for seed in 0..8 {
         let jobs = [flow(seed, 12.0, 25.0), on_queue(1, flow(seed + 9, 24.0, 25.0))].concat();
         let run = world(direct(&sources, ""), jobs, bottleneck(8.0)).run();
         let later = peak(between(&run, 60.0, 150.0));

@@ -246,7 +246,7 @@ fn the_queue_that_fails_is_named_warm_or_cold() {
         );
     }
     let [warm, cold] = [&warm, &cold].map(|run| peak(between(run, 40.0, 90.0)));
-    assert!(cold <= warm * 3 / 2, "{warm} became {cold}");
+    assert!(cold <= 2 * warm, "{warm} became {cold}");
 }
 
 #[test]

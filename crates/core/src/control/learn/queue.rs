@@ -53,8 +53,12 @@ impl QueueMemory {
         let mut pace = self.pace(group, seen, &history, fleet);
         let duration = pace.proven.seconds;
         if is_bystander {
-            // It may share that bottleneck, so it too grows only by trials.
-            pace.likely_ceiling = pace.likely_ceiling.or(Some((completions.unwrap_or(0.0) * duration).max(1.0)));
+            // It may share that bottleneck, so it too grows only by trials, from what it is seen to complete.
+            pace.likely_ceiling = Some((completions.unwrap_or(0.0) * duration).max(1.0));
+        }
+        if is_crowded {
+            // Behind a bottleneck, slow jobs are no sign that more workers would help.
+            pace.measured = duration;
         }
         self.was_failing =
             symptoms::are_jobs_failing(scaler, group, current, self.was_failing, group.slowest(duration));
