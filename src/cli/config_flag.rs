@@ -83,8 +83,7 @@ impl ConfigFlag {
     async fn deployed(&self, account: &Account) -> Result<Option<Function>> {
         let Some(name) = self.stack.as_ref().or(self.function.as_ref()) else { return Ok(None) };
         let services = account.services().await?;
-        let (aws, web) = (&services.aws, &services.web);
-        let name = if self.stack.is_some() { aws.function_of_stack(web, name).await? } else { name.clone() };
-        Ok(Some(aws.function(web, &name).await?))
+        let name = if self.stack.is_some() { services.function_of_stack(name).await? } else { name.clone() };
+        Ok(Some(services.function(&name).await?))
     }
 }

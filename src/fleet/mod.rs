@@ -137,7 +137,6 @@ impl<'a> Inspection<'a> {
         reading: &FleetReading,
         known_members: &mut KnownMembers,
     ) -> Result<Vec<Member>> {
-        let Services { aws, web, .. } = self.services;
         let read = async {
             match fleet {
                 Fleet::Asg(_) => {
@@ -146,14 +145,14 @@ impl<'a> Inspection<'a> {
                         .retain(|id, names| !names.is_empty() && reading.members.iter().any(|member| member.id == *id));
                     let ids = reading.members.iter().map(|member| member.id.as_str());
                     let new: Vec<_> = ids.filter(|id| !known.contains_key(*id)).collect();
-                    known.extend(aws.host_names(web, &new).await?);
+                    known.extend(self.services.host_names(&new).await?);
                     let named = |member: &Member| Member {
                         names: known.get(&member.id).cloned().unwrap_or_default(),
                         ..member.clone()
                     };
                     Ok(reading.members.iter().map(named).collect())
                 }
-                Fleet::EcsService(service) => ecs_service::members(aws, service, &reading.rollout).await,
+                Fleet::EcsService(service) => ecs_service::members(&self.services.aws, service, &reading.rollout).await,
                 Fleet::EcsTasks(_) => Ok(reading.members.clone()),
             }
         };

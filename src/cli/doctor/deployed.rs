@@ -14,7 +14,7 @@ use crate::tick::{Loader, Origin};
 pub const UNREAD: &str = "deployed_unread";
 
 pub async fn check(services: &Services, config: &Config) -> Vec<Finding> {
-    let (mut findings, listed) = (Findings::about("deployment"), services.aws.functions(&services.web).await);
+    let (mut findings, listed) = (Findings::about("deployment"), services.functions().await);
     let unread = |what| format!("The file was not compared with the deployment: {what}");
     for function in listed.inspect_err(|it| findings.note(UNREAD, unread(it.what.clone()))).unwrap_or_default() {
         // Someone else's function has no such configuration, and a file in a package cannot be read from here.

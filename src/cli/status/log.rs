@@ -71,9 +71,8 @@ impl<'a> Log<'a> {
 
     /// Adds the ticks of that span to their subjects.
     pub async fn read(&mut self, subjects: &mut [Subject<'_>], span: Range<Time>) {
-        let Services { aws, web, .. } = self.services;
         for group in self.groups.clone() {
-            match aws.log_lines(web, &group, &self.pattern, span.clone()).await {
+            match self.services.log_lines(&group, &self.pattern, span.clone()).await {
                 Ok(lines) => lines.iter().for_each(|(at, text)| self.take(&group, *at, text, subjects)),
                 Err(failure) => {
                     self.gaps.push(format!("The log cannot be read. {failure}"));
@@ -128,7 +127,7 @@ async fn candidates(services: &Services, config: &Config) -> Result<Vec<Function
         let is_wanted = |it: &Subject| wanted.iter().any(|own| own.name == it.name && own.fleet() == it.fleet());
         deployed.is_ok_and(|deployed| Subject::all_in(&deployed).iter().any(is_wanted))
     };
-    let mut functions = services.aws.functions(&services.web).await?;
+    let mut functions = services.functions().await?;
     functions.retain(may_run);
     Ok(functions)
 }

@@ -6,10 +6,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Aws;
 use super::ec2::find_text;
 use super::request::Request;
-use crate::io::net::Web;
+use crate::io::Services;
 use crate::model::{Failure, Result};
 
 const FUNCTIONS: &str = "2015-03-31/functions";
@@ -50,18 +49,17 @@ impl Function {
     }
 }
 
-impl Aws {
-    pub async fn function(&self, web: &Web, name: &str) -> Result<Function> {
+impl Services {
+    pub async fn function(&self, name: &str) -> Result<Function> {
         let path = format!("{FUNCTIONS}/{}/configuration", utf8_percent_encode(name, RESERVED));
-        self.ask(web, &Request::get("lambda", path), GET, &format!("function {name:?}")).await
+        self.ask(&Request::get("lambda", path), GET, &format!("function {name:?}")).await
     }
 
     /// Those in the region whose runtime could be ours, fifty to a call.
-    pub async fn functions(&self, web: &Web) -> Result<Vec<Function>> {
+    pub async fn functions(&self) -> Result<Vec<Function>> {
         let (mut all, mut path) = (Vec::new(), FUNCTIONS.to_owned());
         loop {
-            let page: Page =
-                self.ask(web, &Request::get("lambda", path), "lambda:ListFunctions", "the account").await?;
+            let page: Page = self.ask(&Request::get("lambda", path), "lambda:ListFunctions", "the account").await?;
             let is_native = |it: &Function| it.runtime.as_ref().is_none_or(|runtime| runtime.starts_with("provided"));
             all.extend(page.functions.into_iter().filter(is_native));
             let Some(marker) = page.next_marker else { return Ok(all) };
@@ -70,11 +68,11 @@ impl Aws {
     }
 
     /// The name of the resource `Function`, which `template.yaml` and the templates of `stack` all have.
-    pub async fn function_of_stack(&self, web: &Web, stack: &str) -> Result<String> {
+    pub async fn function_of_stack(&self, stack: &str) -> Result<String> {
         let (call, resource) = ("cloudformation:DescribeStackResource", format!("stack {stack:?}"));
         let input = [("StackName", stack), ("LogicalResourceId", "Function")];
         let fix = "Check its name, region and account, and that it has deployed backlog-scaler";
-        let body = self.query(web, call, "2010-05-15", input, &resource).await;
+        let body = self.query(call, "2010-05-15", input, &resource).await;
         let body = body.map_err(|it| if it.denied { it } else { Failure { fix: format!("{fix}."), ..it } })?;
         find_text(&body, "PhysicalResourceId").ok_or_else(|| Failure::new(call, resource, "it has no function", fix))
     }

@@ -6,9 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Aws;
 use super::request::Request;
-use crate::io::net::Web;
+use crate::io::Services;
 use crate::model::{Failure, Result, Time};
 
 const FILTER: &str = "logs:FilterLogEvents";
@@ -34,22 +33,16 @@ struct Event {
     message: String,
 }
 
-impl Aws {
+impl Services {
     /// The lines that match `pattern`, each with its time, oldest first.
-    pub async fn log_lines(
-        &self,
-        web: &Web,
-        group: &str,
-        pattern: &str,
-        span: Range<Time>,
-    ) -> Result<Vec<(Time, String)>> {
+    pub async fn log_lines(&self, group: &str, pattern: &str, span: Range<Time>) -> Result<Vec<(Time, String)>> {
         let [start, end] = [span.start, span.end].map(|time| (time * 1000.0) as i64);
         let mut input = json!({"logGroupName": group, "filterPattern": pattern, "startTime": start, "endTime": end});
         let (mut lines, resource) = (Vec::new(), format!("log group {group:?}"));
         for _ in 0..MOST_PAGES {
             let mut request = Request::json("logs", "Logs_20140328.FilterLogEvents", &input);
             request.patience = PATIENCE;
-            let page: Page = self.ask(web, &request, FILTER, &resource).await?;
+            let page: Page = self.ask(&request, FILTER, &resource).await?;
             lines.extend(page.events.into_iter().map(|event| (event.timestamp / 1000.0, event.message)));
             let Some(token) = page.next_token else { return Ok(lines) };
             input["nextToken"] = token.into();

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Aws;
 use super::explain::{UNREACHED, refusal};
 use super::sign::signature;
-use crate::io::net::{self, Web};
+use crate::io::{Services, net};
 use crate::model::{Failure, Result, causes};
 
 /// One that changes nothing.
@@ -41,32 +41,10 @@ impl Request {
     }
 }
 
-impl Aws {
-    pub(super) async fn send(&self, client: &Client, request: &Request) -> Result<(StatusCode, Vec<u8>), String> {
-        let Request { service, method, path, headers, body, patience } = request;
-        let url = format!("{}/{path}", self.endpoint_in(service, self.region()).trim_end_matches('/'));
-        let signable =
-            SignableRequest::new(method.as_str(), &url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()));
-        let signable = signable.map_err(causes)?;
-        let signature =
-            signature(self.credentials().await?, (service, self.region()), signable, SigningSettings::default())?;
-        net::fetch(|| {
-            let bare = client.request(method.clone(), &url).timeout(*patience).body(body.clone());
-            let headers = signature.headers().chain(headers.iter().map(|&(name, value)| (name, value)));
-            headers.fold(bare, |request, (name, value)| request.header(name, value))
-        })
-        .await
-    }
-
+impl Services {
     /// For a service that answers in JSON. `call` is its name in IAM.
-    pub(super) async fn ask<T: DeserializeOwned>(
-        &self,
-        web: &Web,
-        request: &Request,
-        call: &str,
-        resource: &str,
-    ) -> Result<T> {
-        let sent = self.send(&web.client(None)?, request).await;
+    pub(super) async fn ask<T: DeserializeOwned>(&self, request: &Request, call: &str, resource: &str) -> Result<T> {
+        let sent = self.aws.send(&self.web.client(None)?, request).await;
         let (status, body) = sent.map_err(|cause| Failure::new(call, resource, cause, UNREACHED))?;
         if status.is_success() {
             // The parser's own words could quote a function's variables.
@@ -82,6 +60,24 @@ impl Aws {
             _ => status.as_str(),
         });
         Err(refusal(call, resource, code, error["message"].as_str().or(error["Message"].as_str())))
+    }
+}
+
+impl Aws {
+    pub(super) async fn send(&self, client: &Client, request: &Request) -> Result<(StatusCode, Vec<u8>), String> {
+        let Request { service, method, path, headers, body, patience } = request;
+        let url = format!("{}/{path}", self.endpoint_in(service, self.region()).trim_end_matches('/'));
+        let signable =
+            SignableRequest::new(method.as_str(), &url, headers.iter().copied(), SignableBody::Bytes(body.as_bytes()));
+        let signable = signable.map_err(causes)?;
+        let signature =
+            signature(self.credentials().await?, (service, self.region()), signable, SigningSettings::default())?;
+        net::fetch(|| {
+            let bare = client.request(method.clone(), &url).timeout(*patience).body(body.clone());
+            let headers = signature.headers().chain(headers.iter().map(|&(name, value)| (name, value)));
+            headers.fold(bare, |request, (name, value)| request.header(name, value))
+        })
+        .await
     }
 
     /// Whether FIPS or dual-stack endpoints are switched on.
