@@ -101,8 +101,11 @@ impl Upstream {
         let given = if endpoint.scheme() == "http" { endpoint.socket_addrs(|| None)? } else { Vec::new() };
         ensure!(!given.contains(&address), "the guard's own SQS endpoint is {address}; set that for the worker alone");
         // A proxy would take a loopback address for its own.
-        let client =
-            if given.iter().any(|it| it.ip().is_loopback()) { local.clone() } else { Web::default().client(None)? };
+        let client = if given.iter().any(|it| it.ip().is_loopback()) {
+            local.clone()
+        } else {
+            Web::default().client(None).await?
+        };
 
         let queues = each(queues.iter().enumerate(), |queue| Queue::find(aws, address, queue)).await;
         let queues: Vec<_> = queues.into_iter().collect::<Result<_>>()?;

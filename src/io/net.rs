@@ -1,7 +1,5 @@
 //! Whom to trust over TLS, and HTTP clients for what is not AWS.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +8,7 @@ use reqwest::{Certificate, Client, RequestBuilder, StatusCode};
 use tokio::sync::Semaphore;
 
 use super::clock;
+use super::sharing::Once;
 use crate::model::{Failure, Result, causes};
 
 /// How long one attempt at any call may take.
@@ -50,25 +49,22 @@ fn bad_certificates(origin: impl Display, cause: impl Display) -> Failure {
 
 /// One client, with its open connections, for each private authority and one for the rest.
 #[derive(Default)]
-pub struct Web(RefCell<HashMap<Option<String>, Client>>);
+pub struct Web(Once<Option<String>, Client>);
 
 impl Web {
-    pub fn client(&self, authority: Option<&str>) -> Result<Client> {
-        let key = authority.map(str::to_owned);
-        if let Some(client) = self.0.borrow().get(&key) {
-            return Ok(client.clone());
-        }
-        // A redirect would carry an API key to another host.
-        let mut builder = Client::builder()
-            .timeout(ATTEMPT)
-            .pool_max_idle_per_host(MOST_IDLE)
-            .redirect(reqwest::redirect::Policy::none());
-        if let Some(pem) = authority.map_or_else(trusted, |pem| Ok(Some(pem.into())))? {
-            builder = builder.tls_certs_only(certificates("`ca`", &pem)?);
-        }
-        let client = builder.build().map_err(|error| bad_certificates("`ca`", causes(error)))?;
-        self.0.borrow_mut().insert(key, client.clone());
-        Ok(client)
+    pub async fn client(&self, authority: Option<&str>) -> Result<Client> {
+        let build = async || {
+            // A redirect would carry an API key to another host.
+            let mut builder = Client::builder()
+                .timeout(ATTEMPT)
+                .pool_max_idle_per_host(MOST_IDLE)
+                .redirect(reqwest::redirect::Policy::none());
+            if let Some(pem) = authority.map_or_else(trusted, |pem| Ok(Some(pem.into())))? {
+                builder = builder.tls_certs_only(certificates("`ca`", &pem)?);
+            }
+            builder.build().map_err(|error| bad_certificates("`ca`", causes(error)))
+        };
+        self.0.try_get(authority.map(str::to_owned), build).await
     }
 }
 

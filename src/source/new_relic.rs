@@ -23,7 +23,7 @@ pub async fn read(services: &Services, source: &NewRelic) -> Result<f64> {
          WHERE appName = '{app}' AND metricTimesliceName = 'Instance/Busy' SINCE 5 minutes ago"
     );
     let body = json!({"query": QUERY, "variables": {"account": source.account, "nrql": nrql}});
-    let client = services.web.client(None)?;
+    let client = services.web.client(None).await?;
     // An outage is not waited out here, since the fallback needs the time.
     let reply = net::fetch_within(MOST_MEBIBYTES, || client.post(&source.url).header("Api-Key", key).json(&body)).await;
     let (status, body) = reply.map_err(|cause| fail(&cause, "Check New Relic's status and the route to it"))?;

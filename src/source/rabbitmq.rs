@@ -70,7 +70,7 @@ async fn ask<T: DeserializeOwned>(
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.pop_if_empty().extend(["api", "queues"]).extend(path);
     }
-    let (client, user) = (round.services.web.client(authority.as_deref())?, username.unwrap_or_default());
+    let (client, user) = (round.services.web.client(authority.as_deref()).await?, username.unwrap_or_default());
     let reply = net::fetch(|| client.get(url.clone()).basic_auth(&user, password.as_ref())).await;
     let (status, body) =
         reply.map_err(|cause| fail(&cause, "Check that the broker is up and can be reached, and `ca` for TLS"))?;

@@ -45,7 +45,7 @@ impl Services {
         let (service, action) = call.split_once(':').unwrap_or_default();
         let mut form = url::form_urlencoded::Serializer::new(String::new());
         let form = form.extend_pairs([("Action", action), ("Version", version)]).extend_pairs(input).finish();
-        let sent = self.aws.send(&self.web.client(None)?, &Request::form(service, form)).await;
+        let sent = self.aws.send(&self.web.client(None).await?, &Request::form(service, form)).await;
         let (status, body) = sent.map_err(|cause| Failure::new(call, resource, cause, UNREACHED))?;
         let body = String::from_utf8_lossy(&body).into_owned();
         if status.is_success() {

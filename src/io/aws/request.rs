@@ -44,7 +44,7 @@ impl Request {
 impl Services {
     /// For a service that answers in JSON. `call` is its name in IAM.
     pub(super) async fn ask<T: DeserializeOwned>(&self, request: &Request, call: &str, resource: &str) -> Result<T> {
-        let sent = self.aws.send(&self.web.client(None)?, request).await;
+        let sent = self.aws.send(&self.web.client(None).await?, request).await;
         let (status, body) = sent.map_err(|cause| Failure::new(call, resource, cause, UNREACHED))?;
         if status.is_success() {
             // The parser's own words could quote a function's variables.

@@ -30,7 +30,7 @@ pub async fn read(round: &Round<'_>, source: &Http) -> Result<Reading> {
         headers(services, source)
     )?;
     source.check_url(&url).map_err(|unusable| unusable_url(&source.server, unusable))?;
-    let client = services.web.client(authority.as_deref())?;
+    let client = services.web.client(authority.as_deref()).await?;
     let reply = net::fetch_within(MOST_MEBIBYTES, || client.get(url.clone()).headers(headers.clone())).await;
     let unreached = "Check that the server can be reached, `ca` for TLS, and that `url` asks for little";
     let (status, body) = reply.map_err(|cause| fail(&cause, unreached))?;
