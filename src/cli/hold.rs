@@ -188,7 +188,7 @@ async fn remove_lines(aws: &Aws, parameter: &str, scalers: &[&str]) -> Result<()
             return Ok(());
         }
         aws.put_parameter(parameter, &holds::without(parameter, &text, scalers)?).await?;
-        tokio::time::sleep(clock::span(SETTLE)).await;
+        clock::pause(SETTLE).await;
     }
     Err(Failure::new("releasing", parameter, "the line keeps coming back", "Find what else writes this parameter"))
 }

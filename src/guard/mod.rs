@@ -37,7 +37,8 @@ use self::upstream::{Queue, Upstream};
 use self::watchdog::Watchdog;
 use self::worker::{Signals, Worker};
 use crate::io::aws::Aws;
-use crate::io::{clock, net};
+use crate::io::clock::{self, pause};
+use crate::io::net;
 use crate::model::Failure;
 
 /// In seconds: between the machine's ticks, looks at the metadata, tries to find the group, and the lesser chores.
@@ -69,10 +70,6 @@ struct Guard {
     tally: Tally,
     /// The one that the worker is to get.
     stop_signal: Cell<Signal>,
-}
-
-async fn pause(seconds: f64) {
-    tokio::time::sleep(clock::span(seconds)).await;
 }
 
 /// Returns the worker's status.

@@ -19,7 +19,7 @@ use super::caller::{self, header};
 use super::log::warn;
 use super::upstream::{Queue, Upstream};
 use super::wire::{Call, Reply, TRACE};
-use super::{Guard, TICK, pause};
+use super::{Guard, TICK};
 use crate::io::clock;
 use crate::model::excerpt;
 
@@ -37,7 +37,7 @@ struct Connection {
 pub async fn serve(guard: &'static Guard) {
     while let Some(upstream) = &guard.upstream {
         let Ok((stream, peer)) = upstream.listener.accept().await else {
-            pause(TICK).await;
+            clock::pause(TICK).await;
             continue;
         };
         _ = stream.set_nodelay(true);

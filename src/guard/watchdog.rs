@@ -8,10 +8,11 @@ use std::{env, io};
 
 use backlog_scaler_guard::Trouble;
 
+use super::RETRY_AFTER;
 use super::group::Group;
 use super::log::{say, warn};
-use super::{RETRY_AFTER, pause};
 use crate::io::aws::Aws;
+use crate::io::clock::pause;
 
 /// The instance's id and its group's name. It is set for the second process, which has the guard's own arguments.
 const ASSIGNMENT: &str = "BACKLOG_SCALER_WATCHDOG";

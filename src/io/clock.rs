@@ -20,6 +20,10 @@ pub fn span(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
+pub async fn pause(seconds: f64) {
+    tokio::time::sleep(span(seconds)).await;
+}
+
 #[derive(Clone, Copy)]
 pub struct Deadline(Instant);
 

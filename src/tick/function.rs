@@ -85,7 +85,7 @@ impl Function {
         let minutes = async {
             loop {
                 // Each failure is in the log already.
-                _ = tokio::join!(self.invoke(clock::now() + TIMEOUT), tokio::time::sleep(clock::span(60.0)));
+                _ = tokio::join!(self.invoke(clock::now() + TIMEOUT), clock::pause(60.0));
             }
         };
         tokio::select! {

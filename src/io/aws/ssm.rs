@@ -1,10 +1,9 @@
 //! Parameter Store.
 
-use std::time::Duration;
-
 use aws_sdk_ssm::types::{ParameterTier, ParameterType};
 
 use super::{Aws, Explain, Quota};
+use crate::io::clock::pause;
 use crate::model::{Failure, Result};
 
 const READ: &str = "ssm:GetParameter";
@@ -78,7 +77,7 @@ impl Aws {
 async fn patiently(write: impl AsyncFn() -> Result<()>) -> Result<()> {
     for _ in 0..MOST_WAITS {
         match write().await {
-            Err(failure) if failure.what.contains("Throttl") => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(failure) if failure.what.contains("Throttl") => pause(1.0).await,
             done => return done,
         }
     }

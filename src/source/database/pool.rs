@@ -1,11 +1,9 @@
 //! A few connections for each server, each used by one queue at a time, and replaced when dead or old.
 
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::future::select_all;
 use tokio::sync::Mutex;
-use tokio::time::sleep;
 
 use super::exchange::{Answer, Refusal, Request};
 use super::replica;
@@ -18,9 +16,9 @@ use crate::model::{Database, Framework, Security, Selection, Time};
 /// After a failover the name may lead elsewhere while the old server stays up, so no connection lasts longer.
 const LIFETIME: f64 = 230.0;
 
-/// The most connections that one server's `query` sources use, and how long one waits before it tries the next.
+/// The most connections that one server's `query` sources use, and the seconds before one tries the next.
 const QUERY_LANES: u32 = 4;
-const PATIENCE: Duration = Duration::from_millis(500);
+const PATIENCE: f64 = 0.5;
 
 /// A session, with the time at which it was opened.
 type Slot = Rc<Mutex<Option<(Time, Session)>>>;
@@ -65,7 +63,7 @@ impl Sessions {
         }
         let turns = slots.iter().zip(0u32..).map(|(slot, place)| {
             Box::pin(async move {
-                sleep(PATIENCE * place).await;
+                clock::pause(PATIENCE * f64::from(place)).await;
                 slot.lock().await
             })
         });
