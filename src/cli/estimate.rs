@@ -15,7 +15,7 @@ use crate::config;
 use crate::fleet::policy::{self, Metrics};
 use crate::hindsight::Rival;
 use crate::io::Services;
-use crate::model::{Fleet, Scaler, Statistic};
+use crate::model::{Scaler, Statistic};
 use crate::review::{BaselineInputs, Recording};
 use crate::simulate::rivals::{Policy, Signal, Stepping, Tracking};
 
@@ -108,7 +108,7 @@ fn steps(today: &Today, policy: &policy::Policy, alarm: &MetricAlarm) -> Steppin
     let statistic = alarm.statistic().map(|it| it.as_str()).or(query.and_then(|it| it.stat()));
     let minutes = |seconds: Option<i32>, otherwise: f64| (seconds.map_or(otherwise, f64::from) / 60.0).ceil() as usize;
     // A group's step policy has a warm-up and no cooldown. Any other has one pause for both.
-    let has_cooldown = !matches!(today.fleet, Fleet::Asg(_)) || policy.steps[0].0 == (f64::MIN..f64::MAX);
+    let has_cooldown = !today.fleet.is_asg() || policy.steps[0].0 == (f64::MIN..f64::MAX);
     Stepping {
         threshold: alarm.threshold.unwrap_or(f64::NAN),
         breaches: match alarm.comparison_operator().map_or("", |it| it.as_str()) {

@@ -104,9 +104,8 @@ fn charges(config: &Config, is_busiest: bool) -> Vec<Charge> {
     };
     let gauge_alarms = 2.0 * gauges.iter().filter(|gauge| gauge.scales.is_some()).count() as f64;
     let alarms = 2.0 + tracking_alarms(false) + sum(&|scaler| scaler.health.into()) + alerts + clusters + gauge_alarms;
-    let each_tick = (metrics / 1000.0).ceil()
-        + 2.0 * clusters
-        + count(&|source| matches!(source, Source::Cloudwatch(_) | Source::Msk(_)));
+    let each_tick =
+        (metrics / 1000.0).ceil() + 2.0 * clusters + count(&|source| source.is_cloudwatch() || source.is_msk());
     let megabytes = (ticks * entries * LOG_LINE + MINUTES * LAMBDA_LINES) / 1e6;
 
     let lines = [

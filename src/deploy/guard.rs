@@ -27,7 +27,7 @@ const LONGEST_TIMEOUT: f64 = 450.0;
 /// the key can vouch for.
 pub fn mark_all(config: &mut Config) -> Result<()> {
     for scaler in &mut config.scalers {
-        scaler.guard |= scaler.can_be_guarded() && scaler.sources().any(|source| source.sqs().is_some());
+        scaler.guard |= scaler.can_be_guarded() && scaler.has_sqs();
     }
     ensure!(
         !scalers(config).is_empty(),

@@ -36,6 +36,6 @@ pub fn outcomes(scaler: &Scaler, recording: &Recording) -> (Option<Outcome>, Vec
     let whole = whole.map(|whole| Outcome { kept: whole.kept && each.iter().flatten().all(|it| it.kept), ..whole });
     // SQS records nothing of a queue that is idle. Any other queue with no record may have broken the promise.
     let has_unseen = (scaler.queues.iter().zip(&recording.traffic))
-        .any(|(queue, traffic)| queue.latency.is_some() && traffic.is_none() && queue.source.sqs().is_none());
+        .any(|(queue, traffic)| queue.latency.is_some() && traffic.is_none() && !queue.source.is_sqs());
     (whole.filter(|whole| !(whole.kept && has_unseen)), each)
 }

@@ -105,7 +105,7 @@ impl Review {
         ];
         let mut in_flight = 0.0;
         for (queue, traffic) in scaler.queues.iter().zip(&self.recording.traffic) {
-            let Some(traffic) = traffic.as_ref().filter(|_| queue.source.sqs().is_some()) else { continue };
+            let Some(traffic) = traffic.as_ref().filter(|_| queue.source.is_sqs()) else { continue };
             in_flight += traffic.in_flight_minutes();
             let text =
                 "SQS's counts do not show how long jobs took, so `duration` stands in. Many retries can cause that.";

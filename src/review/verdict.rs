@@ -189,7 +189,7 @@ impl Review {
             caveats.extend(
                 missing(known.minutes_known).map(|n| format!("No age of the {source} was recorded for {n} minutes.")),
             );
-            let is_recorded = source.sqs().is_some() || scaler.extras().any(|it| matches!(it, Extra::Arrivals(_)));
+            let is_recorded = source.is_sqs() || scaler.extras().any(|it| matches!(it, Extra::Arrivals(_)));
             caveats.extend(match known.messages.map(|outcome| (outcome.tally.method, outcome.tally.failed)) {
                 None if is_recorded => Some(format!("Too little was recorded of the {source} to judge its messages.")),
                 None => Some(format!("A verdict on the {source} needs its arrivals. Set `on_time` to record them.")),

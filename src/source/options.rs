@@ -1,6 +1,6 @@
 //! What a scaler's settings mean for how its queues are read. Lengths of time are in seconds.
 
-use crate::model::{DurationFrom, HOUR, Mode, QueueGroup, ScaleIn, Scaler, Stage};
+use crate::model::{HOUR, Mode, QueueGroup, ScaleIn, Scaler, Stage};
 
 /// A clean-up that is on has run this long after a worker came up, with time to spare for a policy's alarm.
 const CLEAN_UP: f64 = 600.0;
@@ -68,7 +68,7 @@ impl CountLimit {
     fn of(scaler: &Scaler) -> Option<Self> {
         let largest = scaler.highest_max(scaler.bounds.max?);
         let slots = f64::from(largest) * scaler.slots;
-        let is_seen = |group: &QueueGroup| !matches!(group.duration_from, DurationFrom::Metric(_));
+        let is_seen = |group: &QueueGroup| !group.duration_from.is_metric();
         let direct = match &scaler.mode {
             Mode::Direct { direct, .. } if direct.groups.iter().all(is_seen) => direct,
             Mode::Publish { .. } => {

@@ -23,7 +23,7 @@ const USUAL_STOP_TIMEOUT: i32 = 30;
 
 /// Returns whether the fleet is set up for `guard`. Where that keeps no job safe, a warning says so.
 pub async fn check(reads: &Reads<'_>, scaler: &Scaler, fleet: &Fleet, findings: &mut Findings) -> bool {
-    if !scaler.guard && !has_sqs(scaler) {
+    if !scaler.guard && !scaler.has_sqs() {
         return false;
     }
     let checked = match fleet {
@@ -83,7 +83,7 @@ async fn check_protection(reads: &Reads<'_>, scaler: &Scaler, fleet: &Fleet, fin
     };
 
     // With no queue, `guard` keeps every task protected, busy or not.
-    if let (Fleet::EcsService(_), false, 1..) = (fleet, has_sqs(scaler), reading.state.serving) {
+    if let (Fleet::EcsService(_), false, 1..) = (fleet, scaler.has_sqs(), reading.state.serving) {
         match protected {
             0 => findings.warning(NOT_WORKING, format!("{sign}, and no task is protected."), READ_ITS_LOG),
             _ => findings.note(GUARDED, format!("{protected} of {} tasks are protected.", reading.state.serving)),
@@ -128,10 +128,6 @@ async fn check_protection(reads: &Reads<'_>, scaler: &Scaler, fleet: &Fleet, fin
         (_, false, _) => findings.note(UNGUARDED, format!("{sign}.")),
     }
     Ok(is_set_up)
-}
-
-fn has_sqs(scaler: &Scaler) -> bool {
-    scaler.sources().any(|source| source.sqs().is_some())
 }
 
 async fn has_hook(aws: &Aws, group: &str) -> Result<bool> {

@@ -199,7 +199,7 @@ async fn measure(round: &Round<'_>, source: &Source) -> Result<Option<Sample>> {
 fn login_keys(probe: &Source, server: &Server) -> Vec<(&'static str, String)> {
     let mut keys = match server.url.literal_url() {
         Some(url) if probe.holds_password() => {
-            vec![("url", without_password(url, matches!(probe, Source::Redis(_)))), ("password", PASSWORD.to_owned())]
+            vec![("url", without_password(url, probe.is_redis())), ("password", PASSWORD.to_owned())]
         }
         Some(url) => vec![("url", url.to_string())],
         None => vec![("url", server.url.to_string())],

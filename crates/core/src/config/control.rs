@@ -138,7 +138,7 @@ impl ModeInputs<'_> {
             Ok(group)
         });
         let groups = groups.collect::<Result<Vec<_>, Problem>>()?;
-        let is_one_metric = groups.len() > 1 && matches!(self.duration_from, DurationFrom::Metric(_));
+        let is_one_metric = groups.len() > 1 && self.duration_from.is_metric();
         require(!is_one_metric, "duration_from", "one metric cannot time queues that differ; use `queue` or `config`")?;
         Ok(groups)
     }

@@ -3,7 +3,7 @@
 use super::beliefs::{FleetEstimate, lead};
 use crate::metric::EffectiveBounds;
 use crate::model::{
-    Bounds, Code, HoldKind, Mode, Reason, Scaler, Snapshot, policy_period, policy_reaction, timestamp, whole_workers,
+    Bounds, Code, HoldKind, Reason, Scaler, Snapshot, policy_period, policy_reaction, timestamp, whole_workers,
 };
 
 pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (EffectiveBounds, Vec<Reason>) {
@@ -27,9 +27,7 @@ pub fn in_force(scaler: &Scaler, seen: &Snapshot, estimate: &FleetEstimate) -> (
     }
     // `direct` weighs each queue's limit itself.
     let at_once = seen.queues.iter().map(|queue| queue.reading.limit?.at_once).sum::<Option<f64>>();
-    let useful = at_once
-        .filter(|_| !matches!(scaler.mode, Mode::Direct { .. }))
-        .map(|slots| whole_workers(slots / scaler.slots));
+    let useful = at_once.filter(|_| !scaler.mode.is_direct()).map(|slots| whole_workers(slots / scaler.slots));
     (EffectiveBounds { bounds, sheds, wakes: bounds.min > scaler.bounds.min, useful }, reasons)
 }
 

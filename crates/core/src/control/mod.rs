@@ -81,7 +81,7 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
 
     let is_unsure = !beliefs.risk.may_busy_worker_go() || scaler.grace.or(seen.safeguards.stop_timeout).is_none();
     plan.seeks_safeguards = is_unsure && beliefs.busy > 0 && (would_shrink(seen, &beliefs, &plan) || removed > 0);
-    let is_measured = matches!(scaler.mode, Mode::Direct { .. }) || scaler.remembers_unseen_jobs();
+    let is_measured = scaler.mode.is_direct() || scaler.remembers_unseen_jobs();
     let plan = Plan {
         measure,
         target,
@@ -125,7 +125,7 @@ fn size(
     limits: EffectiveBounds,
     has_recalled: bool,
 ) -> (Plan, Option<u32>) {
-    let is_steps = matches!(scaler.mode, Mode::Steps { .. });
+    let is_steps = scaler.mode.is_steps();
     let caps: Vec<_> = if is_steps {
         cap::crashes(beliefs).into_iter().chain(steps::cap(scaler, seen, limits)).collect()
     } else {

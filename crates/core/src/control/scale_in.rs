@@ -96,7 +96,7 @@ impl Risk {
         let Some(job) = self.slow_job.map(|job| Seconds(job.ceil())) else {
             return "Set `longest` to the time that a slow job takes.".to_owned();
         };
-        let is_on_ecs = !matches!(scaler.fleet(), Some(Fleet::Asg(_)));
+        let is_on_ecs = !scaler.fleet().is_some_and(Fleet::is_asg);
         if self.at_usual_pace().may_busy_worker_go() {
             "The fleet shrinks again once jobs are back to their usual pace.".to_owned()
         } else if is_on_ecs && job.0 <= TWO_MINUTES && scaler.grace.is_none() {

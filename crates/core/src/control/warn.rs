@@ -3,7 +3,7 @@
 use super::beliefs::{Beliefs, LEEWAY, QueueEstimate, Spending, Supply};
 use super::{cap, late, want};
 use crate::model::{
-    Basis, Belief, Code, Count, FleetState, Mode, Obstacle, Reason, Scaler, Seconds, Snapshot, brief, excerpt,
+    Basis, Belief, Code, Count, FleetState, Obstacle, Reason, Scaler, Seconds, Snapshot, brief, excerpt,
 };
 
 /// The characters of AWS's own text that a reason repeats.
@@ -130,7 +130,7 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
     let Some(FleetState { serving, desired, .. }) = seen.fleet.map(|_| beliefs.fleet.found) else { return Vec::new() };
     let mut reasons = Vec::new();
     if scaler.shadow {
-        let is_followed = matches!(scaler.mode, Mode::Publish { .. } | Mode::Retarget { .. });
+        let is_followed = scaler.mode.is_publish() || scaler.mode.is_retarget();
         let text = "In shadow, but the metric is still published: a policy that follows it will size the fleet.";
         reasons.push(if is_followed { Code::Shadow.because(text) } else { Code::shadow() });
     }

@@ -112,7 +112,7 @@ pub fn replay(scaler: &Scaler, traffic: &[Option<Traffic>], (from, to): Span, se
     for (place, (queue, traffic)) in scaler.queues.iter().zip(traffic).enumerate() {
         // SQS records nothing of a queue that is idle.
         let (source, is_repeat) = (&queue.source, scaler.sources().take(place).any(|it| *it == queue.source));
-        ensure!(traffic.is_some() || source.sqs().is_some(), "no arrivals at the {source} were recorded");
+        ensure!(traffic.is_some() || source.is_sqs(), "no arrivals at the {source} were recorded");
         let Some(traffic) = traffic.as_ref().filter(|_| !is_repeat) else { continue };
         let (Jobs { means, spread }, mut owed) = (Jobs::of(traffic, &traffic.waits()), 0.0);
         for (minute, (arrived, mean)) in traffic.arrived.iter().zip(means).enumerate() {

@@ -11,7 +11,7 @@ use super::time::Time;
 /// The termination hook that `stack` writes, and `guard` serves.
 pub const GUARD_HOOK: &str = "backlog-scaler-guard";
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display, strum::EnumIs)]
 pub enum Fleet {
     /// An Auto Scaling group, by name.
     #[display("group {_0:?}")]

@@ -161,7 +161,7 @@ impl Scaler {
     }
 
     fn add_group_needs<'a>(&'a self, index: usize, group: &'a QueueGroup, needs: &mut Vec<Need<'a>>) {
-        let from_queue = group.duration_from == DurationFrom::Queue;
+        let from_queue = group.duration_from.is_queue();
         let mut learns = false;
         for &place in &group.places {
             let source = &self.queues[place].source;
@@ -173,7 +173,7 @@ impl Scaler {
             }
             // In shadow, `report` replays them.
             let is_replayed = self.shadow && self.sets_size() && source.offers().record > Record::Metrics;
-            if source.sqs().is_none() && (self.on_time().is_some() || is_replayed) {
+            if !source.is_sqs() && (self.on_time().is_some() || is_replayed) {
                 needs.push(Need::Publish(Extra::Arrivals(place)));
             }
         }

@@ -315,11 +315,15 @@ impl Scaler {
 
     /// The seconds that `guard` gives a worker whose queue it cannot see, as `--max-wait` does by default.
     pub fn guards_wait(&self) -> Option<f64> {
-        (!self.runs_tasks() && self.sources().all(|source| source.sqs().is_none())).then_some(2.0 * HOUR)
+        (!self.runs_tasks() && !self.has_sqs()).then_some(2.0 * HOUR)
+    }
+
+    pub fn has_sqs(&self) -> bool {
+        self.sources().any(Source::is_sqs)
     }
 
     pub fn is_on_sqs(&self) -> bool {
-        self.sources().all(|source| source.sqs().is_some())
+        self.sources().all(Source::is_sqs)
     }
 
     pub fn runs_tasks(&self) -> bool {
@@ -358,7 +362,7 @@ pub fn policy_period(fleet: Option<&Fleet>, interval: f64) -> f64 {
     if fleet.is_none_or(|fleet| fleet.abilities().reads_seconds) { interval } else { 60.0 }
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema, EnumIs)]
 #[serde(rename_all = "snake_case")]
 pub enum DurationFrom {
     /// From whatever the queue shows of finished work.

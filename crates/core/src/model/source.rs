@@ -9,7 +9,7 @@ use super::secret::Secret;
 use super::series::{Latest, Series, dimension};
 use super::server_url::{Scheduler, Server, UrlParameter};
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Display)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Display, strum::EnumIs)]
 pub enum Source {
     Sqs(Sqs),
     Redis(Redis),
@@ -192,11 +192,11 @@ impl Source {
     pub fn holds_password(&self) -> bool {
         let Some(server) = self.server() else { return false };
         let Some(url) = server.url.literal_url() else { return false };
-        if let Self::Http(_) = self {
+        if self.is_http() {
             return Http::has_credentials(&url);
         }
         // A broker's user is of no use without a password, and redis-cli reads `redis://x@host` as the password x.
-        let is_lone = !matches!(self, Self::Database(_)) && !url.username().is_empty() && server.password.is_none();
+        let is_lone = !self.is_database() && !url.username().is_empty() && server.password.is_none();
         is_lone || url.password().is_some() || UrlParameter::all(&url).iter().any(UrlParameter::is_password)
     }
 

@@ -94,7 +94,7 @@ impl<'a> Configured<'a> {
                     recalled.extras.push((extra, shown(extra, now - self.scaler.recalls_from(extra, now))))
                 }
                 Need::Calendar(place) => {
-                    let points = if self.scaler.queues[place].source.sqs().is_some() {
+                    let points = if self.scaler.queues[place].source.is_sqs() {
                         let minutes = sight::history(view, place, Memory::CALENDAR, self.origin).into_iter();
                         minutes.filter_map(|minute| Some((minute.start, minute.arrived?))).collect()
                     } else {
@@ -153,7 +153,7 @@ impl<'a> Configured<'a> {
         policy.record(plan.measure?.value, view);
         let size = size.filter(|&size| size > view.fleet.desired || self.scaler.scale_in != ScaleIn::Never)?;
         // From zero, Application Auto Scaling adds a single task.
-        Some(if !matches!(self.scaler.fleet(), Some(Fleet::Asg(_))) && view.fleet.desired == 0 { 1 } else { size })
+        Some(if !self.scaler.fleet().is_some_and(Fleet::is_asg) && view.fleet.desired == 0 { 1 } else { size })
     }
 }
 

@@ -89,7 +89,7 @@ pub fn adapted(scaler: &Scaler, latency: f64, duration: f64, is_dated: bool) -> 
     let group = Fleet::Asg(String::new());
     let period = policy_period(scaler.fleet(), scaler.interval);
     let from_queue = |from: &mut DurationFrom| {
-        if matches!(from, DurationFrom::Metric(_)) {
+        if from.is_metric() {
             *from = DurationFrom::Queue;
         }
     };

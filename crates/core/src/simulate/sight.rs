@@ -33,7 +33,7 @@ pub fn reading(scaler: &Scaler, place: usize, view: &View, origin: Time) -> Read
         reading.timing = Timing::of(queue.durations.iter().copied());
     }
     // RabbitMQ has an age only if publishers stamp their messages.
-    if offers.age && !matches!(source, Source::Sqs(_) | Source::Rabbitmq(_)) {
+    if offers.age && !source.is_sqs() && !source.is_rabbitmq() {
         let first_attempt = queue.takeable.front().filter(|_| queue.failed == 0 || !offers.due);
         let age = first_attempt.map(|&message| view.now - view.messages[message].arrival);
         reading.age = age.or(queue.takeable.is_empty().then_some(0.0));
@@ -73,7 +73,7 @@ fn totals(source: &Source, place: usize, view: &View) -> Totals {
     let covered = if is_shared { view.queues } else { &view.queues[place..=place] };
     let (completed, failed, held) =
         covered.iter().fold((0, 0, 0), |sum, q| (sum.0 + q.completed, sum.1 + q.failed, sum.2 + q.held + q.orphaned));
-    let counts_arrivals = matches!(source, Source::Rabbitmq(_)) || matches!(layout, Some(Layout::Stream { .. }));
+    let counts_arrivals = source.is_rabbitmq() || matches!(layout, Some(Layout::Stream { .. }));
     Totals {
         arrived: counts_arrivals.then_some(own.arrived),
         received: counts_arrivals.then_some(own.received),

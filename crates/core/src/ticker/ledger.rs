@@ -73,7 +73,7 @@ impl Ledgers {
             let group = scaler.groups().iter().find(|group| group.places.contains(&queue.place));
             let guess = group.map(|it| it.guess).or(scaler.times_for_safety(queue.place).then_some(SHORT_JOB))?;
             let is_read =
-                scaler.queues[queue.place].source.sqs().is_none() && queue.reading.counts.waiting.number().is_some();
+                !scaler.queues[queue.place].source.is_sqs() && queue.reading.counts.waiting.number().is_some();
             is_read.then_some((queue.place, queue.reading, guess))
         });
         let kept: Vec<_> = kept.collect();

@@ -13,7 +13,7 @@ pub use self::placement::Placement;
 use super::beliefs::Beliefs;
 use super::members::Directory;
 use super::resolve::Resolution;
-use crate::model::{Code, Departures, Fleet, Member, Plan, Reading, Scaler, Snapshot};
+use crate::model::{Code, Departures, Member, Plan, Reading, Scaler, Snapshot};
 
 /// For the first fleet, and for the fallback.
 pub fn place(
@@ -51,7 +51,7 @@ fn place_one(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     }
     let mut placement = Placement::of(part.wanted);
     // ECS keeps no desired count for standalone tasks, so those that go are always named.
-    if matches!(part.fleet, Fleet::EcsTasks(_)) {
+    if part.fleet.is_ecs_tasks() {
         let surplus = part.members.fleet.desired.saturating_sub(part.wanted) as usize;
         placement.departures.remove = part.listed.iter().take(surplus).map(|task| task.id.clone()).collect();
     }
