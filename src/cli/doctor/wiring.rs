@@ -22,7 +22,7 @@ pub fn check_policies(
 ) {
     if scaler.writes_size() && !are_suspended {
         for Policy { name, .. } in policies.iter().filter(|policy| policy.enabled) {
-            let text = format!("The policy {name:?} also sizes this fleet, and will undo `{}`.", scaler.mode.name());
+            let text = format!("The policy {name:?} also sizes this fleet, and will undo `{}`.", scaler.mode);
             findings.error("rival_policy", text, "Suspend, disable or delete the policy, or set `shadow: true`.");
         }
     }

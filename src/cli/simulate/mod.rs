@@ -161,7 +161,7 @@ impl Simulate {
             eprintln!("note: schedules are left out, since the arrivals have no dates");
         }
         let (latency, startup) = (Seconds(conditions.tightest()), Seconds(conditions.startup));
-        let (mode, interval, min, max) = (scaler.mode.name(), scaler.interval, conditions.min, conditions.max);
+        let (mode, interval, min, max) = (&scaler.mode, scaler.interval, conditions.min, conditions.max);
         let title =
             format!("{name}: {mode} every {interval} s, promise {latency}, start-up {startup}, {min} to {max} workers");
 

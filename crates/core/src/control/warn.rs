@@ -151,9 +151,9 @@ pub fn of_fleet(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs) -> Vec<Reas
     let Supply { refusal, second_refusal, .. } = beliefs.fleet.supply;
     for (refusal, place) in [(refusal, ""), (second_refusal, "In the fallback: ")] {
         reasons.extend(refusal.map(|it| {
-            let (cause, quote) = (it.obstacle().sentence(), excerpt(&it.text, QUOTED));
+            let (cause, quote) = (it.obstacle(), excerpt(&it.text, QUOTED));
             // Nothing but a person ends a suspension.
-            let code = if it.obstacle() == Obstacle::Suspended { Code::NotDelivered } else { Code::Refused };
+            let code = if cause == Obstacle::Suspended { Code::NotDelivered } else { Code::Refused };
             code.because(format!("{place}{cause}. AWS says: {quote:?}"))
         }));
     }

@@ -4,9 +4,11 @@ use std::iter::Sum;
 use std::ops::Add;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+/// In JSON it is its number, or null.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(untagged)]
 pub enum Count {
     Exactly(u64),
     /// A bounded read ended early, or part of a sum is unknown.
@@ -50,12 +52,6 @@ impl Add for Count {
             (None, None) if self == other => self,
             (None, None) => Self::Failed,
         }
-    }
-}
-
-impl Serialize for Count {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        self.number().serialize(out)
     }
 }
 

@@ -77,10 +77,6 @@ pub enum Extra {
 }
 
 impl Extra {
-    pub fn name(self) -> &'static str {
-        self.into()
-    }
-
     pub fn unit(self) -> &'static str {
         match self {
             Self::Duration(_) | Self::Startup | Self::Age(_) => "Seconds",
@@ -224,6 +220,6 @@ impl Scaler {
         };
         let mut dimensions = dimension("Scaler", &self.name);
         dimensions.extend(label.map(|label| ("Queue".to_owned(), label.clone())));
-        Series::new(&self.metric.series.namespace, extra.name(), dimensions)
+        Series::new(&self.metric.series.namespace, extra.into(), dimensions)
     }
 }

@@ -50,13 +50,19 @@ pub struct Refusal {
     pub text: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, derive_more::Display)]
 pub enum Obstacle {
+    #[display("AWS has no capacity for the fleet; more zones or instance types may help")]
     NoCapacity,
+    #[display("A quota keeps the fleet from growing; ask for it to be raised")]
     Quota,
+    #[display("The fleet's subnets have no free addresses")]
     NoAddresses,
+    #[display("The fleet's workers cannot start; check their image and their launch settings")]
     BadImage,
+    #[display("The group's launches are suspended; resume its Launch process")]
     Suspended,
+    #[display("AWS did not launch the fleet's workers")]
     Other,
 }
 
@@ -79,19 +85,6 @@ impl Refusal {
         let text = self.text.to_lowercase().replace(' ', "");
         let found = Self::SIGNS.iter().find(|(_, signs)| signs.iter().any(|sign| text.contains(sign)));
         found.map_or(Obstacle::Other, |&(obstacle, _)| obstacle)
-    }
-}
-
-impl Obstacle {
-    pub fn sentence(self) -> &'static str {
-        match self {
-            Self::NoCapacity => "AWS has no capacity for the fleet; more zones or instance types may help",
-            Self::Quota => "A quota keeps the fleet from growing; ask for it to be raised",
-            Self::NoAddresses => "The fleet's subnets have no free addresses",
-            Self::BadImage => "The fleet's workers cannot start; check their image and their launch settings",
-            Self::Suspended => "The group's launches are suspended; resume its Launch process",
-            Self::Other => "AWS did not launch the fleet's workers",
-        }
     }
 }
 

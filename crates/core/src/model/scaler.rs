@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use strum::{EnumIs, IntoStaticStr};
+use strum::EnumIs;
 
 use super::count::Stage;
 use super::fleet::{Fleet, FleetState};
@@ -61,7 +61,7 @@ pub struct Queue {
 }
 
 /// Who turns the backlog into a fleet size.
-#[derive(Debug, Clone, PartialEq, EnumIs, IntoStaticStr)]
+#[derive(Debug, Clone, PartialEq, EnumIs, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Mode {
     /// Nobody: there is no fleet, and the backlog itself is published.
@@ -197,12 +197,6 @@ pub enum Divisor {
 impl Divisor {
     pub fn of(self, fleet: FleetState) -> u32 {
         if self == Self::All { fleet.all } else { fleet.serving }
-    }
-}
-
-impl Mode {
-    pub fn name(&self) -> &'static str {
-        self.into()
     }
 }
 
