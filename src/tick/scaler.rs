@@ -270,7 +270,7 @@ async fn steps(tick: &Tick<'_>, scaler: &Scaler) -> Option<Result<StepRule>> {
         Mode::Steps { steps: Steps::Live { parameter, base }, .. } => {
             Some(tick.parameter(parameter).await.and_then(|text| {
                 let (resource, fix) = (format!("parameter {parameter:?}"), "The fleet is held until it is mended");
-                step_rule(*base, &text).map_err(|problem| Failure::new("reading the steps", resource, problem, fix))
+                step_rule(base, &text).map_err(|problem| Failure::new("reading the steps", resource, problem, fix))
             }))
         }
         _ => None,

@@ -118,7 +118,7 @@ impl Simulate {
         ensure!(scalers.len() == 1, "choose one scaler with --scaler; the configuration has: {names}");
         let mut scaler = scalers.remove(0);
         if let Mode::Steps { steps, .. } = &mut scaler.mode
-            && let Steps::Live { base, .. } = *steps
+            && let Steps::Live { base, .. } = steps
         {
             let rule = step_rule(base, "{}").map_err(|problem| problem.unplaced());
             *steps = Steps::Fixed(rule.context("simulate reads no live parameter, so give the steps inline")?);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::document::Node;
 use super::problem::{Problem, Under, missing, require};
 use crate::model::{
-    Direct, DurationFrom, Fleet, Mode, PartialRule, Promise, Queue, QueueGroup, Retarget, Seconds, StepRule, Steps,
+    Direct, DurationFrom, Fleet, Mode, Promise, Queue, QueueGroup, Retarget, Seconds, StepKeys, StepRule, Steps,
     policy_period,
 };
 
@@ -37,26 +37,6 @@ pub struct RetargetKeys {
     every: Option<Seconds>,
     min_target: Option<f64>,
     max_target: Option<f64>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(rename = "Steps")]
-pub struct StepKeys {
-    /// A Parameter Store parameter holding any of the other keys, as YAML or JSON. Read at each tick.
-    parameter: Option<String>,
-    /// The least size while the backlog is not below `scale_in_below`.
-    desired: Option<u32>,
-    min: Option<u32>,
-    max: Option<u32>,
-    /// In messages.
-    scale_out_above: Option<f64>,
-    /// In messages.
-    scale_in_below: Option<f64>,
-    /// One if left out.
-    increment: Option<u32>,
-    /// Five minutes if left out.
-    cooldown: Option<Seconds>,
 }
 
 /// The scaler's other settings, as far as a mode draws on them.
@@ -102,7 +82,7 @@ impl ControlKeys {
                 inputs.check_time(promise, &fleet)?;
                 Mode::Retarget { fleet, retarget }
             }
-            Self::Steps(keys) => Mode::Steps { fleet, steps: keys.resolve().under("control.steps")? },
+            Self::Steps(keys) => Mode::Steps { fleet, steps: steps(keys).under("control.steps")? },
         })
     }
 }
@@ -167,45 +147,37 @@ impl RetargetKeys {
     }
 }
 
-impl StepKeys {
-    fn resolve(self) -> Result<Steps, Problem> {
-        let base = self.over(PartialRule::default());
-        Ok(match self.parameter {
-            Some(name) => Steps::Live { parameter: name.trim_start_matches("ssm:").to_owned(), base },
-            None => Steps::Fixed(complete(base)?),
-        })
-    }
-
-    fn over(&self, base: PartialRule) -> PartialRule {
-        PartialRule {
-            desired: self.desired.or(base.desired),
-            min: self.min.or(base.min),
-            max: self.max.or(base.max),
-            scale_out_above: self.scale_out_above.or(base.scale_out_above),
-            scale_in_below: self.scale_in_below.or(base.scale_in_below),
-            increment: self.increment.or(base.increment),
-            cooldown: self.cooldown.map(|cooldown| cooldown.0).or(base.cooldown),
-        }
-    }
+fn steps(mut base: StepKeys) -> Result<Steps, Problem> {
+    Ok(match base.parameter.take() {
+        Some(name) => Steps::Live { parameter: name.trim_start_matches("ssm:").to_owned(), base },
+        None => Steps::Fixed(complete(&base, &StepKeys::default())?),
+    })
 }
 
 /// The rule with the keys in a parameter's text laid over `base`.
-pub fn step_rule(base: PartialRule, live: &str) -> Result<StepRule, Problem> {
+pub fn step_rule(base: &StepKeys, live: &str) -> Result<StepRule, Problem> {
     let node = Node::parse(live)?;
-    let rule = StepKeys::deserialize(&node).and_then(|live| complete(live.over(base)));
+    let rule = StepKeys::deserialize(&node).and_then(|live| complete(&live, base));
     rule.map_err(|problem| problem.located("its value", &node))
 }
 
-fn complete(given: PartialRule) -> Result<StepRule, Problem> {
-    let min = given.min.unwrap_or(0);
+/// What `given` leaves out is taken from `base`.
+fn complete(given: &StepKeys, base: &StepKeys) -> Result<StepRule, Problem> {
+    let min = given.min.or(base.min).unwrap_or(0);
     let rule = StepRule {
-        desired: given.desired.unwrap_or(min),
+        desired: given.desired.or(base.desired).unwrap_or(min),
         min,
-        max: given.max.ok_or_else(|| missing("max", "add it"))?,
-        scale_out_above: given.scale_out_above.ok_or_else(|| missing("scale_out_above", "add it"))?,
-        scale_in_below: given.scale_in_below.ok_or_else(|| missing("scale_in_below", "add it"))?,
-        increment: given.increment.unwrap_or(1),
-        cooldown: given.cooldown.unwrap_or(300.0),
+        max: given.max.or(base.max).ok_or_else(|| missing("max", "add it"))?,
+        scale_out_above: given
+            .scale_out_above
+            .or(base.scale_out_above)
+            .ok_or_else(|| missing("scale_out_above", "add it"))?,
+        scale_in_below: given
+            .scale_in_below
+            .or(base.scale_in_below)
+            .ok_or_else(|| missing("scale_in_below", "add it"))?,
+        increment: given.increment.or(base.increment).unwrap_or(1),
+        cooldown: given.cooldown.or(base.cooldown).map_or(300.0, |cooldown| cooldown.0),
     };
     require(rule.min <= rule.max, "min", "cannot be above `max`")?;
     require((rule.min..=rule.max).contains(&rule.desired), "desired", "must be from `min` to `max`")?;

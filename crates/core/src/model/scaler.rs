@@ -11,7 +11,7 @@ use super::purchase::{Budget, FallbackFleet};
 use super::schedule::Schedule;
 use super::series::Series;
 use super::source::{Exit, Source};
-use super::time::HOUR;
+use super::time::{HOUR, Seconds};
 
 /// A job of up to this many seconds is short: many finish while a worker boots, and Spot's notice covers one.
 pub const SHORT_JOB: f64 = 120.0;
@@ -126,7 +126,7 @@ pub enum Steps {
     /// A parameter's keys are laid over `base` at each tick.
     Live {
         parameter: String,
-        base: PartialRule,
+        base: StepKeys,
     },
 }
 
@@ -141,16 +141,25 @@ pub struct StepRule {
     pub cooldown: f64,
 }
 
-/// A [`StepRule`] that a parameter may complete.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct PartialRule {
+// A `StepRule` as it is written, which a parameter may complete.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Steps")]
+pub struct StepKeys {
+    /// A Parameter Store parameter holding any of the other keys, as YAML or JSON. Read at each tick.
+    pub parameter: Option<String>,
+    /// The least size while the backlog is not below `scale_in_below`.
     pub desired: Option<u32>,
     pub min: Option<u32>,
     pub max: Option<u32>,
+    /// In messages.
     pub scale_out_above: Option<f64>,
+    /// In messages.
     pub scale_in_below: Option<f64>,
+    /// One if left out.
     pub increment: Option<u32>,
-    pub cooldown: Option<f64>,
+    /// Five minutes if left out.
+    pub cooldown: Option<Seconds>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
