@@ -124,7 +124,7 @@ async fn set(aws: &Aws, config: &Config, hold: &Hold, errors: &mut Vec<String>) 
         let name = &scaler.name;
         let written = async {
             let parameter = check_can_hold(config, scaler)?;
-            aws.put_parameter(&parameter, &holds::render(&[(name.clone(), hold.clone())].into())).await?;
+            aws.put_parameter(&parameter, &holds::render(name, hold)).await?;
             anyhow::Ok(parameter)
         };
         match written.await {

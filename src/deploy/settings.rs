@@ -53,8 +53,10 @@ pub fn add(template: &mut Template, config: &Config, kept_in: Option<&str>) -> R
         return Ok(Delivery { variables, parameters: Some(name.to_owned()), ids });
     }
     let mut header = json!({"namespace": config.namespace, "interval": format!("{}s", config.interval)});
-    if config.holds_path().is_none() {
-        header["holds"] = config.holds.as_deref().map_or(false.into(), Value::from);
+    if config.holds.is_none() {
+        header["holds"] = false.into();
+    } else if let Some(parameter) = config.shared_holds() {
+        header["holds"] = parameter.into();
     }
     let add_to = |document: &mut Value, entry: &Entry| {
         let mut listed: Vec<Value> = document[entry.section].as_array_mut().map(std::mem::take).unwrap_or_default();

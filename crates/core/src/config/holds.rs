@@ -42,11 +42,6 @@ fn level(name: &str) -> String {
 }
 
 impl Config {
-    /// The path under which each scaler has a parameter of its own, if `holds` is left out.
-    pub fn holds_path(&self) -> Option<&str> {
-        self.holds.as_deref().filter(|name| name.ends_with('/'))
-    }
-
     /// The same whatever `holds` names. Parameter Store has no conditional write, so no two scalers share what `hold` sets.
     pub fn own_holds(&self) -> Option<String> {
         self.holds.as_ref().map(|_| usual_path(&self.namespace))
@@ -214,27 +209,24 @@ fn parse_whole(origin: &str, text: &str) -> Result<Holds, Problem> {
     Ok(entries.iter().map(|(name, keys)| (name.clone(), hold(name, keys))).collect())
 }
 
-/// Text that [`parse`] reads back. A parameter cannot be empty.
-pub fn render(holds: &BTreeMap<String, Hold>) -> String {
-    let lines = holds.iter().map(|(name, hold)| {
-        let (size, min, max) = match hold.kind {
-            HoldKind::Between { min, max } if min == max => (min, None, None),
-            HoldKind::Between { min, max } => (None, min, max),
-            HoldKind::Freeze => (None, None, None),
-        };
-        let keys = [
-            ("size", json!(size)),
-            ("min", json!(min)),
-            ("max", json!(max)),
-            ("freeze", json!((hold.kind == HoldKind::Freeze).then_some(true))),
-            ("until", json!(timestamp(hold.until))),
-            ("note", json!(hold.note)),
-        ];
-        let given = keys.iter().filter(|(_, value)| !value.is_null());
-        let given = given.map(|(key, value)| format!("{key}: {}", inert(value))).join(", ");
-        format!("{}: {{{given}}}\n", inert(&json!(name)))
-    });
-    if holds.is_empty() { "{}".to_owned() } else { lines.collect() }
+/// A line that [`parse`] reads back.
+pub fn render(name: &str, hold: &Hold) -> String {
+    let (size, min, max) = match hold.kind {
+        HoldKind::Between { min, max } if min == max => (min, None, None),
+        HoldKind::Between { min, max } => (None, min, max),
+        HoldKind::Freeze => (None, None, None),
+    };
+    let keys = [
+        ("size", json!(size)),
+        ("min", json!(min)),
+        ("max", json!(max)),
+        ("freeze", json!((hold.kind == HoldKind::Freeze).then_some(true))),
+        ("until", json!(timestamp(hold.until))),
+        ("note", json!(hold.note)),
+    ];
+    let given = keys.iter().filter(|(_, value)| !value.is_null());
+    let given = given.map(|(key, value)| format!("{key}: {}", inert(value))).join(", ");
+    format!("{}: {{{given}}}\n", inert(&json!(name)))
 }
 
 /// Parameter Store refuses `{{`, and YAML some characters that JSON leaves bare.
@@ -267,7 +259,7 @@ mod tests {
     fn any_character_in_a_note_is_read_back() {
         for block in Vec::from_iter('\0'..='\u{1ffff}').chunks(1000) {
             let hold = Hold { kind: HoldKind::Freeze, until: 60.0, note: Some(block.iter().collect()) };
-            let text = render(&BTreeMap::from([("a".to_owned(), hold.clone())]));
+            let text = render("a", &hold);
             assert_eq!(parse("", &text).unwrap()["a"].as_ref().ok(), Some(&hold));
         }
         let stored = "a: {freeze: true, until: 2099-01-01T00:00:00Z, note: \"\u{fffe}\"}";

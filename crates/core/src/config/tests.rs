@@ -243,7 +243,7 @@ fn holds_are_read_back_as_written_and_a_mistake_spoils_only_its_own() {
                  c: {min: 2, until: tomorrow}";
     let mut read = holds::parse("/holds", typed).unwrap();
     assert!(read.remove("c").unwrap().unwrap_err().to_string().starts_with("/holds, line 6: `c.until`"));
-    let text = holds::render(&read.iter().map(|(name, hold)| (name.clone(), hold.clone().unwrap())).collect());
+    let text: String = read.iter().map(|(name, hold)| holds::render(name, hold.as_ref().unwrap())).collect();
     assert!(!text.contains("{{"), "{text}");
     assert_eq!(holds::parse("/holds", &text).unwrap(), read);
 }
