@@ -12,7 +12,7 @@ use super::problem::{Problem, require};
 use super::reference::{STAND_INS, Values};
 use super::scaler::ScalerKeys;
 use super::series::check_namespace;
-use super::{Config, Entry, MOST_ENTRIES, holds};
+use super::{Config, Entry, MOST_BYTES, MOST_ENTRIES, holds};
 use crate::model::{Seconds, is_word};
 
 const SECTIONS: [&str; 3] = ["scalers", "clusters", "gauges"];
@@ -51,18 +51,28 @@ struct Header {
 }
 
 #[derive(Default)]
-pub struct Draft {
+struct Draft {
     header: Header,
     defaults: Option<Node>,
     entries: Vec<Entry>,
     rejected: Vec<(String, Problem)>,
 }
 
-impl Draft {
-    pub fn of_parts(parts: &[(String, String)]) -> Result<Self, Problem> {
+impl Config {
+    /// One document. `origin` names it in errors. References have stand-ins until [`Self::filled`] gives their values.
+    pub fn parse(origin: &str, text: &str) -> Result<Self, Problem> {
+        let mut draft = Draft::default();
+        let root = check_size(text.len()).and_then(|()| Node::parse(text)).map_err(|problem| problem.within(origin))?;
+        draft.add_document(origin, &root)?;
+        draft.finish().map_err(|problem| problem.within(origin))
+    }
+
+    /// Named texts, each of them one scaler or a document.
+    pub fn from_parts(parts: &[(String, String)]) -> Result<Self, Problem> {
+        check_size(parts.iter().map(|(_, text)| text.len()).sum())?;
         let parsed: Vec<_> = parts.iter().map(|(_, text)| Node::parse(text)).collect();
         let holds = parsed.iter().flatten().find_map(|node| node.get("holds")?.text().map(parameter_name));
-        let mut draft = Self::default();
+        let mut draft = Draft::default();
         for ((origin, text), node) in parts.iter().zip(parsed).filter(|((origin, _), _)| holds.as_ref() != Some(origin))
         {
             // A mistake in what all entries share must not leave them on other settings.
@@ -74,10 +84,50 @@ impl Draft {
                 Err(problem) => draft.rejected.push((origin.clone(), problem.within(origin))),
             }
         }
-        Ok(draft)
+        draft.finish()
     }
 
-    pub fn add_document(&mut self, origin: &str, document: &Node) -> Result<(), Problem> {
+    pub fn schema() -> schemars::Schema {
+        schemars::schema_for!(Header)
+    }
+
+    /// Reads the entries with these values for their references. An entry that lacks one is refused.
+    pub fn filled(mut self, values: Values) -> Self {
+        (self.scalers, self.clusters, self.gauges) = Default::default();
+        let mut owners = Owners::default();
+        for entry in std::mem::take(&mut self.entries) {
+            match entry.filled(values).and_then(|node| self.admit(entry.section, &node, &mut owners)) {
+                Ok(()) => self.entries.push(entry),
+                Err(problem) => self.rejected.push((entry.name, problem.located(&entry.origin, &entry.node))),
+            }
+        }
+        self
+    }
+
+    fn admit(&mut self, section: &str, node: &Node, owners: &mut Owners) -> Result<(), Problem> {
+        match section {
+            "scalers" => {
+                let scaler = ScalerKeys::deserialize(node)?.resolve(&self.namespace, self.interval)?;
+                owners.for_scaler(&scaler)?;
+                self.scalers.push(scaler);
+            }
+            "clusters" => {
+                let cluster = ClusterKeys::deserialize(node)?.resolve(&self.namespace)?;
+                owners.for_cluster(&cluster)?;
+                self.clusters.push(cluster);
+            }
+            _ => {
+                let gauge = GaugeKeys::deserialize(node)?.resolve(&self.namespace)?;
+                owners.for_gauge(&gauge)?;
+                self.gauges.push(gauge);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Draft {
+    fn add_document(&mut self, origin: &str, document: &Node) -> Result<(), Problem> {
         self.add_header(document).map_err(|problem| problem.located(origin, document))?;
         for section in SECTIONS {
             for node in document.get(section).into_iter().flat_map(Node::items) {
@@ -116,7 +166,7 @@ impl Draft {
         self.entries.push(Entry { section, name, node, origin: origin.to_owned() });
     }
 
-    pub fn finish(mut self) -> Result<Config, Problem> {
+    fn finish(mut self) -> Result<Config, Problem> {
         let count = self.entries.len() + self.rejected.len();
         require(count > 0, "scalers", "there is nothing to do; list at least one scaler, cluster or gauge")?;
         let too_many =
@@ -140,44 +190,8 @@ impl Draft {
     }
 }
 
-impl Config {
-    pub fn schema() -> schemars::Schema {
-        schemars::schema_for!(Header)
-    }
-
-    /// Reads the entries with these values for their references. An entry that lacks one is refused.
-    pub fn filled(mut self, values: Values) -> Self {
-        (self.scalers, self.clusters, self.gauges) = Default::default();
-        let mut owners = Owners::default();
-        for entry in std::mem::take(&mut self.entries) {
-            match entry.filled(values).and_then(|node| self.admit(entry.section, &node, &mut owners)) {
-                Ok(()) => self.entries.push(entry),
-                Err(problem) => self.rejected.push((entry.name, problem.located(&entry.origin, &entry.node))),
-            }
-        }
-        self
-    }
-
-    fn admit(&mut self, section: &str, node: &Node, owners: &mut Owners) -> Result<(), Problem> {
-        match section {
-            "scalers" => {
-                let scaler = ScalerKeys::deserialize(node)?.resolve(&self.namespace, self.interval)?;
-                owners.for_scaler(&scaler)?;
-                self.scalers.push(scaler);
-            }
-            "clusters" => {
-                let cluster = ClusterKeys::deserialize(node)?.resolve(&self.namespace)?;
-                owners.for_cluster(&cluster)?;
-                self.clusters.push(cluster);
-            }
-            _ => {
-                let gauge = GaugeKeys::deserialize(node)?.resolve(&self.namespace)?;
-                owners.for_gauge(&gauge)?;
-                self.gauges.push(gauge);
-            }
-        }
-        Ok(())
-    }
+fn check_size(bytes: usize) -> Result<(), Problem> {
+    require(bytes <= MOST_BYTES, "", "the configuration is larger than the limit of 1 MiB; split it between functions")
 }
 
 fn is_document(node: &Node) -> bool {

@@ -26,8 +26,6 @@ mod typing;
 
 pub use self::control::step_rule;
 use self::document::Node;
-use self::draft::Draft;
-use self::problem::require;
 pub use self::problem::{Problem, nearest, suggestion};
 use self::reference::{STAND_INS, Values};
 pub use self::schedule::moment;
@@ -80,20 +78,6 @@ impl Entry {
 }
 
 impl Config {
-    /// One document. `origin` names it in errors. References have stand-ins until [`Self::filled`] gives their values.
-    pub fn parse(origin: &str, text: &str) -> Result<Self, Problem> {
-        let mut draft = Draft::default();
-        let root = check_size(text.len()).and_then(|()| Node::parse(text)).map_err(|problem| problem.within(origin))?;
-        draft.add_document(origin, &root)?;
-        draft.finish().map_err(|problem| problem.within(origin))
-    }
-
-    /// Named texts, each of them one scaler or a document.
-    pub fn from_parts(parts: &[(String, String)]) -> Result<Self, Problem> {
-        check_size(parts.iter().map(|(_, text)| text.len()).sum())?;
-        Draft::of_parts(parts)?.finish()
-    }
-
     /// Fails, naming them all, if any entry was refused.
     pub fn strict(mut self) -> Result<Self, Problem> {
         match self.rejected.len() {
@@ -148,8 +132,4 @@ impl Config {
         });
         marks.collect()
     }
-}
-
-fn check_size(bytes: usize) -> Result<(), Problem> {
-    require(bytes <= MOST_BYTES, "", "the configuration is larger than the limit of 1 MiB; split it between functions")
 }
