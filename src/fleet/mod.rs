@@ -16,9 +16,7 @@ use crate::io::Services;
 use crate::io::aws::Aws;
 use crate::io::clock::Deadline;
 use crate::io::sharing::Once;
-use crate::model::{
-    Action, Departures, EcsService, Fleet, FleetState, Member, Plan, Refusal, Result, ScaleIn, Scaler, Time,
-};
+use crate::model::{Departures, EcsService, Fleet, FleetState, Member, Plan, Refusal, Result, ScaleIn, Scaler, Time};
 
 /// A fleet as it was read.
 #[derive(Debug, Clone, Default)]
@@ -187,7 +185,7 @@ pub async fn carry_out(
     now: Time,
 ) -> Result<()> {
     let (desired, departures) = (reading.state.desired, &plan.departures);
-    let size = plan.action.and_then(Action::try_as_resize).unwrap_or(desired);
+    let size = plan.size(desired);
     match fleet {
         Fleet::Asg(name) if !departures.remove.is_empty() => {
             let leaving = reading.members.iter().filter(|member| departures.remove.contains(&member.id));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::hindsight::{Flow, Recorded, Traffic};
 use crate::io::Services;
-use crate::model::{ALERT, Extra, Need, Points, Result, Scaler, Series, Statistic, Time, dimension, value_at};
+use crate::model::{ALERT, Extra, Points, Result, Scaler, Series, Statistic, Time, dimension, value_at};
 use crate::source::sqs;
 
 /// Each minute's values. What nobody recorded is empty.
@@ -91,7 +91,7 @@ impl Reader<'_> {
 
     /// One of the scaler's own metrics, if its settings have it published.
     async fn own(&self, extra: Extra, statistic: Statistic) -> Result<Points> {
-        match self.scaler.needs().contains(&Need::Publish(extra)) {
+        match self.scaler.publishes(extra) {
             true => self.minutes(&self.scaler.series(extra), statistic).await,
             false => Ok(Points::new()),
         }

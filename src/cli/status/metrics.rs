@@ -45,7 +45,7 @@ pub async fn read(aws: &Aws, mut subjects: Vec<&mut Subject<'_>>, from: Time, to
 
 pub async fn count_unsafe_removals(aws: &Aws, subjects: &mut [Subject<'_>], from: Time, to: Time) -> Result<()> {
     let series = |subject: &Subject| {
-        let scaler = subject.scaler.filter(|scaler| scaler.extras().any(|extra| extra == Extra::UnsafeRemovals))?;
+        let scaler = subject.scaler.filter(|scaler| scaler.publishes(Extra::UnsafeRemovals))?;
         Some((scaler.series(Extra::UnsafeRemovals), Statistic::Sum))
     };
     let (counted, metrics): (Vec<_>, Vec<_>) =
@@ -65,7 +65,7 @@ fn metrics_of(subject: &Subject, region: &str) -> Vec<(Figure, (Series, Statisti
         matches!(extra, Workers | Wanted | Unhealthy | Held | Fallback | Spent | Age(_))
     };
     metrics.extend(scaler.extras().filter(is_shown).map(|extra| highest(Figure::Own(extra), scaler.series(extra))));
-    if !scaler.extras().any(|extra| extra == Extra::Workers) {
+    if !scaler.publishes(Extra::Workers) {
         metrics.extend(scaler.fleet().and_then(|fleet| Some((Figure::FleetSize, fleet.size_metric()?))));
     }
     for (place, source) in scaler.sources().enumerate() {

@@ -120,9 +120,7 @@ impl Config {
     /// The marks of the tasks in `cluster` that a scaler replaces, and that may be stopped while busy.
     pub fn movable_tasks(&self, cluster: &Cluster) -> Vec<String> {
         let may_be_stopped = |scaler: &Scaler| match scaler.scale_in {
-            ScaleIn::WhenSafe => {
-                scaler.slow_job().is_some_and(|job| job <= scaler.grace.unwrap_or(scaler.usual_grace()))
-            }
+            ScaleIn::WhenSafe => scaler.has_time_for_slow_job(),
             scale_in => scale_in == ScaleIn::Gradual,
         };
         let replacing = self.scalers.iter().filter(|scaler| scaler.writes_size() && may_be_stopped(scaler));

@@ -73,7 +73,7 @@ pub fn decide(scaler: &Scaler, seen: &Snapshot, memory: &Memory) -> (Plan, Memor
     reasons.extend(stuck::check(scaler, seen, &beliefs, needed, &mut memory.surplus_since));
     let removed = removals::unsafe_removals(scaler, &beliefs, &plan, &mut memory.last_order);
     plan.extras = publish::extras(scaler, seen, &beliefs, memory.has_recalled);
-    if removed > 0 && scaler.extras().any(|extra| extra == Extra::UnsafeRemovals) {
+    if removed > 0 && scaler.publishes(Extra::UnsafeRemovals) {
         reasons.push(removals::reason(scaler, &beliefs, removed));
         plan.extras.push((Extra::UnsafeRemovals, removed.into()));
     }
@@ -104,7 +104,7 @@ fn remember(memory: &mut Memory, seen: &Snapshot, beliefs: &Beliefs, plan: &Plan
     let protected = hosts.filter(|host| host.protection == Protection::Ours).map(|host| host.member);
     let protects = plan.departures.protect.iter().chain(plan.fallback.iter().flat_map(|it| &it.departures.protect));
     watch.leases = watch.leases.clone().with(protected, protects, seen.now);
-    watch.launches.order(seen.now, found, if let Some(Action::Resize(size)) = plan.action { size } else { found });
+    watch.launches.order(seen.now, found, plan.size(found));
     if plan.action.is_some() || plan.departs() {
         watch.last_resize = Some(seen.now);
     }

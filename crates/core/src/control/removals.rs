@@ -1,7 +1,7 @@
 //! Counts the workers that are removed while jobs may be on them, by the scaler or by anyone else.
 
 use super::beliefs::Beliefs;
-use crate::model::{Action, Code, Plan, Reason, ScaleIn, Scaler};
+use crate::model::{Code, Plan, Reason, ScaleIn, Scaler};
 
 /// The fleet as one tick left it.
 #[derive(Debug, Clone, Copy)]
@@ -14,7 +14,7 @@ pub struct LastOrder {
 pub fn unsafe_removals(scaler: &Scaler, beliefs: &Beliefs, plan: &Plan, last: &mut Option<LastOrder>) -> u32 {
     let fleet = beliefs.fleet.members.fleet;
     let is_exposed = beliefs.busy > 0 && !beliefs.risk.may_busy_worker_go() && scaler.scale_in != ScaleIn::Never;
-    let ordered = if let Some(Action::Resize(size)) = plan.action { size } else { fleet.desired };
+    let ordered = plan.size(fleet.desired);
     let by_scaler = if is_exposed { fleet.desired.min(fleet.serving).saturating_sub(ordered) } else { 0 };
     // A standalone task that is missing has ended by itself.
     let last = last.replace(LastOrder { ordered, is_deploying: fleet.deploying, is_exposed });

@@ -190,10 +190,14 @@ impl Scaler {
     /// True if jobs may run unseen and keep the fleet, so that a cold start must know when work was last taken.
     pub fn remembers_unseen_jobs(&self) -> bool {
         let waits_for_them = match self.scale_in {
-            ScaleIn::WhenSafe => self.slow_job().is_none_or(|job| job > self.grace.unwrap_or(self.usual_grace())),
+            ScaleIn::WhenSafe => !self.has_time_for_slow_job(),
             scale_in => scale_in == ScaleIn::WhenIdle && self.can_keep_workers(),
         };
         waits_for_them && self.sources().map(Source::offers).any(|offers| offers.acks_early || !offers.running)
+    }
+
+    pub fn publishes(&self, extra: Extra) -> bool {
+        self.needs().contains(&Need::Publish(extra))
     }
 
     pub fn recalls(&self, extra: Extra) -> bool {

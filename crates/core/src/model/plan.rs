@@ -153,12 +153,17 @@ impl Plan {
         }
     }
 
+    /// The size that it leaves a fleet that has `desired`.
+    pub fn size(&self, desired: u32) -> u32 {
+        self.action.and_then(Action::try_as_resize).unwrap_or(desired)
+    }
+
     pub fn departs(&self) -> bool {
         !self.departures.quieten.is_empty() || !self.departures.remove.is_empty()
     }
 
     /// True if it takes workers away, from a fleet that has `desired`.
     pub fn shrinks(&self, desired: u32) -> bool {
-        matches!(self.action, Some(Action::Resize(size)) if size < desired) || !self.departures.remove.is_empty()
+        self.size(desired) < desired || !self.departures.remove.is_empty()
     }
 }

@@ -303,6 +303,11 @@ impl Scaler {
         self.fleets().map(Fleet::usual_grace).fold(f64::MAX, f64::min)
     }
 
+    /// True if the configuration shows that a removed worker has time to finish a slow job.
+    pub fn has_time_for_slow_job(&self) -> bool {
+        self.slow_job().is_some_and(|job| job <= self.grace.unwrap_or(self.usual_grace()))
+    }
+
     /// True if it can keep a worker from being removed. With no target, the plain quotient is published.
     pub fn can_keep_workers(&self) -> bool {
         self.sets_size() || (self.fleet().is_some() && self.metric.target.is_some())

@@ -35,7 +35,6 @@ pub fn place(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
         is_blind: is_blind || beliefs.demand.was_blind,
         is_overdue: fleet.deploying_since.is_some_and(|at| now - at > wait),
         is_pressed,
-        is_standing: members.is_always_protected,
     };
     let (protect, release) = if is_service { protect::leases(members, &moves, &outlook) } else { Default::default() };
 

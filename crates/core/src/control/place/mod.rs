@@ -49,7 +49,7 @@ fn place_one(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, part: &Part, s
     if let Some(exit) = scaler.exit().filter(|_| !scaler.shadow) {
         return drain::place(scaler, seen, beliefs, part, sheds, exit);
     }
-    let mut placement = Placement::of(part.wanted);
+    let mut placement = Placement { size: part.wanted, ..Placement::default() };
     // ECS keeps no desired count for standalone tasks, so those that go are always named.
     if part.fleet.is_ecs_tasks() {
         let surplus = part.members.fleet.desired.saturating_sub(part.wanted) as usize;

@@ -24,10 +24,3 @@ pub struct Placement {
     pub departures: Departures,
     pub reasons: Vec<Reason>,
 }
-
-impl Placement {
-    /// AWS chooses who goes.
-    pub fn of(size: u32) -> Self {
-        Self { size, ..Self::default() }
-    }
-}

@@ -21,8 +21,6 @@ pub struct Outlook {
     pub is_overdue: bool,
     /// Work waits, so a worker that cannot be told to finish will never be idle.
     pub is_pressed: bool,
-    /// Busy tasks are protected at every tick.
-    pub is_standing: bool,
 }
 
 impl Outlook {
@@ -74,6 +72,6 @@ fn is_at_risk(host: &Host, members: &Members, has_too_many: bool, outlook: &Outl
         // It would be outdated by a rollback.
         host.holds() > 0
     } else {
-        has_too_many || (outlook.is_standing && (host.holds() > 0 || (may_be_busy && outlook.is_blind)))
+        has_too_many || (members.is_always_protected && (host.holds() > 0 || (may_be_busy && outlook.is_blind)))
     }
 }
