@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::hindsight::{Flow, Recorded, Traffic};
 use crate::io::Services;
-use crate::model::{ALERT, Extra, Points, Result, Scaler, Series, Statistic, Time, dimension, value_at};
+use crate::model::{ALERT, Extra, Points, Result, Scaler, Series, Statistic, Time, dimension, sum, value_at};
 use crate::source::sqs;
 
 /// Each minute's values. What nobody recorded is empty.
@@ -184,10 +184,6 @@ impl Reader<'_> {
         )?;
         Ok(Recorded { arrived, ages, flow: Some(Flow { received, completed, waiting, running, delayed }), ..recorded })
     }
-}
-
-pub fn sum(points: &Points) -> f64 {
-    points.iter().fold(0.0, |sum, (_, value)| sum + value)
 }
 
 /// A fleet's mean size, and what it costs in an hour.

@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::record::{Rate, sum};
+use super::record::Rate;
 use super::verdict::{Baseline, Predicted, Review, Saving};
 use crate::hindsight::{Prediction, Rival, predict};
-use crate::model::{Scaler, brief};
+use crate::model::{Scaler, brief, sum};
 
 const NO_BASELINE: &str = "There is no fleet size to compare with. Name one, as in `--baseline 20`.";
 

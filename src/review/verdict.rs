@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::promise::{Outcome, outcomes};
-use super::record::{Rate, Recording, sum};
+use super::record::{Rate, Recording};
 use crate::hindsight::Method;
 use crate::io::aws::cloudwatch::MINUTES_KEPT;
 use crate::io::clock;
-use crate::model::{Budget, Extra, Points, Scaler, timestamp, value_at};
+use crate::model::{Budget, Extra, Points, Scaler, sum, timestamp, value_at};
 
 const FROM_FLOW: &str = "The share is estimated from SQS's counts for each minute. `guard --publish` measures it.";
 const FROM_AGES: &str = "The share is estimated from arrivals, waits and the learned duration. Failed jobs count \

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::tick::{Subject, Tick};
 use crate::io::aws::Aws;
-use crate::model::{Code, Extra, Points, Result, Scaler, Series, Sqs, Statistic, Time};
+use crate::model::{Code, Extra, Points, Result, Scaler, Series, Sqs, Statistic, Time, sum};
 use crate::source::sqs;
 use crate::tick::QueueAge;
 
@@ -51,7 +51,7 @@ pub async fn count_unsafe_removals(aws: &Aws, subjects: &mut [Subject<'_>], from
     let (counted, metrics): (Vec<_>, Vec<_>) =
         subjects.iter_mut().filter_map(|it| series(it).map(|series| (it, series))).unzip();
     for (subject, points) in counted.into_iter().zip(aws.minutes_of_each(&metrics, from, to).await?) {
-        subject.unsafe_removals = points.iter().fold(0.0, |sum, (_, workers)| sum + workers);
+        subject.unsafe_removals = sum(&points);
     }
     Ok(())
 }

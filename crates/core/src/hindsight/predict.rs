@@ -1,14 +1,13 @@
 //! Recorded traffic, played again in the simulator. What a shadow wanted is no guide to what it would have run: that
 //! was for the backlog which another rule left.
 
-use std::f64::consts::TAU;
-
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
 use super::jobs::Jobs;
 use super::traffic::Traffic;
-use crate::model::{Bounds, DAY, Mode, Points, Scaler, Schedule, Steps, Time};
+use crate::model::{Bounds, DAY, Mode, Points, Scaler, Schedule, Steps, Time, sum};
+use crate::simulate::dice::Draws;
 use crate::simulate::rivals::{Policies, Policy, Signal};
 use crate::simulate::trace::{MOST_MESSAGES, Message, Trace};
 use crate::simulate::{Conditions, Experiment, Span, adapted};
@@ -80,7 +79,7 @@ pub fn predict(scaler: &Scaler, traffic: &[Option<Traffic>], span: Span, rival: 
         let experiment =
             Experiment { scaler, conditions: conditions.clone(), duration, queue_length: None, forget_every: None };
         let trial = experiment.run_one(&trace, policies.clone());
-        let total = |sizes: &Points| sizes.iter().map(|size| size.1).sum::<f64>().max(1.0);
+        let total = |sizes: &Points| sum(sizes).max(1.0);
         mean.sizes = trial.samples.iter().map(|sample| (sample.at, sample.capacity)).collect();
         let minutes = trial.score.instance_minutes / total(&mean.sizes);
         mean.sizes.retain(|size| size.0 < seconds);
@@ -127,8 +126,7 @@ pub fn replay(scaler: &Scaler, traffic: &[Option<Traffic>], (from, to): Span, se
             ensure!(is_few_enough, "it has over {MOST_MESSAGES} messages; ask for less time");
             ensure!(mean > 0.0 || count <= 0.0, "the {source} has no `duration`");
             messages.extend((0..count as u32).map(|_| {
-                let normal = (-2.0 * (1.0 - luck.f64()).ln()).sqrt() * (TAU * luck.f64()).cos();
-                let duration = mean * (bundle - 1.0 + (spread * normal - spread * spread / 2.0).exp());
+                let duration = mean * (bundle - 1.0 + luck.lognormal(spread));
                 let arrival = start - from + 60.0 * luck.f64();
                 Message { arrival, duration, queue: place as u16, ..Message::default() }
             }));

@@ -70,6 +70,10 @@ impl Datum {
     }
 }
 
+pub fn sum(points: &Points) -> f64 {
+    points.iter().fold(0.0, |sum, (_, value)| sum + value)
+}
+
 /// The value at exactly that time, among points in the order of time.
 pub fn value_at(points: &Points, at: Time) -> Option<f64> {
     Some(points[points.binary_search_by(|point| point.0.total_cmp(&at)).ok()?].1)
