@@ -157,7 +157,7 @@ pub async fn members(aws: &Aws, service: &EcsService, rollout: &Rollout) -> Resu
         tasks.iter().filter_map(|task| Some(Member { is_outdated: rollout.replaces(task), ..member(task)? }));
     let mut members: Vec<_> = described.collect();
     let running = members.iter().filter(|task| task.lifecycle == Lifecycle::Serving).map(|task| task.id.clone());
-    let protections = protections(aws, service, &running.collect::<Vec<_>>()).await?;
+    let protections = protections(aws, service, &running.collect_vec()).await?;
     for member in &mut members {
         member.protected_until = protections.get(&member.id).copied();
         member.zone.retain(|_| rollout.evens_zones);

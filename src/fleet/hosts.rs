@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use aws_sdk_autoscaling::types::AutoScalingGroup;
 use aws_sdk_ecs::types::{self as api, Attribute, ContainerInstance, ContainerInstanceStatus, DesiredStatus};
+use itertools::Itertools;
 
 use super::asg;
 use crate::control::hosts::{ClusterState, FRESH, Host, Mark, Owner, Resources, Step, Task, Utilization};
@@ -110,13 +111,12 @@ pub async fn tasks(
     if described.len() < arns.len() {
         return Err(Failure::nonsense("ecs:DescribeTasks", cluster, "a listed task is missing"));
     }
-    let mut by_host: HashMap<_, Vec<_>> = HashMap::new();
     let has_stopped = |task: &api::Task| [task.last_status(), task.desired_status()] == [Some("STOPPED"); 2];
-    for found in described.iter().filter(|task| !has_stopped(task)) {
+    let live = described.iter().filter(|task| !has_stopped(task)).map(|found| {
         let host = only.or(found.container_instance_arn()).unwrap_or_default();
-        by_host.entry(host.to_owned()).or_default().push(task(found, ours));
-    }
-    Ok(by_host)
+        (host.to_owned(), task(found, ours))
+    });
+    Ok(live.into_group_map())
 }
 
 fn task(task: &api::Task, ours: &[String]) -> Task {

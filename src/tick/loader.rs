@@ -120,8 +120,7 @@ impl Loader {
 
 /// Reads just past the limit, so that parsing can refuse it. UTF-16 is known by its mark.
 fn read_file(path: &str) -> Result<String, Problem> {
-    let mut text = String::new();
     let file = std::fs::File::open(path).map(|file| DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file));
-    let read = file.and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_string(&mut text));
-    read.map(|_| text).map_err(|error| Problem::new(format!("cannot read {path:?}: {error}")))
+    let read = file.and_then(|file| std::io::read_to_string(file.take(MOST_BYTES as u64 + 1)));
+    read.map_err(|error| Problem::new(format!("cannot read {path:?}: {error}")))
 }

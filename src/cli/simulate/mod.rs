@@ -97,7 +97,7 @@ impl Simulate {
                     ..self.compare(&format!("{} as CloudWatch saw it", scaler.name), Some(scaler), &trace)?
                 }]
             }
-            _ if self.is_aws_test() => DURATIONS.into_iter().map(burst).collect::<Result<_>>()?,
+            _ if self.is_aws_test() => DURATIONS.into_iter().map(burst).try_collect()?,
             _ if scaler.is_none() => vec![burst(DURATIONS[0])?],
             _ => vec![burst(queues[0].1.context("a burst needs the scaler's `duration`")?)?],
         };

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use futures_util::future::try_join_all;
+use itertools::Itertools;
 use redis::RedisResult;
 use serde::Deserialize;
 
@@ -105,11 +106,10 @@ async fn queues_of(visit: &QueueRead<'_>, exchange: &str, key: &str, separator: 
     let bound = bindings.iter().filter_map(|binding| {
         let ((bound_key, rest), queue) = binding.split_once(separator).zip(binding.rsplit(separator).next())?;
         let is_topic = !rest.starts_with(separator);
-        (bound_key == key || is_topic && fits(&bound_key.split('.').collect::<Vec<_>>(), &words))
-            .then(|| queue.to_owned())
+        (bound_key == key || is_topic && fits(&bound_key.split('.').collect_vec(), &words)).then(|| queue.to_owned())
     });
-    let queues: HashSet<_> = bound.collect();
-    Ok(if queues.is_empty() { vec![key.to_owned()] } else { queues.into_iter().collect() })
+    let queues = bound.unique().collect_vec();
+    Ok(if queues.is_empty() { vec![key.to_owned()] } else { queues })
 }
 
 /// In a topic, `*` stands for one word and `#` for any number.

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_saphyr::{Location, Spanned};
@@ -180,13 +181,11 @@ impl<'de> Visitor<'de> for AnyValue {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Parsed, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Parsed::List)
+        std::iter::from_fn(|| list.next_element().transpose()).try_collect().map(Parsed::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Parsed, A::Error> {
-        let entries = std::iter::from_fn(|| map.next_entry().transpose());
-        entries.collect::<Result<_, _>>().map(Parsed::Map)
+        std::iter::from_fn(|| map.next_entry().transpose()).try_collect().map(Parsed::Map)
     }
 }
 

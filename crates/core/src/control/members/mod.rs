@@ -6,6 +6,8 @@ mod names;
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 pub use self::host::{Host, State};
 pub use self::leases::{Leases, Protection};
 pub use self::names::Directory;
@@ -43,9 +45,8 @@ impl<'a> Members<'a> {
         let is_always_protected = fleet.may_stop > 0 || scaler.slowest() > Some(scaler.grace.unwrap_or(SHORT_JOB));
         let leases = if is_calm && !is_always_protected && !fleet.deploying { &leases.or_none() } else { leases };
         // Queues on one server list the same processes.
-        let mut listed = HashSet::new();
         let workers = seen.queues.iter().flat_map(|queue| &queue.reading.workers);
-        let workers: Vec<_> = workers.filter(|worker| listed.insert((&worker.id, worker.holds))).collect();
+        let workers: Vec<_> = workers.unique_by(|worker| (&worker.id, worker.holds)).collect();
 
         let ours = name.map(ToString::to_string);
         let owner = |worker: &'a Worker| worker.note.as_ref().and_then(|note| note.fleet.as_ref());

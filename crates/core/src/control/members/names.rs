@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 
+use itertools::Itertools;
+
 use crate::model::{Member, Worker};
 
 /// Processes, by their hosts' names.
@@ -10,11 +12,9 @@ pub struct Directory<'a>(HashMap<String, Vec<&'a Worker>>);
 
 impl<'a> Directory<'a> {
     pub fn of(workers: impl IntoIterator<Item = &'a Worker>) -> Self {
-        let mut by_host: HashMap<_, Vec<_>> = HashMap::new();
-        for worker in workers.into_iter().filter(|worker| !worker.host.is_empty()) {
-            by_host.entry(stem(&worker.host)).or_default().push(worker);
-        }
-        Self(by_host)
+        Self(
+            workers.into_iter().filter(|worker| !worker.host.is_empty()).into_group_map_by(|worker| stem(&worker.host)),
+        )
     }
 
     pub fn on(&self, member: &Member) -> Vec<&'a Worker> {

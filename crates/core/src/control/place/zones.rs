@@ -1,15 +1,15 @@
 //! Choosing members so that zones stay even. AWS would otherwise even them out itself, by ending one of its own choice.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
 
 use crate::control::members::Host;
 
 /// How many of the hosts each zone has.
-pub fn sizes<'a>(hosts: impl Iterator<Item = &'a Host<'a>>) -> BTreeMap<&'a str, usize> {
-    let mut sizes = BTreeMap::new();
-    hosts.for_each(|host| *sizes.entry(host.member.zone.as_str()).or_default() += 1);
-    sizes
+pub fn sizes<'a>(hosts: impl Iterator<Item = &'a Host<'a>>) -> HashMap<&'a str, usize> {
+    hosts.counts_by(|host| host.member.zone.as_str())
 }
 
 /// Up to a weight of `most` of the `candidates`, the least busy first, each from a fullest zone of `among`.
