@@ -4,7 +4,7 @@ use clap::Args;
 use super::doctor::meanings::FINDINGS;
 use super::output::print;
 use crate::config::suggestion;
-use crate::model::{Code, Explanation};
+use crate::model::Explanation;
 
 /// Say what a reason's code or a finding of `doctor` means, and what to do
 #[derive(Args)]
@@ -25,7 +25,7 @@ impl Explain {
                 text += &format!("{code}: {kind}\n  {meaning}\n  What to do: {advice}\n\n");
             }
         };
-        let reasons = Explanation::of::<Code>();
+        let reasons = Explanation::all();
         for it in &reasons {
             add("a reason in the log and in `status`", (&it.code[..], &it.meaning, &it.advice));
         }

@@ -15,7 +15,7 @@ const FAILED: &str = "Mend the call that failed. Until then the fleet may keep i
 const UNEXPLAINED: &str = "It is unhealthy, and only the function's log says why.";
 
 pub fn after(tick: &Tick) -> Vec<&'static str> {
-    static EXPLANATIONS: LazyLock<Vec<Explanation>> = LazyLock::new(Explanation::of::<Code>);
+    static EXPLANATIONS: LazyLock<Vec<Explanation>> = LazyLock::new(Explanation::all);
     // Any other trouble is the likelier cause of lateness. Unsafe removals are told of by the hour.
     let is_explained = tick.troubles().any(|code| code != Code::Late);
     let codes = tick.known_codes().filter(|&code| (code != Code::Late || !is_explained) && code != Code::UnsafeRemoval);

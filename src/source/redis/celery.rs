@@ -45,7 +45,7 @@ pub async fn read(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Reading
     let lengths: Vec<u64> = link.each("LLEN", lists.clone()).await?;
 
     // A worker that stops hands back the tasks that it was keeping for later, at the end that is taken first.
-    let (mut share, mut budget) = (census.share_of(&visit.source.queue), Budget::modest());
+    let (mut share, mut budget) = (census.share_of(&visit.source.queue), Budget::MODEST);
     let mut listed: u64 = lengths.iter().sum();
     for (list, &length) in lists.iter().zip(&lengths) {
         let note = |job: &[u8]| {
@@ -65,7 +65,7 @@ pub async fn read(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Reading
 
 async fn census(visit: &QueueRead<'_>, separator: &str) -> RedisResult<Census> {
     let (link, now) = (visit.link, visit.now);
-    let (mut census, mut budget, mut cursor) = (Census::default(), Budget::ample(), 0);
+    let (mut census, mut budget, mut cursor) = (Census::default(), Budget::AMPLE, 0);
     let (mut tags, mut routes) = (HashSet::new(), HashMap::new());
     while let Some(length) = budget.page() {
         let (next, mut page): (u64, Vec<(String, Vec<u8>)>) =

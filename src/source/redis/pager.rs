@@ -25,13 +25,9 @@ pub struct Budget {
 
 impl Budget {
     /// For what decides a fleet's size.
-    pub fn ample() -> Self {
-        Self { jobs: 25_000, bytes: 16 << 20, page: 4, largest: 1 }
-    }
+    pub const AMPLE: Self = Self { jobs: 25_000, bytes: 16 << 20, page: 4, largest: 1 };
 
-    pub fn modest() -> Self {
-        Self { jobs: 1000, bytes: 2 << 20, ..Self::ample() }
-    }
+    pub const MODEST: Self = Self { jobs: 1000, bytes: 2 << 20, ..Self::AMPLE };
 
     /// How many jobs to ask for next; `None` once it is spent.
     pub fn page(&self) -> Option<u64> {

@@ -39,8 +39,8 @@ pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
 async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
     let schedule = visit.key("delayed_queue_schedule");
     let (mut census, (due, later)) = tokio::try_join!(visit.begin_census(), visit.link.split(&schedule, visit.now))?;
-    let ahead = if visit.options.ahead { Budget::ample() } else { Budget::modest() };
-    census.is_cut[0] = !add_scheduled(visit, &schedule, (0, due), Budget::ample(), &mut census).await?;
+    let ahead = if visit.options.ahead { Budget::AMPLE } else { Budget::MODEST };
+    census.is_cut[0] = !add_scheduled(visit, &schedule, (0, due), Budget::AMPLE, &mut census).await?;
     census.is_cut[2] = !add_scheduled(visit, &schedule, (due, later), ahead, &mut census).await?;
     census.is_cut[1] = !add_workers(visit, &mut census).await?;
     Ok(census)
@@ -72,7 +72,7 @@ async fn add_scheduled(
 
 /// A worker that was killed stays listed, with its job, until another starts and prunes it.
 async fn add_workers(visit: &QueueRead<'_>, census: &mut Census) -> RedisResult<bool> {
-    let (link, mut budget) = (visit.link, Budget::ample());
+    let (link, mut budget) = (visit.link, Budget::AMPLE);
     let (ids, is_all) = pager::members(link, &visit.key("workers")).await?;
     for batch in ids.chunks(AT_ONCE) {
         if budget.page().is_none() {

@@ -52,12 +52,9 @@ async fn census(visit: &QueueRead<'_>) -> RedisResult<Census> {
     for (set, is_retry) in [(visit.key("schedule"), false), (visit.key("retry"), true)] {
         let ((due, later), (by_then, _)) = tokio::try_join!(link.split(&set, now), link.split(&set, now + LOOK_AHEAD))?;
         let soon = by_then.saturating_sub(due).min(later);
-        let ahead = if visit.options.ahead { Budget::ample } else { Budget::modest };
-        let parts = [
-            (0, (0, due), Budget::ample()),
-            (2, (due, soon), ahead()),
-            (2, (due + soon, later - soon), Budget::modest()),
-        ];
+        let ahead = if visit.options.ahead { Budget::AMPLE } else { Budget::MODEST };
+        let parts =
+            [(0, (0, due), Budget::AMPLE), (2, (due, soon), ahead), (2, (due + soon, later - soon), Budget::MODEST)];
         for (stage, span, mut budget) in parts {
             let note = |job: &[u8], at, stands_for| {
                 let Some(portion) = census.portion_of(job) else { return };

@@ -58,7 +58,7 @@ pub async fn read(visit: &QueueRead<'_>, name: &str) -> RedisResult<Reading> {
 
 /// How many entries follow `last`, the id of the first, and whether those are all.
 async fn undelivered(visit: &QueueRead<'_>, key: &str, mut last: String) -> RedisResult<(u64, Option<String>, bool)> {
-    let (mut budget, mut seen, mut first) = (Budget::modest(), 0, None);
+    let (mut budget, mut seen, mut first) = (Budget::MODEST, 0, None);
     while let Some(length) = budget.page() {
         let page: Vec<Value> = visit.link.get("XRANGE", (key, format!("({last}"), "+", "COUNT", length)).await?;
         let page = page.into_iter().map(<(String, Vec<Vec<u8>>)>::from_redis_value).collect::<Result<Vec<_>, _>>()?;

@@ -241,9 +241,9 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// From the comments on an enum's variants.
-    pub fn of<Codes: JsonSchema>() -> Vec<Self> {
-        let schema = schemars::schema_for!(Codes).to_value();
+    /// From the comments on the variants of [`Code`].
+    pub fn all() -> Vec<Self> {
+        let schema = schemars::schema_for!(Code).to_value();
         let explained = schema["oneOf"].as_array().into_iter().flatten().filter_map(|variant| {
             let mut paragraphs = variant["description"].as_str()?.split("\n\n").map(|text| text.replace('\n', " "));
             let code = variant["const"].as_str()?.to_owned();
@@ -306,7 +306,7 @@ mod tests {
 
     #[test]
     fn every_code_is_explained_and_every_warning_says_what_to_do() {
-        let explained = Explanation::of::<Code>();
+        let explained = Explanation::all();
         // Variants without a comment would share one more entry here.
         assert_eq!(schemars::schema_for!(Code).to_value()["oneOf"].as_array().unwrap().len(), explained.len());
         for Explanation { code, meaning, advice } in explained {
