@@ -75,7 +75,7 @@ pub async fn metric(
     {
         return Ok(Points::new());
     }
-    aws.for_queue(source).await.many_minutes(&source.series(name), statistic, from, to).await
+    aws.for_queue(source).await.minutes(&source.series(name), statistic, from, to).await
 }
 
 /// The minutes from `from` on, leaving out those that CloudWatch may still be adding up at `to`.

@@ -123,7 +123,7 @@ pub async fn recall(tick: &Tick<'_>, scaler: &Scaler, needs: &[Need<'_>]) -> Res
             match *need {
                 Need::Recall(extra) => {
                     let from = scaler.recalls_from(extra, now);
-                    let points = aws.many_minutes(&scaler.series(extra), Statistic::Maximum, from, now).await?;
+                    let points = aws.minutes(&scaler.series(extra), Statistic::Maximum, from, now).await?;
                     recalled.extras.push((extra, points));
                 }
                 Need::Calendar(place) => {
@@ -131,8 +131,7 @@ pub async fn recall(tick: &Tick<'_>, scaler: &Scaler, needs: &[Need<'_>]) -> Res
                     let points = match scaler.queues[place].source.sqs() {
                         Some(queue) => sqs::metric(aws, queue, sqs::SENT, Statistic::Sum, from, to).await,
                         None => {
-                            aws.many_minutes(&scaler.series(Extra::Arrivals(place)), Statistic::Maximum, from, now)
-                                .await
+                            aws.minutes(&scaler.series(Extra::Arrivals(place)), Statistic::Maximum, from, now).await
                         }
                     };
                     recalled.arrivals.push((place, points?));

@@ -31,11 +31,6 @@ pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
 }
 
 impl Aws {
-    /// The value of each minute from `from` until `to` that has one, oldest first.
-    pub async fn minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
-        self.periods(series, statistic, 60.0, from, to).await
-    }
-
     async fn periods(
         &self,
         series: &Series,
@@ -57,9 +52,9 @@ impl Aws {
         points.iter().map(|(start, point)| Ok((*start, sound(series, value(point))?))).collect()
     }
 
-    /// As [`Self::minutes`], over more than the day that one call returns. Where single minutes are no longer kept,
-    /// each has the value of its period, or its part of a sum.
-    pub async fn many_minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
+    /// The value of each minute from `from` until `to` that has one, oldest first. One call returns a day. Where single
+    /// minutes are no longer kept, each has the value of its period, or its part of a sum.
+    pub async fn minutes(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
         let (mut points, mut from) = (Points::new(), minute_of(from));
         let coarse_until = (to.min(clock::now() - MINUTES_KEPT) / COARSE).ceil() * COARSE;
         let parts = if matches!(statistic, Statistic::Sum | Statistic::SampleCount) { COARSE / 60.0 } else { 1.0 };
@@ -73,7 +68,7 @@ impl Aws {
             from = until;
         }
         while from < to {
-            points.extend(self.minutes(series, statistic, from, to.min(from + DAY)).await?);
+            points.extend(self.periods(series, statistic, 60.0, from, to.min(from + DAY)).await?);
             from += DAY;
         }
         Ok(points)
