@@ -2,15 +2,9 @@
 
 use aws_sdk_ecs::types::ContainerDefinition;
 
-use super::{FleetReading, ecs_service};
+use super::ecs_service;
 use crate::io::aws::{Aws, Explain, Quota};
-use crate::model::{Fleet, Result, Safeguards};
-
-/// Both parts, for a command that looks once.
-pub async fn read(aws: &Aws, fleet: &Fleet, reading: &FleetReading) -> Result<Safeguards> {
-    let protected = protected_tasks(aws, fleet).await?.max(reading.protected);
-    Ok(Safeguards { protected, stop_timeout: Some(stop_timeout(aws, fleet, reading.definition.as_deref()).await?) })
-}
+use crate::model::{Fleet, Result};
 
 /// A group's protected instances need no call of their own.
 pub async fn protected_tasks(aws: &Aws, fleet: &Fleet) -> Result<u32> {

@@ -56,8 +56,9 @@ pub async fn check(
         (messages, running) = (messages + counts.total(&scaler.counted), running + counts.running.floor());
     }
     let reading = reads.fleets.read(fleet, &mut KnownMembers::default()).await?;
-    let safeguards = safeguards::read(reads.aws, fleet, &reading).await?;
-    let risk = Risk::of(scaler, safeguards, job, running / scaler.slots);
+    let protected = safeguards::protected_tasks(reads.aws, fleet).await?.max(reading.protected);
+    let stop_timeout = Some(safeguards::stop_timeout(reads.aws, fleet, reading.definition.as_deref()).await?);
+    let risk = Risk::of(scaler, Safeguards { protected, stop_timeout }, job, running / scaler.slots);
     if !is_gradual {
         let spare = reading.state.serving.saturating_sub(whole_workers(messages / scaler.slots).max(scaler.bounds.min));
         say(risk, scaler, has_guard || scaler.guard, if running > 0.0 { spare } else { 0 }, findings);

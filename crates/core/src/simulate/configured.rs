@@ -30,7 +30,7 @@ pub struct Configured<'a> {
     published: HashMap<Extra, Points>,
     last_resize: Option<Time>,
     policy: Option<Tracking>,
-    troubles: BTreeSet<String>,
+    pub troubles: BTreeSet<String>,
 }
 
 /// What a cold start loses. Times are the run's.
@@ -62,10 +62,6 @@ impl<'a> Configured<'a> {
             policy,
             troubles,
         }
-    }
-
-    pub fn troubles(&self) -> Vec<String> {
-        self.troubles.iter().cloned().collect()
     }
 
     /// Memory goes only between invocations, which start once a minute.

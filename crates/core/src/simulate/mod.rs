@@ -177,7 +177,7 @@ impl Experiment<'_> {
     fn configured(&self, trace: &Trace, length: f64) -> Trial {
         let mut ours = Configured::new(self.scaler, trace.origin.unwrap_or(0.0), self.forget_every);
         let trial = self.after_keda("configured", trace, length, &mut ours);
-        Trial { codes: Some(ours.troubles()), ..trial }
+        Trial { codes: Some(Vec::from_iter(ours.troubles)), ..trial }
     }
 
     fn recipe_target(&self) -> f64 {
