@@ -177,7 +177,9 @@ impl Upstream {
         }
         let mut reply = self.post(&region, call).await;
         if call.action.ends_with("Queues") || call.text("QueueName").is_some() {
-            in_region().for_each(|queue| reply.replace_url(&queue.url, &queue.own_url));
+            for queue in in_region() {
+                reply.replace_url(&queue.url, &queue.own_url);
+            }
         }
         reply
     }

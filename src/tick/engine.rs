@@ -117,7 +117,9 @@ async fn finish(
             if !tick.dry_run {
                 let data = wave.iter().map(|(_, outcome)| &outcome.metrics[..]).collect_vec();
                 let refused = publish(&tick.services.aws, tick.config, &data, tick.now, deadline).await;
-                refused.into_iter().for_each(|(owner, failure)| wave[owner].1.errors.push(failure));
+                for (owner, failure) in refused {
+                    wave[owner].1.errors.push(failure);
+                }
             }
             all.append(&mut wave);
         }

@@ -113,7 +113,9 @@ impl Loader {
                 return parsed;
             }
             self.ignored.extend(problems.into_iter().filter(is_new).cloned());
-            suspects.into_iter().for_each(|(name, text)| text.clone_from(&self.good[name]));
+            for (name, text) in suspects {
+                text.clone_from(&self.good[name]);
+            }
         }
     }
 }

@@ -153,7 +153,9 @@ impl Report {
     /// One line for each outcome.
     pub fn log(&self) {
         for (kind, outcomes) in [("scaler", &self.scalers), ("cluster", &self.clusters), ("gauge", &self.gauges)] {
-            outcomes.iter().for_each(|outcome| outcome.log(kind, &self.namespace));
+            for outcome in outcomes {
+                outcome.log(kind, &self.namespace);
+            }
         }
     }
 }

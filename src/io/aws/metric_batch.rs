@@ -32,7 +32,9 @@ impl Aws {
                 }
             }
         }
-        all.iter_mut().for_each(|points| points.sort_by(|a, b| a.0.total_cmp(&b.0)));
+        for points in &mut all {
+            points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        }
         Ok(all)
     }
 }

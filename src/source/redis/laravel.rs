@@ -25,7 +25,9 @@ pub fn keys(queue: &str) -> Vec<[String; 3]> {
 pub async fn read(visit: &QueueRead<'_>) -> RedisResult<Reading> {
     let forms = try_join_all(keys(&visit.source.queue).into_iter().map(|keys| read_form(visit, keys))).await?;
     let mut due = Due::default();
-    forms.iter().flat_map(|form| &form.due.0).for_each(|&(at, jobs)| due.add(visit.now, at, jobs));
+    for &(at, jobs) in forms.iter().flat_map(|form| &form.due.0) {
+        due.add(visit.now, at, jobs);
+    }
     let age = forms.iter().filter_map(|form| form.age).reduce(f64::max);
     let abandoned = forms.iter().map(|form| form.abandoned).sum();
     Ok(Reading { abandoned, age, due, ..Reading::of(forms.iter().map(|form| form.counts).sum()) })

@@ -66,7 +66,9 @@ pub async fn ranks(
         budget.spend(page.iter().map(|(job, _)| job.len()));
         let left = total - done - length;
         let skipped = (left.saturating_sub(budget.reach()) * length / (budget.reach() + length)).min(left);
-        page.iter().for_each(|(job, score)| visit(job, *score, (length + skipped) as f64 / length as f64));
+        for (job, score) in &page {
+            visit(job, *score, (length + skipped) as f64 / length as f64);
+        }
         (done, is_all) = (done + length + skipped, is_all && skipped == 0);
     }
     Ok(is_all)
@@ -85,7 +87,9 @@ pub async fn tail(
         let last = -1 - seen as i64;
         let items: Vec<Vec<u8>> = link.get("LRANGE", (key, last - page + 1, last)).await?;
         budget.spend(items.iter().map(Vec::len));
-        items.iter().for_each(|item| visit(item));
+        for item in &items {
+            visit(item);
+        }
         seen += page as u64;
     }
     Ok(seen)
@@ -117,6 +121,8 @@ pub async fn due(link: &Link, key: &str, now: Time, per_second: f64) -> RedisRes
         found.retain(|&(_, jobs)| jobs > 0);
     }
     let mut due = Due::default();
-    found.into_iter().for_each(|(from, jobs)| due.add(now, from, jobs as f64));
+    for (from, jobs) in found {
+        due.add(now, from, jobs as f64);
+    }
     Ok(due)
 }

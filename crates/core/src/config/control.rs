@@ -60,7 +60,9 @@ impl ControlKeys {
         Ok(match self {
             Self::Publish => {
                 let promise = inputs.pooled().ok().map(|group| inputs.promise(&group, &fleet));
-                promise.filter(|_| inputs.target.is_none()).map(|p| inputs.check_time(p, &fleet)).transpose()?;
+                if let (Some(promise), None) = (promise, inputs.target) {
+                    check_time(promise, &fleet)?;
+                }
                 Mode::Publish { fleet, target: inputs.target, promise }
             }
             Self::Direct => {
@@ -79,7 +81,7 @@ impl ControlKeys {
                 let promise = inputs.promise(&group, &fleet);
                 let first_target = inputs.target.unwrap_or(promise.target());
                 let retarget = keys.resolve(group, promise, first_target).under("control.retarget")?;
-                inputs.check_time(promise, &fleet)?;
+                check_time(promise, &fleet)?;
                 Mode::Retarget { fleet, retarget }
             }
             Self::Steps(keys) => Mode::Steps { fleet, steps: steps(keys).under("control.steps")? },
@@ -127,12 +129,12 @@ impl ModeInputs<'_> {
         let period = policy_period(Some(fleet), self.interval);
         Promise { latency: group.latency, duration: group.guess, startup: self.startup, period }
     }
+}
 
-    fn check_time(&self, promise: Promise, fleet: &Fleet) -> Result<(), Problem> {
-        let faster = if policy_period(Some(fleet), 10.0) < promise.period { "`interval: 10s`, " } else { "" };
-        let ways_out = format!("Use `control: direct`, {faster}or a longer latency");
-        require(promise.time_to_wait() > 0.0, "latency", format!("{promise} leaves no time. {ways_out}"))
-    }
+fn check_time(promise: Promise, fleet: &Fleet) -> Result<(), Problem> {
+    let faster = if policy_period(Some(fleet), 10.0) < promise.period { "`interval: 10s`, " } else { "" };
+    let ways_out = format!("Use `control: direct`, {faster}or a longer latency");
+    require(promise.time_to_wait() > 0.0, "latency", format!("{promise} leaves no time. {ways_out}"))
 }
 
 impl RetargetKeys {

@@ -50,7 +50,9 @@ impl Leases {
         for member in found {
             known.insert(member.id.clone(), Vec::from_iter(member.protected_until));
         }
-        asked.for_each(|id| known.entry(id.clone()).or_default().push(now + Departures::LEASE));
+        for id in asked {
+            known.entry(id.clone()).or_default().push(now + Departures::LEASE);
+        }
         known.retain(|_, ends| ends.iter().any(|&end| end > now));
         Self(Some(known))
     }

@@ -95,6 +95,6 @@ impl<'a> Members<'a> {
     }
 }
 
-pub fn weight<'a, 'b: 'a>(hosts: impl IntoIterator<Item = &'a Host<'b>>) -> u32 {
+pub fn weight<'a>(hosts: impl IntoIterator<Item = &'a Host<'a>>) -> u32 {
     hosts.into_iter().map(|host| host.member.weight).sum()
 }

@@ -22,7 +22,9 @@ pub fn choose<'a>(
     for (rank, host) in candidates.enumerate() {
         zones.entry(&host.member.zone).or_default().1.push(((host.holds(), rank), host));
     }
-    zones.values_mut().for_each(|(_, line)| line.sort_by_key(|&(order, _)| Reverse(order)));
+    for (_, line) in zones.values_mut() {
+        line.sort_by_key(|&(order, _)| Reverse(order));
+    }
     let mut chosen = Vec::new();
     loop {
         let fullest = zones.values().map(|&(size, _)| size).max();
