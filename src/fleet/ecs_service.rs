@@ -22,7 +22,7 @@ pub const BATCH: usize = 10;
 const GONE: [&str; 2] = ["MISSING", "TASK_STOPPING_OR_STOPPED"];
 
 /// What the service says about its tasks.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Rollout {
     /// While one deployment replaces others: the task definition of the one, and the ids of the others.
     definition: Option<String>,

@@ -19,7 +19,7 @@ use crate::io::sharing::Once;
 use crate::model::{Departures, EcsService, Fleet, FleetState, Member, Plan, Refusal, Result, ScaleIn, Scaler, Time};
 
 /// A fleet as it was read.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct FleetReading {
     pub state: FleetState,
     /// Where single workers are removed. The least wanted come first.

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::control::hosts::Step;
 use crate::model::{Code, Counts, Datum, Extra, Failure, FleetState, Hold, Plan, Reason, Result, Scaler, Stage};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub struct Report {
     pub dry_run: bool,
     pub namespace: String,
@@ -16,7 +16,7 @@ pub struct Report {
 }
 
 /// Of one scaler, cluster or gauge.
-#[derive(Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub struct Outcome {
     pub name: String,
     #[serde(flatten)]
@@ -45,7 +45,6 @@ pub struct Outcome {
 }
 
 /// The age of a queue's oldest message, and its promise, in seconds.
-#[derive(Debug)]
 pub struct QueueAge {
     pub queue: String,
     pub age: f64,

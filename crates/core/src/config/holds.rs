@@ -77,7 +77,7 @@ pub struct HoldLookup {
 }
 
 /// What one place has.
-#[derive(Default, Clone)]
+#[derive(Default)]
 pub struct Found {
     pub holds: Holds,
     /// Holds that no scaler obeys, each with the scaler that was likeliest meant.

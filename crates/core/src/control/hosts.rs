@@ -11,7 +11,7 @@ pub const FRESH: f64 = 360.0;
 const RESPITE: f64 = 3600.0;
 
 /// One minute of the cluster's utilisation, in percent.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Utilization {
     pub start: Time,
     pub cpu: f64,
@@ -19,14 +19,14 @@ pub struct Utilization {
 }
 
 /// CPU units and MiB.
-#[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy)]
 pub struct Resources {
     pub memory: u32,
     pub cpu: u32,
 }
 
 /// An instance of the group that is registered with the cluster.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Host {
     pub instance: String,
     pub arn: String,
@@ -44,13 +44,13 @@ pub struct Host {
 }
 
 /// Our note on a host, kept in ECS itself.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Mark {
     Draining(Time),
     Undone(Time),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Task {
     pub arn: String,
     pub owner: Owner,
@@ -58,7 +58,7 @@ pub struct Task {
     pub stopping: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
     /// ECS moves it when its host drains.
     Service,
@@ -68,7 +68,7 @@ pub enum Owner {
     Nobody,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct ClusterState {
     /// Oldest first.
     pub load: Vec<Utilization>,

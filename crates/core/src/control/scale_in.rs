@@ -15,7 +15,7 @@ const PROTECTED_SHARE: f64 = 0.8;
 const TWO_MINUTES: f64 = 120.0;
 
 /// What a job stands to lose if its worker is removed. Times are in seconds.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Risk {
     /// A slow job at the usual pace, if that is known.
     pub slow_job: Option<f64>,

@@ -22,7 +22,6 @@ const QUICK_MESSAGES: f64 = 1e6;
 const BUNDLE_SHARE: f64 = 0.03;
 
 /// How a fleet is sized today. With no policy it keeps its minimum.
-#[derive(Clone)]
 pub struct Rival {
     pub policies: Vec<(Signal, Policy)>,
     pub min: u32,
@@ -38,7 +37,7 @@ impl Rival {
     }
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Prediction {
     /// The fleet's mean size.
     pub workers: f64,

@@ -8,7 +8,7 @@ use crate::model::Seconds;
 /// Thousands separators that are never decimal marks.
 const SPACERS: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Notation {
     DecimalPoint,
     DecimalComma,

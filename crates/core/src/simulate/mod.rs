@@ -54,7 +54,7 @@ pub struct Experiment<'a> {
     pub forget_every: Option<f64>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub struct Trial {
     pub rule: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -54,7 +54,7 @@ pub struct QueueScore {
 }
 
 /// The state at one tick, and the worst latency of the messages finished since the last.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Sample {
     pub at: f64,
     pub backlog: f64,

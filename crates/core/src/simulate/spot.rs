@@ -14,7 +14,7 @@ const MOST_ROWS: usize = 1_000_000;
 const SHORTAGE: f64 = HOUR;
 const LEFT: [f64; 4] = [0.0, 0.0, 0.25, 0.5];
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Available {
     Workers(u32),
     /// Of the most workers that the run needs. All of them means no limit.
@@ -22,7 +22,7 @@ pub enum Available {
 }
 
 /// What is available from each time on, in order. Times are in seconds from the start of the run.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(PartialEq)]
 pub struct Supply(Vec<(f64, Available)>);
 
 impl Supply {

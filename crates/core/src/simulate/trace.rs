@@ -22,7 +22,7 @@ pub struct Message {
     pub group: u16,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Trace {
     /// In order of arrival.
     pub messages: Vec<Message>,

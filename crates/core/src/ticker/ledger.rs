@@ -14,10 +14,10 @@ const USUAL_MINUTES: f64 = 30.0;
 const CHANGE: f64 = 3.0;
 
 /// By queue, for those whose past AWS does not keep.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Ledgers(BTreeMap<usize, Ledger>);
 
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 struct Ledger {
     opened: Option<Opening>,
     /// Since then, the running jobs at each tick.
@@ -30,7 +30,6 @@ struct Ledger {
     minutes: Vec<Minute>,
 }
 
-#[derive(Debug, Clone)]
 struct Opening {
     at: Time,
     totals: Totals,
@@ -42,7 +41,7 @@ struct Opening {
 }
 
 /// A mean of samples that starts afresh when one is no chance.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Clone, Copy, Default)]
 struct Usual {
     mean: f64,
     minutes: f64,

@@ -15,7 +15,7 @@ const TIME_TO_RESTART: f64 = 900.0;
 /// A worker shows itself within this many seconds of its host's start, unless its host name is not one that AWS gave.
 const SEEN_WITHIN: f64 = 300.0;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum State {
     /// Ordered, and not yet in service.
     Starting,
@@ -33,7 +33,6 @@ pub enum State {
     Departing,
 }
 
-#[derive(Debug, Clone)]
 pub struct Host<'a> {
     pub member: &'a Member,
     pub state: State,

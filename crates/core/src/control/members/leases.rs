@@ -11,7 +11,7 @@ const ROUND_LENGTH: f64 = 600.0;
 /// A call is made within this many seconds of its tick.
 const SLACK: f64 = 60.0;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Protection {
     Absent,
     Ours,

@@ -16,7 +16,7 @@ use crate::model::{DAY, Fleet, FleetReport, FleetState, NoteKind, SHORT_JOB, Sca
 /// Another fleet's note is left for it to read for this many seconds.
 const NOTES_KEPT: f64 = 7.0 * DAY;
 
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub struct Members<'a> {
     /// As AWS shows it.
     pub fleet: FleetState,

@@ -18,7 +18,7 @@ pub struct Part<'a> {
     pub is_being_replaced: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Placement {
     pub size: u32,
     pub departures: Departures,
