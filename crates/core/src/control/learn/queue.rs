@@ -90,7 +90,7 @@ impl QueueMemory {
         let growth = backlog - self.backlog.0[0].1;
         queue.is_growing = growth > 0.0 && self.backlog.since(now - 60.0).all(|it| it > fleet.ready * fleet.slots);
         self.name_trouble(&mut queue, growth);
-        queue.ahead = self.forecast.look_ahead(scaler, seen, fleet, &queue);
+        queue.ahead = self.forecast.look_ahead(scaler, seen, fleet, &queue, growth);
         queue
     }
 
