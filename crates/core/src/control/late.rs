@@ -3,7 +3,7 @@
 //! SQS's age includes messages in flight, so the oldest may be one that failed and is waiting for its retry.
 
 use super::beliefs::QueueEstimate;
-use super::learn::{LASTING, latest};
+use super::learn::{LASTING, came_back, latest};
 use crate::model::{Code, HOUR, Minute, QueueState, Reason, Scaler, Seconds, Snapshot};
 
 /// SQS leaves a message out of its age once it has been received this many times.
@@ -16,15 +16,16 @@ pub fn check(scaler: &Scaler, seen: &Snapshot, queue: &QueueState, estimate: Opt
         let duration = estimate.map(|it| it.pace.measured).or(settings.duration).unwrap_or(0.0);
         let slots = seen.fleet.map_or(f64::MAX, |fleet| f64::from(fleet.serving) * scaler.slots);
         let lately = latest(queue.history, seen.now, queue.history.len().min((age / 60.0).ceil() as usize));
-        // The seconds in line: as it stands, or at its longest in that message's life.
+        // The seconds in line: lately, and at its longest in that message's life.
         let in_line = |minute: &Minute| Some(60.0 * minute.waiting? / minute.received?.max(1.0));
         let now = counts.waiting.floor() * duration / slots.min(counts.running.floor()).max(1.0);
         let wait = lately.iter().rev().take(LASTING).filter_map(in_line).fold(now, f64::max);
+        let longest_wait = lately.iter().filter_map(in_line).fold(wait, f64::max).min(latency);
 
-        let failed = lately.iter().filter_map(|it| Some(it.received? - it.completed?)).reduce(|a, b| a + b);
+        let failed = came_back(lately);
         let has_failures = failed >= Some(1.0) || counts.running.floor() > slots;
         // With no sign of failures it has come back once at most, and a timeout explains an hour at most.
-        let round = wait + duration + if has_failures { retry_after } else { retry_after.min(HOUR) };
+        let round = longest_wait + duration + if has_failures { retry_after } else { retry_after.min(HOUR) };
         let rounds = if has_failures || (failed.is_none() && round < HOUR) { RECEIPTS_IN_AGE } else { 1.0 };
         if wait < latency && age <= 60.0 + rounds * round {
             return None;

@@ -51,6 +51,12 @@ pub fn total(entries: &[Entry], of: impl Fn(&Entry) -> f64) -> f64 {
     entries.iter().map(of).sum()
 }
 
+/// The messages that left flight in these minutes without being completed, if history tells.
+pub fn came_back(history: &[Minute]) -> Option<f64> {
+    let counts_receipts = history.iter().any(|minute| minute.received.is_some());
+    counts_receipts.then(|| total(&entries(history, 0.0, |_| None), Entry::came_back))
+}
+
 impl Entry {
     /// The mean number of slots at work.
     pub fn busy(&self) -> f64 {

@@ -22,6 +22,7 @@ mod timeline;
 mod unseen;
 mod workers;
 
+pub use self::account::came_back;
 pub use self::history::{LASTING, is_fresh, latest};
 pub use self::memory::{Memory, Recalled};
 use super::beliefs::Beliefs;
