@@ -278,6 +278,13 @@ fn the_file_is_compared_with_what_is_deployed() {
     aws.state().parameters.insert("/live".into(), config([direct("a", json!({}))]).to_string());
     aws.deployed(&[deployed::described("live", "ssm:/live")]);
     assert_finds(&aws, "", file(), &["error deployed_differs", "`latency`"]);
+
+    // Messages show only a URL's host and port.
+    let on_database = |number: u8| {
+        let source = json!({"redis": {"url": format!("redis://127.0.0.1:1/{number}"), "layout": "list", "queue": "q"}});
+        config([direct("a", json!({"sources": source}))])
+    };
+    assert_mentions(deploy(on_database(0)).cli("doctor", &on_database(1)).stdout, &["`sources` is not the same."]);
 }
 
 #[test]

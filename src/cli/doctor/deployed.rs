@@ -42,7 +42,7 @@ fn is_same(ours: &Scaler, theirs: &Scaler) -> bool {
 
 fn differences(ours: &Config, theirs: &Config) -> Vec<String> {
     let shared = |it: &Config| json!({"namespace": it.namespace, "interval": it.interval, "holds": it.holds});
-    let mut found = changed_keys(&shared(ours), &shared(theirs), Value::to_string);
+    let mut found = changed_keys(&shared(ours), &shared(theirs), Value::clone);
     for Entry { name, .. } in theirs.entries.iter().filter(|_| ours.set_aside.is_empty()) {
         if ours.entries.iter().all(|it| it.name != *name) {
             found.push(format!("it also runs {name}"));
@@ -58,7 +58,7 @@ fn differences(ours: &Config, theirs: &Config) -> Vec<String> {
                 *name = "any".into();
             }
             let parsed = Config::parse("", &json!({"interval": ours.interval, entry.section: keys}).to_string());
-            format!("{:?}", parsed.map(|it| (it.scalers, it.clusters, it.gauges)).ok())
+            parsed.map(|it| (it.scalers, it.clusters, it.gauges)).ok()
         };
         found.extend(changed_keys(&written, &deployed, meaning).iter().map(|key| format!("in {}, {key}", entry.name)));
     }
@@ -66,7 +66,7 @@ fn differences(ours: &Config, theirs: &Config) -> Vec<String> {
 }
 
 /// The keys whose deployed value would change the file's `meaning`. `5m` for `300` does not.
-fn changed_keys(ours: &Value, theirs: &Value, meaning: impl Fn(&Value) -> String) -> Vec<String> {
+fn changed_keys<T: PartialEq>(ours: &Value, theirs: &Value, meaning: impl Fn(&Value) -> T) -> Vec<String> {
     let keys = [ours, theirs].into_iter().filter_map(Value::as_object).flat_map(Map::keys).sorted().dedup();
     let usual = meaning(ours);
     let matters = |key: &&String| {
