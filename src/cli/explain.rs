@@ -32,6 +32,8 @@ impl Explain {
         for &finding in FINDINGS {
             add("a finding of `doctor`", finding);
         }
+        known.sort_unstable();
+        known.dedup();
         ensure!(!text.is_empty(), "there is no code {wanted:?}; {}", suggestion(&wanted, &known));
         print(text.trim_end())
     }

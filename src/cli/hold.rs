@@ -9,8 +9,9 @@ use super::{Account, ConfigFlag, success_if};
 use crate::config::Config;
 use crate::config::holds::{self, Found, HoldLookup};
 use crate::io::aws::Aws;
+use crate::io::aws::cloudwatch::QUIET;
 use crate::io::clock;
-use crate::model::{Failure, Fleet, Hold, HoldKind, Scaler, Seconds, Time};
+use crate::model::{Failure, Fleet, Hold, HoldKind, Scaler, Seconds, Statistic, Time};
 
 /// A parameter holds 4 KB at no charge.
 const LONGEST_NOTE: usize = 200;
@@ -68,13 +69,13 @@ impl HoldCommand {
         let switched_off =
             "the configuration has `holds: false`; remove that and deploy it again, or stop the function";
         let (path, hold) = (config.own_holds().context(switched_off)?, self.hold(now)?);
-        let is_change = hold.is_some() || self.release;
+        let (is_set, is_change) = (hold.is_some(), hold.is_some() || self.release);
         ensure!(!is_change || self.all || config.scalers.len() == 1, "choose one scaler with --scaler, or give --all");
-        if hold.is_some() && !self.all {
+        if is_set && !self.all {
             check_can_hold(&config, &config.scalers[0])?;
         }
         ensure!(
-            hold.is_none() || !errors.is_empty() || config.scalers.iter().any(|it| it.fleet().is_some()),
+            !is_set || !errors.is_empty() || config.scalers.iter().any(|it| it.fleet().is_some()),
             "no scaler has a fleet to hold"
         );
 
@@ -94,6 +95,9 @@ impl HoldCommand {
             eprintln!("error: {error}");
         }
         lines.into_iter().try_for_each(print)?;
+        if is_set && !self.all {
+            warn_if_not_running(&aws, &config.scalers[0], now).await;
+        }
         if let Err(error) = clear_ended(&aws, &config, &path, now).await {
             eprintln!("note: holds that have ended were not cleared: {error}");
         }
@@ -147,7 +151,7 @@ async fn clear_ended(aws: &Aws, config: &Config, path: &str, now: Time) -> Resul
         holds.map(|(scaler, _)| &lookup.parameters[&scaler]).collect::<Vec<_>>()
     };
     let parameters = ended(&aws.parameters(path, usize::MAX).await?);
-    for parameter in progress("Clearing ended holds", parameters.len() as u64)?.wrap_iter(parameters.into_iter()) {
+    for parameter in progress("Clearing ended holds", parameters.len() as u64).wrap_iter(parameters.into_iter()) {
         // Someone may have set a new one meanwhile.
         let text = aws.parameter_if_any(parameter).await?.unwrap_or_default();
         if !ended(&[(parameter.clone(), text)]).is_empty() {
@@ -231,6 +235,18 @@ fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<String> {
              now, or add `holds: /PATH` and deploy it again"
         )
     })
+}
+
+/// A hold goes by the scaler's name, so one from a file that was not deployed holds nothing.
+async fn warn_if_not_running(aws: &Aws, scaler: &Scaler, now: Time) {
+    let published = aws.minutes(&scaler.metric.series, Statistic::Maximum, now - QUIET, now).await;
+    if published.is_ok_and(|minutes| minutes.is_empty()) {
+        eprintln!(
+            "warning: {} has published nothing for ten minutes, so no function may be there to obey. If the deployed \
+             scaler has another name, hold that one, with --stack NAME",
+            scaler.name
+        );
+    }
 }
 
 fn print_caveats(scaler: &Scaler, hold: &Hold) {

@@ -38,7 +38,7 @@ impl Load {
         let started = clock::now();
         let entries: Vec<_> =
             (0..self.count).map(|number| self.entry(format!("{started}-{number}"), number)).collect::<Result<_>>()?;
-        let bar = progress("Sending", self.count.into())?;
+        let bar = progress("Sending", self.count.into());
 
         let sent = async {
             let url = sqs::locate(&aws, &source).await?.url;

@@ -44,9 +44,9 @@ pub fn table_with_text(
 }
 
 /// Drawn only on a terminal.
-pub fn progress(label: &'static str, length: u64) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg} [{bar:30}] {pos}/{len}")?.progress_chars("=> ");
-    Ok(ProgressBar::new(length).with_style(style).with_message(label))
+pub fn progress(label: &'static str, length: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} [{bar:30}] {pos}/{len}").expect("the template is valid");
+    ProgressBar::new(length).with_style(style.progress_chars("=> ")).with_message(label)
 }
 
 /// Bare where YAML could take it for nothing else.

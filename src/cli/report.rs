@@ -67,7 +67,7 @@ impl ReportCommand {
         let (from, to) = self.span()?;
         let (config, services) = (self.config.load(account).await?, account.services().await?);
         let own_cost = cost::monthly(&config).usd / cost::HOURS / config.entries.len() as f64;
-        let (bar, cores) = (progress("Scalers", config.scalers.len() as u64)?, std::thread::available_parallelism());
+        let (bar, cores) = (progress("Scalers", config.scalers.len() as u64), std::thread::available_parallelism());
         let cores = Semaphore::new(cores.map_or(1, usize::from));
         bar.tick();
         let results = each(&config.scalers, async |scaler| {

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::config::reference::{as_typed, references, stand_in};
 use crate::model::{Series, stable_hash};
 
-pub const SPLIT: &str = "split the configuration into smaller files, and deploy a stack for each";
+pub const SPLIT: &str = "split the scalers over several stacks";
 
 /// CloudFormation takes 500; SAM adds three for the schedule.
 pub(super) const MOST_RESOURCES: usize = 497;

@@ -86,7 +86,7 @@ pub async fn read_before(services: &Services, scaler: &Scaler, from: Time, to: T
 
 impl Reader<'_> {
     async fn minutes(&self, series: &Series, statistic: Statistic) -> Result<Points> {
-        self.services.aws.minutes(series, statistic, self.from, self.to).await
+        self.services.aws.minutes_if_any(series, statistic, self.from, self.to).await
     }
 
     /// One of the scaler's own metrics, if its settings have it published.

@@ -201,10 +201,11 @@ impl Review {
             caveats.push(COARSE.to_owned());
         }
         if let Some(minutes) = missing(self.recording.workers.len()).filter(|_| scaler.fleet().is_some()) {
-            caveats.push(format!("The fleet's size was not recorded for {minutes} minutes. AWS keeps a group's only with group metrics on."));
+            caveats.push(format!("The fleet's size was not recorded for {minutes} minutes. For an Auto Scaling group, turn on group metrics."));
         }
-        if self.worker_minutes.is_some() && self.money.is_none() && scaler.price.is_some() {
-            caveats.push("The fallback has no `price`, so the cost is not known.".to_owned());
+        if self.worker_minutes.is_some() && self.money.is_none() {
+            let unpriced = if scaler.price.is_some() { "fallback" } else { "scaler" };
+            caveats.push(format!("The {unpriced} has no `price`, so the cost is not known."));
         }
         caveats
     }

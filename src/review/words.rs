@@ -90,7 +90,7 @@ pub fn table(reviews: &[Review], is_estimate: bool) -> Vec<Vec<String>> {
             of_saving(|it| Some(it.baseline_workers), 1),
             of_saving(|it| it.baseline_money, 2),
             or_dash(after.map(|it| percent(it.on_time))),
-            of_saving(|it| Some(it.workers), 1),
+            cell(saving.map(|it| it.workers).or(after.map(|it| it.worker_minutes / review.minutes as f64)), 1),
             cell(after.and_then(|it| it.money), 2),
             gain,
         ]
@@ -172,7 +172,7 @@ pub fn details(review: &Review) -> Vec<String> {
         ));
     }
     if review.held_minutes > 0 {
-        lines.push(format!("A hold was in force for {} minutes.", review.held_minutes));
+        lines.push(format!("A hold was in force for {} min.", review.held_minutes));
     }
     if let Some(minutes @ 1..) = review.unhealthy_minutes {
         let causes = review.troubles.iter().map(|(code, minutes)| format!("`{code}` for {minutes}")).join(", ");

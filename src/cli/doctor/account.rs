@@ -1,5 +1,6 @@
 //! The checks that read the account.
 
+use indicatif::ProgressBar;
 use itertools::Itertools;
 
 use super::finding::{Finding, Findings};
@@ -8,6 +9,7 @@ use crate::cli::status::tick::Subject;
 use crate::config::Config;
 use crate::fleet::{Inspection, asg, policy};
 use crate::io::aws::Aws;
+use crate::io::aws::cloudwatch::QUIET;
 use crate::io::clock::{self, Deadline, each};
 use crate::model::{Bounds, Code, EcsService, Fleet, Mode, Result, Scaler, Series, Statistic};
 use crate::source::Round;
@@ -15,11 +17,9 @@ use crate::source::Round;
 use crate::io::Services;
 use crate::tick::{self, Engine, Outcome};
 
-/// A metric with no value for this long has gone quiet, in seconds.
-const QUIET: f64 = 600.0;
-
 /// `is_deployed` if the configuration came from the function itself.
-pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Vec<Finding> {
+pub async fn check(services: Services, config: &Config, is_deployed: bool, bar: ProgressBar) -> Vec<Finding> {
+    bar.tick();
     // A dry run makes every read that the function makes.
     let mut engine = Engine::new(services);
     let report = engine.tick(config, tick::LONGEST, true).await;
@@ -51,6 +51,7 @@ pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Ve
                 findings.found.extend(own.found.into_iter().map(labelled));
             }
         }
+        bar.inc(1);
         findings.found
     });
     let mut found = found.await.into_iter().concat();
@@ -65,6 +66,7 @@ pub async fn check(services: Services, config: &Config, is_deployed: bool) -> Ve
         from_dry_run(outcome, &mut holds);
     }
     found.extend(holds.found);
+    bar.finish_and_clear();
     found
 }
 
@@ -97,7 +99,8 @@ async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings) {
         .is_some_and(|minutes| minutes.is_empty())
     {
         let text = format!("Nothing has been published to {series} for ten minutes.");
-        findings.error("metric_quiet", text, "Deploy the function with this configuration, or read its log.");
+        let fix = "Deploy the function with this configuration, and give it two minutes. Or read its log.";
+        findings.error("metric_quiet", text, fix);
     }
 }
 

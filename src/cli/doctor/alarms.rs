@@ -43,7 +43,7 @@ fn check_watched(all: &[MetricAlarm], composites: &[CompositeAlarm], series: &Se
         ),
         Some(alarm) if alarm.alarm_actions().is_empty() => (
             format!("The alarm {:?} has no action", name_of(alarm)),
-            "Deploy again, with an SNS topic as AlarmTopicArn (in Terraform, alarm_topic_arn).",
+            "Deploy again, with an SNS topic as AlarmTopicArn (alarm_topic_arn in Terraform, alarmTopic in the CDK).",
         ),
         Some(alarm) => (
             format!("The actions of the alarm {:?} are disabled", name_of(alarm)),

@@ -96,7 +96,7 @@ pub const FINDINGS: &[Meaning] = &[
     (
         "passes_bounds",
         "The scaler's bounds are wider than the fleet's own.",
-        "Make the two agree. A group keeps to its own bounds, and a service does not.",
+        "Change one of the two. A group's own bounds overrule the scaler. A service's scalable target does not.",
     ),
     (
         "password_in_config",

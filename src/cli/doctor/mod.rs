@@ -20,7 +20,7 @@ use clap::Args;
 use serde_json::json;
 
 use self::finding::{Finding, Severity};
-use super::output::{print, print_json, table};
+use super::output::{print, print_json, progress, table};
 use super::{Account, ConfigFlag, success_if};
 use crate::deploy::cost::{self, Bill};
 use crate::fleet::Inspection;
@@ -64,7 +64,8 @@ impl Doctor {
         if self.offline {
             findings.extend(config.scalers.iter().flat_map(scale_in::check_offline));
         } else {
-            findings.extend(account::check(account.services().await?, &config, function.is_some()).await);
+            let bar = progress("Checking", config.entries.len() as u64);
+            findings.extend(account::check(account.services().await?, &config, function.is_some(), bar).await);
         }
         findings.sort_by_key(|finding| finding.severity);
         // How a fleet shrinks, and what guards it, is worth saying though there is nothing to mend.
@@ -82,7 +83,8 @@ impl Doctor {
             if findings.is_empty() {
                 print("Nothing to mend.\n")?;
             }
-            let total = format!("It costs about {:.2} USD in 30 days. --cost shows how.", bill.usd);
+            let total =
+                format!("It costs about {:.2} USD in 30 days while the queues are empty. --cost shows more.", bill.usd);
             print(if self.cost { describe(&bill) } else { total })?;
         }
         Ok(success_if(findings.iter().all(|finding| finding.severity != Severity::Error)))

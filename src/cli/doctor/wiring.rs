@@ -131,7 +131,7 @@ pub fn check_passed_bounds(scaler: &Scaler, theirs: Bounds, findings: &mut Findi
         _ => return,
     };
     let highest = ours.max.into_iter().chain(scaler.schedules.iter().filter_map(|schedule| schedule.max)).max();
-    let fix = "Make the two agree: a group keeps to its own bounds, and a service does not.";
+    let fix = "Change one of the two. A group's own bounds overrule the scaler. A service's scalable target does not.";
     if let Some((ours, theirs)) = highest.zip(theirs.max)
         && ours > theirs
     {

@@ -174,7 +174,7 @@ fn scaler(
     add("control: direct".into(), "");
     add(format!("latency: {promise}s"), latency.map_or("guess: what do you promise?", |_| ""));
     if needs_spares {
-        add("on_time: 99%".into(), "guess: a boot takes too long, so spare workers are kept");
+        add("on_time: 99%".into(), "guess: a boot and a slow job would break the promise, so keep spare workers");
     }
     if is_single {
         add(format!("duration: {longest}s"), &queues[0].grounds());

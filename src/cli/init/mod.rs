@@ -11,7 +11,7 @@ use clap::{ArgGroup, Args};
 
 use self::draft::Drafted;
 use self::survey::Pair;
-use super::output::print;
+use super::output::{print, progress};
 use super::{Account, success_if};
 use crate::config::Config;
 use crate::io::Services;
@@ -90,7 +90,7 @@ impl Init {
         checked.context("the measurements do not give a valid configuration")?;
         print(text.trim_end())?;
         eprintln!(
-            "Scalers drafted: {}. Each is in shadow. Check each line marked `guess`, and then run `doctor`.",
+            "Scalers drafted: {}. Each is in shadow. Check each `max` and each line marked `guess`, and then run `estimate`.",
             drafted.len()
         );
         Ok(success_if(!has_failed))
@@ -109,7 +109,10 @@ async fn from_account(
     };
     let (pairs, unpaired): (Vec<_>, Vec<_>) = pairs.into_iter().partition(|pair| !pair.queues.is_empty());
     let mut findings = Findings::default();
-    for (pair, measured) in pairs.iter().zip(each(&pairs, |pair| survey::measure(services, pair)).await) {
+    let bar = progress("Fleets", pairs.len() as u64);
+    let measures = each(&pairs, async |pair| (survey::measure(services, pair).await, bar.inc(1)).0).await;
+    bar.finish_and_clear();
+    for (pair, measured) in pairs.iter().zip(measures) {
         match measured {
             Ok(drafted) => findings.drafted.push(drafted),
             Err(failure) => {

@@ -168,7 +168,7 @@ impl Simulate {
         let forget_every = self.world.forget_every.map(|every| every.0);
         let experiment =
             Experiment { scaler: &scaler, conditions, duration, queue_length: self.queue_length, forget_every };
-        let bar = progress("Simulating", 0)?;
+        let bar = progress("Simulating", 0);
         let advance = |total: usize| {
             bar.update(|state| {
                 state.set_len(total as u64);

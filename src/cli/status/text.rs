@@ -71,7 +71,7 @@ fn details(standing: &Standing) -> Vec<String> {
     };
     let next = if standing.next.is_empty() { "Nothing needs doing.".to_owned() } else { standing.next.join("\n") };
     let sections = [
-        ("What it has learned", last.and_then(|tick| tick.beliefs.clone())),
+        ("What it believes", last.and_then(|tick| tick.beliefs.clone())),
         ("Why", last.and_then(|tick| tick.message.as_ref()).map(|message| message.replace(". ", ".\n"))),
         ("Draining", last.and_then(|tick| tick.draining.clone())),
         (changed.as_str(), (!shown.is_empty()).then_some(table)),

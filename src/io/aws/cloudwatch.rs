@@ -30,6 +30,9 @@ pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
     pairs.iter().map(|(name, value)| Dimension::builder().name(name).value(value).build()).collect()
 }
 
+/// A metric with no value for this long has gone quiet, in seconds.
+pub const QUIET: f64 = 600.0;
+
 impl Aws {
     async fn periods(
         &self,
@@ -72,6 +75,14 @@ impl Aws {
             from += DAY;
         }
         Ok(points)
+    }
+
+    /// The same, for a metric that may have no values at all. One call tells that for any number of days.
+    pub async fn minutes_if_any(&self, series: &Series, statistic: Statistic, from: Time, to: Time) -> Result<Points> {
+        if to - from > 2.0 * DAY && self.periods(series, statistic, DAY, from - COARSE, to + DAY).await?.is_empty() {
+            return Ok(Points::new());
+        }
+        self.minutes(series, statistic, from, to).await
     }
 
     pub async fn latest(&self, metric: &Latest, now: Time) -> Result<f64> {

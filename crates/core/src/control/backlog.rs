@@ -35,7 +35,9 @@ pub fn want(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, side: Side) -> 
     let workers = beliefs.workers_for(beliefs.total(|queue| queue.working) + more);
     let (messages, within, each) =
         (messages.round(), Seconds(time.max(beliefs.fleet.startup)), Seconds(queue.pace.measured));
-    let text = format!("Starting {messages} waiting messages of {each} each within {within} takes {workers} workers.");
+    let text = format!(
+        "Starting {messages} waiting messages of {each} each within {within} takes {workers} workers, allowing for their boot."
+    );
     Some(beliefs.term(queue, workers, Code::Grow, text))
 }
 

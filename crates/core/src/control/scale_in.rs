@@ -120,7 +120,7 @@ impl Risk {
             true => "also while jobs run (`gradual`)",
             false => "only while nothing runs (`when-idle`)",
         };
-        let text = format!("`scale_in` is left out and {}, so the fleet shrinks {when}.", self.grounds());
+        let text = format!("With `scale_in` left out, the fleet shrinks {when}, because {}.", self.grounds());
         Code::ScaleInAssumed.because(text)
     }
 }

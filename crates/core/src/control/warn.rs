@@ -59,16 +59,21 @@ pub fn summary(scaler: &Scaler, beliefs: &Beliefs) -> Option<String> {
     let (fleet, pace) = (&beliefs.fleet, beliefs.queues.first().filter(|_| scaler.sets_size())?.pace);
     let (each, startup) = (brief(60.0 * fleet.slots / pace.proven.seconds), Seconds(fleet.startup));
     let useful = pace.ceiling.map(|slots| slots / fleet.slots).or(beliefs.untaken());
-    let limit = useful.map_or("Every worker is".into(), |workers| format!("Only {} workers are", workers.ceil()));
+    let limit = match useful.map(f64::ceil) {
+        None => "More workers would finish more".into(),
+        Some(0.0) => "No worker is finishing any".into(),
+        Some(workers) => format!("A fleet of more than {workers} would finish no more"),
+    };
+    let size = fleet.active.desired;
     // In slot-seconds, and in the slots that arrivals leave free.
     let work = beliefs.total(|queue| queue.waiting * queue.pace.measured);
-    let spare = fleet.slots * useful.unwrap_or(f64::MAX).min(fleet.active.desired.into()) - beliefs.load();
+    let spare = fleet.slots * useful.unwrap_or(f64::MAX).min(size.into()) - beliefs.load();
     let backlog = match work / spare + if fleet.is_booting { fleet.startup } else { 0.0 } {
         _ if work == 0.0 => "Nothing waits".into(),
-        _ if spare <= 0.0 => "At this size the backlog does not fall".into(),
-        seconds => format!("At this size the backlog should be gone in {} min", (seconds / 60.0).ceil()),
+        _ if spare <= 0.0 => format!("With a fleet of {size}, the backlog does not fall"),
+        seconds => format!("With a fleet of {size}, the backlog should be gone in {} min", (seconds / 60.0).ceil()),
     };
-    Some(format!("A worker finishes {each} messages a minute. {limit} of use. A boot takes {startup}. {backlog}."))
+    Some(format!("A worker finishes {each} messages a minute. {limit}. A boot takes {startup}. {backlog}."))
 }
 
 fn duration(Belief { seconds, messages, basis }: Belief) -> (Code, String) {

@@ -144,6 +144,8 @@ pub enum Code {
     /// Work waits, but a new worker would start too late to help. The fleet keeps its size.
     TooLate,
     /// Work is not moving, so one more worker is tried.
+    ///
+    /// Check the workers' logs, since they may be taking no messages.
     Probe,
     /// The queue's history waits its turn within CloudWatch's quota. Until it is read, the fleet may grow, but it does
     /// not shrink.
@@ -164,7 +166,7 @@ pub enum Code {
     Schedule,
     /// Someone has put a hold on the fleet.
     ///
-    /// Let the hold end, or end it now with `hold --release`, given the same --config and --scaler.
+    /// Let the hold end, or end it now with `hold --release`, naming the scaler as you did to hold it.
     Hold,
     /// A hold cannot be read, or names no scaler. A fleet that may be held keeps its size.
     ///

@@ -110,8 +110,8 @@ fn a_cooldown_keeps_the_workers_that_were_needed_within_it() {
 #[test]
 fn the_beliefs_are_given_in_a_line() {
     let line = Story::direct("duration: 25", 10).after(30, 12.0, 5.0).tick(48, 10).beliefs.unwrap();
-    let expected = "A worker finishes 2.4 messages a minute. Every worker is of use. A boot takes 90 s. \
-                    At this size the backlog should be gone in 4 min.";
+    let expected = "A worker finishes 2.4 messages a minute. More workers would finish more. A boot takes 90 s. \
+                    With a fleet of 10, the backlog should be gone in 4 min.";
     assert_eq!(line, expected);
 }
 
