@@ -20,7 +20,8 @@ function workers(name: string, latency: Duration, duration: Duration): Scaler {
   const { service } = new QueueProcessingFargateService(stack, name, {
     cluster,
     queue,
-    // Its Dockerfile has: COPY --from=backlog-scaler /backlog-scaler /usr/local/bin/
+    // The archive's Dockerfile builds the image `backlog-scaler`. The worker's then has:
+    //   COPY --from=backlog-scaler /backlog-scaler /usr/local/bin/
     image: ContainerImage.fromRegistry(`shop/${name}`),
     // Before the move, this was ["python", "worker.py"].
     command: ["backlog-scaler", "guard", "--queue", queue.queueUrl, "--", "python", "worker.py"],
@@ -29,7 +30,8 @@ function workers(name: string, latency: Duration, duration: Duration): Scaler {
   });
   // The pattern cannot be told to leave out its scalable target, which holds its policies and their alarms.
   if (isLive) service.node.tryRemoveChild("TaskCount");
-  return { name, queue, fleet: service, latency, duration, max: 20, guard: true, settings: { shadow: !isLive } };
+  const settings = { shadow: !isLive, startup: "90s", price: 0.05 };
+  return { name, queue, fleet: service, latency, duration, max: 20, guard: true, settings };
 }
 
 new BacklogScaler(stack, "Scaler", {
