@@ -75,6 +75,8 @@ pub struct Throughput {
     pub curve: Curve,
     /// The duration that was read back, in seconds.
     recalled: Option<f64>,
+    /// The duration when no ceiling was last possible, in seconds.
+    settled: Option<f64>,
     learned_until: Time,
     /// The completed messages that it has learned from.
     messages: f64,
@@ -108,6 +110,9 @@ impl Throughput {
                 let passed = if self.learned_until > 0.0 { entry.start + 60.0 - self.learned_until } else { seconds };
                 self.curve.age(passed / duration.max(60.0), entry.had_backlog() || entry.is_failing());
                 self.observe(group, block, is_exact(entry), doubts);
+                if self.curve.ceiling(POSSIBLE).is_none() {
+                    self.settled = Some(self.duration(group, 0.5));
+                }
                 (first, self.learned_until) = (last + 1, entry.start + 60.0);
             }
         }
@@ -170,6 +175,8 @@ impl Throughput {
         let is_ambiguous = ceiling.is_none() && self.curve.ceiling(POSSIBLE).is_some();
         let ends = if is_ambiguous { [1.0 - POSSIBLE, 1.0 - SURE] } else { [0.5; 2] };
         let [mut quick, mut slow] = ends.map(|share| self.duration(group, share));
+        // A ceiling that is only possible is no reason to believe in quicker jobs than before.
+        quick = quick.max(self.duration(group, 0.5).min(self.settled.or(self.recalled).unwrap_or(group.guess)));
         // Ends that are alike differ only by chance.
         if slow < LEEWAY * quick {
             [quick, slow] = [self.duration(group, 0.5); 2];
