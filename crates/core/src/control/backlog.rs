@@ -17,6 +17,9 @@ const WAIT_ON_FALLBACK: f64 = 0.7;
 /// An old message is planned for as if it had this share of its time left, at least. It may be stuck, or past saving.
 const LEAST_TIME_LEFT: f64 = 0.65;
 
+/// Jobs of over this many times the mean are too rare for every message to leave time for one.
+const RARE_JOB: f64 = 15.0;
+
 /// The fewest workers with which every waiting message still starts in time. Workers that are booting or idle are among
 /// the new ones, so they are not ordered twice.
 pub fn want(scaler: &Scaler, seen: &Snapshot, beliefs: &Beliefs, side: Side) -> Option<Term> {
@@ -83,6 +86,7 @@ fn is_growth_for_good(scaler: &Scaler, beliefs: &Beliefs) -> bool {
 pub fn time_to_start(scaler: &Scaler, beliefs: &Beliefs, queue: &QueueEstimate, side: Side) -> f64 {
     let (fleet, latency, duration) = (&beliefs.fleet, queue.group.latency, queue.pace.measured);
     let slowest = if is_growth_for_good(scaler, beliefs) { duration } else { queue.group.slowest(duration) };
+    let slowest = slowest.min(RARE_JOB * duration);
     // It may be slow, or may have just missed the previous tick; it is rarely both.
     let time = (latency - slowest.max(duration + scaler.interval)).max((latency - slowest) / 2.0).max(0.0);
     let share = match side {

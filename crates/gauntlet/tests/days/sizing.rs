@@ -38,6 +38,13 @@ fn idle_slots_disprove_a_long_duration() {
 }
 
 #[test]
+fn a_rare_long_job_does_not_hurry_every_message() {
+    let jobs = [batch(10.0, 299, 23.0), batch(10.0, 1, 600.0)].concat();
+    let run = world(direct(SQS, "latency: 900; longest: 600"), jobs, Mishaps::default()).run();
+    assert!(run.score.peak <= 25 && run.score.on_time >= 0.99, "{:?}", run.score);
+}
+
+#[test]
 fn a_backlog_of_slow_jobs_is_planned_from_the_time_that_is_left() {
     let jobs = [flow(1, 24.0, 25.0), batch(40.0, 800, 125.0)].concat();
     let run = world(direct(SQS, "latency: 1200"), jobs, Mishaps::default()).run();
