@@ -53,6 +53,15 @@ fn a_freeze_keeps_a_size_set_by_hand_until_it_is_released() {
 }
 
 #[test]
+fn a_hold_warns_if_no_function_runs_that_scaler() {
+    let (aws, settings) = (Aws::start(), holding(direct("a", json!({}))));
+    let warns = || aws.cli("hold --freeze --for 30m", &settings).ok().stderr.contains("no function may be there");
+    assert!(warns());
+    aws.pair("a", [0, 0, 0], 1).history("BacklogPerInstance", 0.0);
+    assert!(!warns());
+}
+
+#[test]
 fn under_a_policy_the_value_that_gets_there_is_published() {
     let (aws, settings) = (Aws::start(), holding(scaler("a", json!({"target": 10}))));
     aws.pair("a", [900, 3, 0], 4);
