@@ -268,7 +268,10 @@ fn terraform_logs_as_sam_does_and_can_be_applied_in_each_region() {
 fn what_cannot_be_deployed_is_refused_with_the_way_out() {
     let redis = json!({"redis": {"url": "redis://:hunter2@host", "layout": "list", "queue": "q"}});
     for (settings, cause) in [
-        (config((0..600).map(|number| scaler(&format!("q{number}"), json!({"target": 5})))), "split the scalers over several stacks"),
+        (
+            config((0..600).map(|number| scaler(&format!("q{number}"), json!({"target": 5})))),
+            "split the scalers over several stacks",
+        ),
         (config([scaler("a", json!({"sources": redis}))]), "holds a password"),
         (config([scaler("a", json!({"name": "{{resolve:ssm:x}}"}))]), "rename"),
     ] {

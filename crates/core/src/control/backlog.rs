@@ -64,6 +64,10 @@ fn older_messages(queue: &QueueEstimate, now: Time) -> Vec<(f64, f64)> {
 fn competition(beliefs: &Beliefs, rank: usize, time: f64) -> (f64, f64) {
     let queue = &beliefs.queues[rank];
     let (mut ahead, mut serving) = (0.0, queue.share * (queue.working - beliefs.fleet.lingering()).max(0.0));
+    // Jobs that began together end together. So where none has ended lately, none is counted on to end before a boot.
+    if queue.completions == Some(0.0) && time < beliefs.fleet.startup {
+        serving = 0.0;
+    }
     // Tighter queues go first, with their backlog and their steady arrivals.
     for tighter in beliefs.queues[..rank].iter().filter(|it| it.pace.ceiling.or(it.limit).is_none()) {
         ahead += tighter.waiting * tighter.pace.measured / queue.pace.measured;

@@ -159,6 +159,8 @@ pub enum Trouble {
 pub enum Losses {
     /// None are at risk, or none were lost.
     Absent,
+    /// The fleet has not yet shrunk among them.
+    Untested,
     /// The fleet has shrunk among them too recently to tell.
     Awaited,
     Seen,

@@ -45,6 +45,16 @@ fn a_rare_long_job_does_not_hurry_every_message() {
 }
 
 #[test]
+fn long_jobs_that_began_together_are_neither_waited_for_nor_cut_short() {
+    let mut jobs = [batch(1.0, 30, 2400.0), batch(10.0, 15, 2400.0)].concat();
+    jobs.iter_mut().zip(0..).for_each(|(job, place)| job.duration += f64::from(place * 7 % 30) * 10.0 - 150.0);
+    let mut world = world(direct(SQS, "latency: 3000; duration: 2400"), jobs, Mishaps::default());
+    world.conditions.grace = Some(30.0);
+    let score = world.run().score;
+    assert_eq!((score.on_time, score.killed), (1.0, 0));
+}
+
+#[test]
 fn a_backlog_of_slow_jobs_is_planned_from_the_time_that_is_left() {
     let jobs = [flow(1, 24.0, 25.0), batch(40.0, 800, 125.0)].concat();
     let run = world(direct(SQS, "latency: 1200"), jobs, Mishaps::default()).run();

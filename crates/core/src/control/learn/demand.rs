@@ -2,7 +2,7 @@
 
 use super::history::{LAG, latest};
 use super::timeline::Timeline;
-use crate::control::beliefs::{ALIKE, Demand, FleetEstimate, NEW_PACE, PACE, QueueEstimate};
+use crate::control::beliefs::{ALIKE, Demand, FleetEstimate, Losses, NEW_PACE, PACE, QueueEstimate};
 use crate::model::{Scaler, Snapshot, whole_workers};
 
 /// Stands for a reading that could not be made.
@@ -11,6 +11,9 @@ pub const UNKNOWN: f64 = f64::INFINITY;
 /// Demand must have stayed down this many seconds before workers go. SQS's counts take a minute to settle; a little
 /// less lets one late tick still count.
 const HOLD: f64 = 50.0;
+
+/// A first cut among long jobs may kill some. It waits this share of a job's length, in which others end.
+const FIRST_CUT_AFTER: f64 = 0.2;
 
 /// Work that has come twice in this many seconds is expected again before a boot would end.
 const FREQUENT: f64 = 300.0;
@@ -27,7 +30,9 @@ pub fn read(
     let workers = |slots: f64| whole_workers(slots / fleet.slots).max(has_work.into());
     let needed = |queue| slots_needed(scaler, fleet, queue);
     let lasting = workers(queues.iter().map(|queue| needed(queue).min(slots_after_backlog(queue))).sum());
-    let since = now - HOLD.max(scaler.cooldown);
+    let untested = queues.iter().filter(|queue| queue.losses == Losses::Untested);
+    let hold = untested.map(|queue| FIRST_CUT_AFTER * queue.pace.proven.seconds).fold(HOLD, f64::max);
+    let since = now - hold.max(scaler.cooldown);
 
     if readings.0.is_empty() {
         // With nothing of its own to look back on, the queues' metrics give the second reading.

@@ -37,6 +37,7 @@ pub fn judge(
     let blur = -2.0 * entries.iter().map(Entry::came_back).fold(0.0, f64::min);
     let usual = total(&others, Entry::came_back).max(0.0) * after.len() as f64 / others.len().max(1) as f64;
     match cuts.first() {
+        None => Losses::Untested,
         Some(_) if total(&after, Entry::came_back) >= 1.0 + blur + 2.0 * usual => Losses::Seen,
         Some(first) if seen.now < first + SHORT_JOB + retry_after.min(LAG) + LAG => Losses::Awaited,
         _ => Losses::Absent,
