@@ -9,9 +9,8 @@ use super::{Account, ConfigFlag, success_if};
 use crate::config::Config;
 use crate::config::holds::{self, Found, HoldLookup};
 use crate::io::aws::Aws;
-use crate::io::aws::cloudwatch::QUIET;
 use crate::io::clock;
-use crate::model::{Failure, Fleet, Hold, HoldKind, Scaler, Seconds, Statistic, Time};
+use crate::model::{Failure, Fleet, Hold, HoldKind, Scaler, Seconds, Time};
 
 /// A parameter holds 4 KB at no charge.
 const LONGEST_NOTE: usize = 200;
@@ -96,7 +95,7 @@ impl HoldCommand {
         }
         lines.into_iter().try_for_each(print)?;
         if is_set && !self.all {
-            warn_if_not_running(&aws, &config.scalers[0], now).await;
+            warn_if_not_running(&aws, &config.scalers[0]).await;
         }
         if let Err(error) = clear_ended(&aws, &config, &path, now).await {
             eprintln!("note: holds that have ended were not cleared: {error}");
@@ -238,9 +237,8 @@ fn check_can_hold(config: &Config, scaler: &Scaler) -> Result<String> {
 }
 
 /// A hold goes by the scaler's name, so one from a file that was not deployed holds nothing.
-async fn warn_if_not_running(aws: &Aws, scaler: &Scaler, now: Time) {
-    let published = aws.minutes(&scaler.metric.series, Statistic::Maximum, now - QUIET, now).await;
-    if published.is_ok_and(|minutes| minutes.is_empty()) {
+async fn warn_if_not_running(aws: &Aws, scaler: &Scaler) {
+    if aws.is_quiet(&scaler.metric.series).await.unwrap_or(false) {
         eprintln!(
             "warning: {} has published nothing for ten minutes, so no function may be there to obey. If the deployed \
              scaler has another name, hold that one, with --stack NAME",

@@ -9,9 +9,8 @@ use crate::cli::status::tick::Subject;
 use crate::config::Config;
 use crate::fleet::{Inspection, asg, policy};
 use crate::io::aws::Aws;
-use crate::io::aws::cloudwatch::QUIET;
 use crate::io::clock::{self, Deadline, each};
-use crate::model::{Bounds, Code, EcsService, Fleet, Mode, Result, Scaler, Series, Statistic};
+use crate::model::{Bounds, Code, EcsService, Fleet, Mode, Result, Scaler, Series};
 use crate::source::Round;
 
 use crate::io::Services;
@@ -93,11 +92,7 @@ fn from_dry_run(outcome: &Outcome, findings: &mut Findings) {
 }
 
 async fn check_published(aws: &Aws, series: &Series, findings: &mut Findings) {
-    let now = clock::now();
-    if findings
-        .keep(aws.minutes(series, Statistic::Maximum, now - QUIET, now).await)
-        .is_some_and(|minutes| minutes.is_empty())
-    {
+    if findings.keep(aws.is_quiet(series).await) == Some(true) {
         let text = format!("Nothing has been published to {series} for ten minutes.");
         let fix = "Deploy the function with this configuration, and give it two minutes. Or read its log.";
         findings.error("metric_quiet", text, fix);

@@ -3,6 +3,9 @@
 /// A code, what it means, and what to do.
 pub type Meaning = (&'static str, &'static str, &'static str);
 
+pub const MATCH_BOUNDS: &str =
+    "Change one of the two. A group's own bounds overrule the scaler. A service's scalable target does not.";
+
 pub const FINDINGS: &[Meaning] = &[
     (
         "alarms_unread",
@@ -93,11 +96,7 @@ pub const FINDINGS: &[Meaning] = &[
     ),
     ("on_fallback", "A gauge cannot read New Relic, and publishes its fallback.", "Mend the reading from New Relic."),
     ("over_budget", "Today's budget is spent.", "Raise `budget.per_day`, or override it with `hold`."),
-    (
-        "passes_bounds",
-        "The scaler's bounds are wider than the fleet's own.",
-        "Change one of the two. A group's own bounds overrule the scaler. A service's scalable target does not.",
-    ),
+    ("passes_bounds", "The scaler's bounds are wider than the fleet's own.", MATCH_BOUNDS),
     (
         "password_in_config",
         "A URL in the configuration holds a password.",

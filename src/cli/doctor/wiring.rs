@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 
 use super::finding::Findings;
+use super::meanings::MATCH_BOUNDS;
 use crate::config::Config;
 use crate::fleet::policy::{Policy, Watch};
 use crate::model::{Bounds, Mode, Scaler, Steps, policy_period};
@@ -131,16 +132,15 @@ pub fn check_passed_bounds(scaler: &Scaler, theirs: Bounds, findings: &mut Findi
         _ => return,
     };
     let highest = ours.max.into_iter().chain(scaler.schedules.iter().filter_map(|schedule| schedule.max)).max();
-    let fix = "Change one of the two. A group's own bounds overrule the scaler. A service's scalable target does not.";
     if let Some((ours, theirs)) = highest.zip(theirs.max)
         && ours > theirs
     {
         let text = format!("It may ask for {ours} workers, but the fleet's own maximum is {theirs}.");
-        findings.warning("passes_bounds", text, fix);
+        findings.warning("passes_bounds", text, MATCH_BOUNDS);
     }
     if ours.min < theirs.min {
         let text = format!("It may go down to {}, but the fleet's own minimum is {}.", ours.min, theirs.min);
-        findings.warning("passes_bounds", text, fix);
+        findings.warning("passes_bounds", text, MATCH_BOUNDS);
     }
 }
 

@@ -31,7 +31,7 @@ pub fn dimensions(pairs: &Dimensions) -> Vec<Dimension> {
 }
 
 /// A metric with no value for this long has gone quiet, in seconds.
-pub const QUIET: f64 = 600.0;
+const QUIET: f64 = 600.0;
 
 impl Aws {
     async fn periods(
@@ -83,6 +83,12 @@ impl Aws {
             return Ok(Points::new());
         }
         self.minutes(series, statistic, from, to).await
+    }
+
+    /// True if it has no value from the last ten minutes.
+    pub async fn is_quiet(&self, series: &Series) -> Result<bool> {
+        let now = clock::now();
+        Ok(self.minutes(series, Statistic::Maximum, now - QUIET, now).await?.is_empty())
     }
 
     pub async fn latest(&self, metric: &Latest, now: Time) -> Result<f64> {
